@@ -1,0 +1,34 @@
+"""Writing files so that nobody ever sees half of one, and naming them by content."""
+
+import hashlib
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def staged(target: Path) -> Iterator[Path]:
+    """Yield a hidden path to fill, as a file or a folder, and then rename it to `target`."""
+    draft = target.with_name(f".{uuid.uuid4().hex[:12]}.{target.name}")
+    try:
+        yield draft
+        draft.replace(target)
+    finally:
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        else:
+            draft.unlink(missing_ok=True)
+
+
+def write_text(target: Path, text: str) -> None:
+    """Write `target` whole or not at all."""
+    with staged(target) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def digest(path: Path, algorithm: str = "sha256") -> str:
+    """Return the hexadecimal hash of a file's bytes."""
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, algorithm).hexdigest()
