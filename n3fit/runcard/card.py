@@ -1,0 +1,153 @@
+"""The whole runcard."""
+
+import re
+from pathlib import PurePosixPath
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from n3fit.runcard.block import Block
+from n3fit.runcard.inputs import (
+    CutConstants,
+    DataCuts,
+    DatasetInput,
+    FilterRule,
+    IntegrabilitySets,
+    PositivitySets,
+    TheoryChoice,
+)
+from n3fit.runcard.methodology import NNPDF40_PARAMETERS, Fitting, Parameters
+from n3fit.runcard.studies import (
+    ClosureTest,
+    HyperscanConfig,
+    KFold,
+    TheoryCovmatConfig,
+    TrialSpecs,
+)
+from n3fit.runcard.values import Count, Flag, NameOrFalse, Names, NonNegative, Positive, Seed, Text
+
+
+def _weights_file_name(name: str | None) -> str | None:
+    if name is None:
+        return None
+    if not re.fullmatch(r"\w[\w.+ -]{0,99}", name):
+        raise ValueError(
+            f"{name!r} is not a plain file name such as weights.h5."
+            " The file goes into each replica's folder."
+        )
+    return name if name.endswith(".weights.h5") else f"{PurePosixPath(name).stem}.weights.h5"
+
+
+class Runcard(Block):
+    """Everything that defines a fit. Make one with `load_runcard` or `parse_runcard`."""
+
+    description: Text = ""
+    """A remark for readers."""
+    dataset_inputs: Annotated[tuple[DatasetInput, ...], Field(min_length=1)]
+    theory: TheoryChoice
+    datacuts: DataCuts = DataCuts()
+    added_filter_rules: tuple[FilterRule, ...] = ()
+    """Cuts on top of the default ones."""
+    filter_rules: tuple[FilterRule, ...] | None = None
+    """Cuts that replace all the default ones."""
+    drop_internal_rules: Names = ()
+    """Datasets whose own default cuts are dropped."""
+    filter_defaults: CutConstants | None = None
+    """Constants that replace those of `datacuts`."""
+    positivity: PositivitySets = PositivitySets()
+    integrability: IntegrabilitySets = IntegrabilitySets()
+    parameters: Parameters = NNPDF40_PARAMETERS
+    fitting: Fitting = Fitting()
+
+    trvlseed: Seed = 1
+    """Seed of the split into training and validation."""
+    nnseed: Seed = 2
+    """Seed of the first weights and exponents."""
+    mcseed: Seed = 3
+    """Seed of the pseudodata."""
+    genrep: Flag = True
+    """Fit pseudodata. If false, every replica fits the central data."""
+    same_trvl_per_replica: Flag = False
+    """Give every replica the same split."""
+
+    diagonal_basis: Flag = True
+    """Split the eigenmodes of the correlation matrix. If false, split each dataset's points."""
+    diagonal_frac: Annotated[Positive, Field(le=1)] = 0.75
+    """Share of the eigenmodes used for training."""
+    threshold: NonNegative = 0.0
+    """Eigenmodes with an eigenvalue below this are left out."""
+    metadata_group: Literal["experiment", "nnpdf31_process", "custom_group", "ALL"] = "experiment"
+    """How datasets are grouped outside the diagonal basis."""
+
+    use_t0_sampling: Flag = True
+    """Draw pseudodata from the t0 covariance, not the experimental one."""
+    separate_multiplicative: Flag = False
+    """Draw multiplicative uncertainties as factors on the data."""
+    resample_negative_pseudodata: Flag = False
+    """Draw again until no point is negative, asymmetries apart."""
+
+    save: Annotated[NameOrFalse, AfterValidator(_weights_file_name)] = None
+    """File name for each replica's weights. Its ending becomes `.weights.h5`."""
+    load: NameOrFalse = None
+    """A weights file from which every replica starts."""
+    load_weights_from_fit: NameOrFalse = None
+    """A fit from whose saved weights the replicas start, each from its namesake."""
+
+    exact_tables: Flag = False
+    """Train on the exact FK tables throughout, not the compressed ones. Not an NNPDF key."""
+    parallel_models: Flag = True
+    """Train a range of replicas together."""
+    double_precision: Flag = False
+    """Train in 64-bit floats."""
+    maxcores: Count | None = None
+    """Largest number of cores to use."""
+    debug: Flag = False
+    """Accepted, with no effect: the three seeds always fix every draw."""
+    tensorboard: Any = None
+    """Accepted, with no effect."""
+    lhagrid: Any = None
+    """Accepted, with no effect."""
+
+    hyperscan_config: HyperscanConfig | None = None
+    kfold: KFold | None = None
+    trial_specs: TrialSpecs | None = None
+    closuretest: ClosureTest | None = None
+    theorycovmatconfig: TheoryCovmatConfig | None = None
+
+    def notes(self) -> list[str]:
+        """Return remarks on valid settings that may not do what their author expects."""
+        parameters, cuts, diagonal = self.parameters, self.datacuts, self.diagonal_basis
+        fracs = [each.frac for each in self.dataset_inputs if "frac" in each.model_fields_set]
+        unused_fracs = [frac for frac in fracs if frac != self.diagonal_frac]
+        remarks = {
+            "No `positivity` sets are given, so positivity is not imposed.": (
+                not self.positivity.posdatasets
+            ),
+            f"`frac` has no effect in the diagonal basis, where `diagonal_frac` = "
+            f"{self.diagonal_frac} is trained on; it differs for {len(unused_fracs)} of the "
+            "datasets. Set `diagonal_basis: false` to use `frac`.": diagonal and unused_fracs,
+            "`diagonal_frac` has no effect with `diagonal_basis: false`: set each `frac`.": (
+                not diagonal and self.diagonal_frac != Runcard.model_fields["diagonal_frac"].default
+            ),
+            "All data are trained on, so stopping follows the training loss.": (
+                self.diagonal_frac == 1
+                if diagonal
+                else all(each.frac == 1 for each in self.dataset_inputs)
+            ),
+            "`cuts_intersection_spec` has no effect without `use_cuts: fromintersection`.": (
+                cuts.cuts_intersection_spec and cuts.use_cuts != "fromintersection"
+            ),
+            f"`filter_defaults` overrides `datacuts`: q2min = {cuts.q2min}, w2min = {cuts.w2min}, "
+            f"maxTau = {cuts.maxTau}.": self.filter_defaults,
+            "`dropout` has no effect with fewer than two hidden layers.": (
+                parameters.dropout and len(parameters.nodes_per_layer) < 3
+            ),
+            "`regularizer_args` has no effect without `regularizer: l1_l2`.": (
+                not parameters.regularizer
+                and (parameters.regularizer_args.l1 or parameters.regularizer_args.l2)
+            ),
+            "`hyperscan_config` and `kfold` are for scans: a plain fit uses `parameters`.": (
+                self.hyperscan_config or self.kfold
+            ),
+        }
+        return [remark for remark, applies in remarks.items() if applies]

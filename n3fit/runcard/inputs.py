@@ -1,0 +1,121 @@
+"""The keys that say what is fitted: datasets, cuts, theory and constraints."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field
+
+from n3fit.runcard.block import Block
+from n3fit.runcard.values import Flag, Name, Names, NonNegative, Positive, Share, Text, Whole
+
+
+class DatasetInput(Block):
+    """One dataset to fit."""
+
+    dataset: Name
+    """Its name in `nnpdf-data` or in a folder of your own. Old names are translated."""
+    frac: Share = 1.0
+    """Share of its points used for training. No effect in the diagonal basis."""
+    variant: Names = ()
+    """A variant of the dataset, or several, applied in order."""
+    cfac: Names = ()
+    """C-factors that multiply its predictions."""
+    weight: Positive = 1.0
+    """Factor on its χ²."""
+    custom_group: Text = "unset"
+    """Its group under `metadata_group: custom_group`."""
+    sys: Text | None = None
+    """Obsolete choice of systematics for an old name. Excludes `variant`."""
+
+
+class CutConstants(Block):
+    """The constants that cut rules can use."""
+
+    q2min: NonNegative = 3.49
+    """DIS points need Q² above this, in GeV²."""
+    w2min: NonNegative = 12.5
+    """DIS points need W² = Q²(1−x)/x above this, in GeV²."""
+    maxTau: NonNegative = 0.08
+    """Fixed-target Drell-Yan points need M²/s at most this."""
+
+
+class CutTheory(Block):
+    """A theory under whose cuts a point must pass."""
+
+    theoryid: Whole
+    """The theory's number."""
+
+
+class DataCuts(CutConstants):
+    """Cuts, and the PDF set for the t0 covariance."""
+
+    t0pdfset: Name | None = None
+    """The set whose member 0 scales multiplicative uncertainties. A fit needs one."""
+    use_cuts: Literal["internal", "fromintersection"] = "internal"
+    """Cut under the fit's own theory, or under all of `cuts_intersection_spec`."""
+    cuts_intersection_spec: tuple[CutTheory, ...] = ()
+    """The theories for `use_cuts: fromintersection`."""
+
+
+def _order_condition(condition: str) -> str:
+    if not re.fullmatch(r"(N*|N[0-9])LO[-+!]?", condition):
+        raise ValueError(f"{condition!r} is not an order such as NLO, N2LO, NNLO+, NNLO- or NLO!.")
+    return condition
+
+
+def _zero_or_one_as_flag(value: Any) -> Any:
+    """Theory cards write IC as 0 or 1, so rules may too."""
+    return bool(value) if value in (0, 1) else value
+
+
+class FilterRule(Block):
+    """A cut. A point is kept if every rule that applies to it holds."""
+
+    rule: Name
+    """An expression in the point's kinematics, such as `x > 0.1`."""
+    dataset: Name | None = None
+    """The rule applies to this dataset."""
+    process_type: Name | None = None
+    """The rule applies to this process type. `DIS_ALL` means every DIS type."""
+    local_variables: dict[Name, Text] = Field(default_factory=dict)
+    """Expressions that the rule can use by name, evaluated in order."""
+    PTO: Annotated[Name, AfterValidator(_order_condition)] | None = None
+    """Only at this order (`NNLO`), from it up (`NNLO+`), below it (`NNLO-`) or off it (`NNLO!`)."""
+    FNS: Name | None = None
+    """Only in this flavour-number scheme, such as `FONLL-C`."""
+    IC: Annotated[Flag, BeforeValidator(_zero_or_one_as_flag)] | None = None
+    """Only with (true) or without (false) fitted charm."""
+    reason: Text | None = None
+    """A remark for readers."""
+
+
+class TheoryChoice(Block):
+    """The FK tables that turn PDFs into predictions."""
+
+    theoryid: Whole
+    """The theory's number: its tables are in `theories/theory_<id>`."""
+    t0theoryid: Whole | None = None
+    """The theory for t0 predictions, if it is not `theoryid`."""
+
+
+class ConstraintSet(Block):
+    """Pseudo-observables that a Lagrange multiplier λ constrains."""
+
+    dataset: Name
+    """The set's name. Old names are translated."""
+    maxlambda: Positive = Field(validation_alias=AliasChoices("maxlambda", "poslambda"))
+    """The λ that the last epoch reaches. Also spelled `poslambda`."""
+
+
+class PositivitySets(Block):
+    """Predictions that must not be negative."""
+
+    posdatasets: tuple[ConstraintSet, ...] = ()
+    """The positivity sets. Without any, positivity is not imposed."""
+
+
+class IntegrabilitySets(Block):
+    """Predictions that must vanish at small x."""
+
+    integdatasets: tuple[ConstraintSet, ...] = ()
+    """The integrability sets."""

@@ -1,0 +1,158 @@
+"""The keys that say how to fit: the network, its training and the flavour basis."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from n3fit.runcard.activations import activation_names
+from n3fit.runcard.bases import FIT_BASES
+from n3fit.runcard.block import Block
+from n3fit.runcard.values import Count, Flag, Name, NonNegative, Positive, Range, one_of
+
+Activation = Annotated[Name, AfterValidator(lambda name: one_of(name, activation_names()))]
+Initializer: TypeAlias = Literal["glorot_normal", "glorot_uniform", "random_uniform"]
+LayerType: TypeAlias = Literal["dense", "dense_per_flavour"]
+OptimizerName: TypeAlias = Literal[
+    "Nadam", "Adam", "Amsgrad", "RMSprop", "Adadelta", "Adagrad", "Adamax", "SGD"
+]
+SumRules: TypeAlias = Literal["ALL", "MSR", "VSR", "ALLBUTCSR", "NONE"]
+
+
+class OptimizerSettings(Block):
+    """The optimiser."""
+
+    optimizer_name: OptimizerName = "Nadam"
+    """The algorithm."""
+    learning_rate: Positive | None = None
+    """If unset: 0.001 for Nadam, Adagrad and Adamax, 1 for Adadelta, 0.01 for the others."""
+    clipnorm: Positive = 1.0
+    """Largest norm of the gradient of each kernel and each bias."""
+    momentum: Annotated[NonNegative, Field(lt=1)] = 0.0
+    """Momentum, for SGD only."""
+    nesterov: Flag = False
+    """Use Nesterov's momentum, for SGD only."""
+
+
+class MultiplierSchedule(Block):
+    """How each set's Lagrange multiplier λ grows."""
+
+    initial: Positive | None = None
+    """The first λ. If unset, it follows from `multiplier` and `maxlambda`, or else is 1."""
+    multiplier: Positive | None = None
+    """Factor on λ after every 100 epochs. If unset, λ ends at `maxlambda`."""
+
+
+class PositivitySchedule(MultiplierSchedule):
+    """How each positivity set's λ grows, and when the set passes."""
+
+    threshold: Positive = 1e-6
+    """A set passes when its penalty, at the first λ, is below this."""
+
+
+class RegularizerArgs(Block):
+    """The strengths of the `l1_l2` regulariser."""
+
+    l1: NonNegative = 0.0
+    """Factor on the sum of the absolute weights."""
+    l2: NonNegative = 0.0
+    """Factor on the sum of the squared weights."""
+
+
+class Parameters(Block):
+    """The network and its training."""
+
+    nodes_per_layer: Annotated[tuple[Count, ...], Field(min_length=1)] = (25, 20, 8)
+    """Widths of the layers. The last is the size of the basis, which the default follows."""
+    activation_per_layer: tuple[Activation, ...] = ("tanh", "tanh", "linear")
+    """One activation per layer. If unset, `tanh` for all but the last, which is `linear`."""
+    initializer: Initializer = "glorot_normal"
+    """Distribution of the first kernels."""
+    layer_type: LayerType = "dense"
+    """One network for all flavours, or one for each."""
+    dropout: Annotated[NonNegative, Field(lt=1)] = 0.0
+    """Dropout rate after the second-to-last hidden layer."""
+    epochs: Count = 17000
+    """Largest number of training steps."""
+    stopping_patience: NonNegative = 0.1
+    """Training stops when this share of `epochs` has passed since the best epoch."""
+    stopping_delta: NonNegative = 0.0
+    """Least fall in the validation loss that makes a new best epoch."""
+    threshold_chi2: Positive = 10.0
+    """The first best epoch needs a validation χ²/N below this."""
+    optimizer: OptimizerSettings = OptimizerSettings(learning_rate=2.621e-3, clipnorm=6.073e-6)
+    positivity: PositivitySchedule = PositivitySchedule()
+    integrability: MultiplierSchedule = MultiplierSchedule()
+    feature_scaling_points: Annotated[Count, Field(ge=2)] | None = None
+    """Feed the network a rescaled x, interpolated on this many points, and drop (1−x)^β."""
+    regularizer: Literal["l1_l2"] | None = None
+    """A penalty on the network's weights."""
+    regularizer_args: RegularizerArgs = RegularizerArgs()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _activations_follow_layers(cls, content: Any) -> Any:
+        if isinstance(content, Mapping) and content.get("activation_per_layer") is None:
+            nodes = content.get("nodes_per_layer")
+            if isinstance(nodes, list | tuple):
+                return {**content, "activation_per_layer": [*["tanh"] * len(nodes[1:]), "linear"]}
+        return content
+
+
+class BasisEntry(Block):
+    """One fitted flavour, x f(x) = x^(1−α) (1−x)^β NN(x)."""
+
+    fl: Name
+    """The flavour's name in `fitbasis`."""
+    smallx: Range
+    """The range from which α is drawn."""
+    largex: Range = (0.0, 0.0)
+    """The range from which β is drawn. Required, but left out under feature scaling."""
+    trainable: Flag = True
+    """Train α and β within their ranges."""
+
+
+NNPDF40_PARAMETERS = Parameters(
+    threshold_chi2=3.5,
+    positivity=PositivitySchedule(initial=184.8),
+    integrability=MultiplierSchedule(initial=10),
+)
+NNPDF40_BASIS = tuple(
+    BasisEntry(fl=flavour, smallx=smallx, largex=largex, trainable=False)
+    for flavour, smallx, largex in [
+        ("sng", (1.089, 1.119), (1.475, 3.119)),
+        ("g", (0.7504, 1.098), (2.814, 5.669)),
+        ("v", (0.479, 0.7384), (1.549, 3.532)),
+        ("v3", (0.1073, 0.4397), (1.733, 3.458)),
+        ("v8", (0.5507, 0.7837), (1.516, 3.356)),
+        ("t3", (-0.4506, 0.9305), (1.745, 3.424)),
+        ("t8", (0.5877, 0.8687), (1.522, 3.515)),
+        ("t15", (1.089, 1.141), (1.492, 3.222)),
+    ]
+)
+
+
+def _known_basis(name: str) -> str:
+    if name.startswith("POLARIZED"):
+        raise ValueError(f"{name!r} is for polarised fits, which this version does not support.")
+    return one_of("EVOL" if name == "evolution" else name, FIT_BASES)
+
+
+def _named_sum_rules(value: Any) -> Any:
+    if value == "TSR":
+        raise ValueError("'TSR' is for polarised fits, which this version does not support.")
+    return ("ALL" if value else "NONE") if isinstance(value, bool) else value
+
+
+class Fitting(Block):
+    """The flavour basis and its sum rules."""
+
+    fitbasis: Annotated[Name, AfterValidator(_known_basis)] = "EVOL"
+    """One of the bases listed below. `evolution` is another name for `EVOL`."""
+    basis: tuple[BasisEntry, ...] = NNPDF40_BASIS
+    """Each flavour of `fitbasis` once, in the order of the network's outputs."""
+    sum_rules: Annotated[SumRules, BeforeValidator(_named_sum_rules)] = "ALL"
+    """Momentum (`MSR`), valence (`VSR`), both (`ALL` or true), both but for the charm valence
+    (`ALLBUTCSR`), or none (`NONE` or false)."""
+    savepseudodata: Flag = True
+    """Write each replica's pseudodata and split."""
