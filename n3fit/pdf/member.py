@@ -1,0 +1,133 @@
+"""One member of an LHAPDF set, interpolated by NeoPDF to give LHAPDF's values."""
+
+import math
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from neopdf.pdf import PDF as NeoPDF
+from neopdf.pdf import GridParams
+
+from n3fit.errors import InputError
+from n3fit.resources import MissingResource, find_pdf, read_mapping
+
+#: The least value of xf for each setting of `ForcePositive`.
+FLOORS = {0: -math.inf, 1: 0.0, 2: 1e-10}
+#: Settings of which we support only LHAPDF's default.
+DEFAULTS = {"Format": "lhagrid1", "Interpolator": "logcubic", "Particle": 2212}
+#: Files round their nodes to about seven digits.
+ROUNDING = 1e-6
+
+_TRIAL_READ = """
+import sys
+from neopdf.pdf import PDF
+pdf = PDF.mkPDF_lhapdf_file(sys.argv[1])
+pdf.xfxQ2(pdf.pids()[0], pdf.x_min(), pdf.q2_min())
+"""
+
+
+@dataclass(frozen=True)
+class Member:
+    """A member's files, which are read when it is first evaluated."""
+
+    info: Path
+    path: Path
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def xfxQ(self, pid: int, x: float, q: float, /) -> float:
+        """Return xf at the scale Q, as `lhapdf.PDF.xfxQ` does."""
+        if pid not in self._pids:
+            return 0.0
+        q2 = self._scale_in_range(q)
+        if x > self._x_nodes[-1] * (1 + ROUNDING):
+            raise InputError(f"{self} ends at x = {self._x_nodes[-1]:g}, but x = {x:g} is needed.")
+        if x < self._x_nodes[0] * (1 - 1e-12):
+            value = self._continued(self._pids[pid], x, q2)
+        else:
+            x = min(max(x, self._x_nodes[0]), self._x_nodes[-1])
+            value = self._grid.xfxQ2(self._pids[pid], x, q2)
+        return max(value, FLOORS[self._settings.get("ForcePositive", 0)])
+
+    def _scale_in_range(self, q: float) -> float:
+        """Return Q². LHAPDF would extrapolate outside the grid, but that is no PDF at all."""
+        low, high = self._grid.q2_min(), self._grid.q2_max()
+        if not low * (1 - ROUNDING) <= q**2 <= high * (1 + ROUNDING):
+            raise InputError(
+                f"{self} covers Q from {math.sqrt(low):g} to {math.sqrt(high):g} GeV, but it is "
+                f"needed at {q:g} GeV. Choose a PDF set that includes the theory's Q0."
+            )
+        # Exactly on a quark's threshold LHAPDF takes the upper subgrid, and NeoPDF the lower.
+        return float(min(max(q**2, low) * (1 + 1e-14), high))
+
+    def _continued(self, pid: int, x: float, q2: float) -> float:
+        """Go below the grid as LHAPDF does: straight in ln x, for ln xf if xf is not small."""
+        if str(self._settings.get("Extrapolator", "continuation")).lower() != "continuation":
+            raise InputError(
+                f"{self} starts at x = {self._x_nodes[0]:g}, but x = {x:g} is needed, and only "
+                "`Extrapolator: continuation` is supported."
+            )
+        x0, x1 = self._x_nodes[:2]
+        first, second = (float(self._grid.xfxQ2(pid, node, q2)) for node in (x0, x1))
+        steps = math.log(x / x0) / math.log(x1 / x0)
+        if min(first, second) > 1e-3:
+            return first * math.pow(second / first, steps)
+        return first + steps * (second - first)
+
+    @cached_property
+    def _settings(self) -> dict[str, Any]:
+        """The keys of the .info file, overridden by the member's own header."""
+        header = self.path.read_text(encoding="utf-8", errors="replace").partition("---")[0]
+        settings = read_mapping(self.info) | read_mapping(self.path, header)
+        for key, supported in DEFAULTS.items():
+            if str(settings.get(key, supported)).lower() != str(supported):
+                raise InputError(
+                    f"{self.info} has {key}: {settings[key]}. Only {supported} is supported."
+                )
+        if settings.get("ForcePositive", 0) not in list(FLOORS):
+            raise InputError(f"{self.info}: ForcePositive must be 0, 1 or 2.")
+        return settings
+
+    @cached_property
+    def _grid(self) -> Any:
+        damaged = InputError(
+            f"Cannot read {self.path}: it, or {self.info.name}, is truncated, damaged or "
+            "incomplete. Install the PDF set again."
+        )
+        if not self.path.read_bytes().rstrip().endswith(b"---"):
+            raise damaged
+        _ = self._settings
+        # NeoPDF aborts the whole process on a bad file, so another process tries it first.
+        trial = [sys.executable, "-P", "-c", _TRIAL_READ, str(self.path)]
+        if subprocess.run(trial, capture_output=True, check=False).returncode:
+            raise damaged
+        return NeoPDF.mkPDF_lhapdf_file(str(self.path))
+
+    @cached_property
+    def _pids(self) -> dict[int, int]:
+        """Each parton's id in the file, where the gluon may be 0."""
+        return {pid or 21: pid for pid in self._grid.pids()}
+
+    @cached_property
+    def _x_nodes(self) -> list[float]:
+        return list(self._grid.subgrid_knots(GridParams.X, 0))
+
+
+def find_member(name: str | Path, member: int = 0) -> Member:
+    """Locate a member of the set with this name or path."""
+    folder = find_pdf(name)
+    info = folder / f"{folder.name}.info"
+    path = folder / f"{folder.name}_{member:04d}.dat"
+    if not info.is_file():
+        raise MissingResource(f"{folder} is not an LHAPDF set: it has no {info.name}.")
+    if not path.is_file():
+        count = read_mapping(info).get("NumMembers")
+        remedy = "Install the PDF set again."
+        if isinstance(count, int) and not 0 <= member < count:
+            remedy = f"Choose a member from 0 to {count - 1}."
+        raise MissingResource(f"Member {member} of {folder.name} is not in {folder}. {remedy}")
+    return Member(info, path)

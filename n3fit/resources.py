@@ -1,0 +1,138 @@
+"""Where theories, PDF sets, fits and users' data are looked for. Nothing here downloads."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from n3fit.errors import InputError, suggestion
+
+
+class MissingResource(InputError):
+    """A theory, table, PDF set or fit that is not on this machine."""
+
+
+class Profile(BaseModel):
+    """The keys of NNPDF's `nnprofile.yaml` that name folders; others are NNPDF's business."""
+
+    nnpdf_share: str = "RELATIVE_TO_PYTHON"
+    theories_path: str = "theories"
+    results_path: str = "results"
+    data_path: list[str] | str = []
+
+    def folder(self, path: str) -> Path:
+        """Return one of the profile's paths, which may be relative to `nnpdf_share`."""
+        share = Path(self.nnpdf_share).expanduser()
+        if self.nnpdf_share == "RELATIVE_TO_PYTHON":
+            share = Path(sys.prefix, "share", "NNPDF")
+        return share / Path(path).expanduser()
+
+
+def read_mapping(path: Path, part: str | None = None) -> dict[str, Any]:
+    """Return the keys that are set in a YAML file, or in the given `part` of its text."""
+    try:
+        content = yaml.load(path.read_bytes() if part is None else part, yaml.CSafeLoader) or {}
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        raise InputError(f"Cannot read {path}: {' '.join(str(error).split())}") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path} must hold lines of the form `key: value`.")
+    return {str(key): value for key, value in content.items() if value is not None}
+
+
+def bad_keys(path: Path, error: ValidationError) -> InputError:
+    """Word a failed validation of the file `path` for users."""
+    faults = "; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
+    return InputError(f"Mend these keys of {path}: {faults}.")
+
+
+def read_profile() -> Profile:
+    """Return the user's NNPDF profile, or the default one if there is none."""
+    config = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser() / "NNPDF"
+    paths = [
+        path for path in (config / "nnprofile.yaml", config / "nnprofile.yml") if path.exists()
+    ]
+    if chosen := os.environ.get("NNPDF_PROFILE_PATH"):
+        paths = [Path(chosen).expanduser()]
+        if not paths[0].is_file():
+            raise InputError(f"NNPDF_PROFILE_PATH is {chosen}, which is no file. Mend or unset it.")
+    if not paths:
+        return Profile()
+    try:
+        return Profile.model_validate(read_mapping(paths[0]))
+    except ValidationError as error:
+        raise bad_keys(paths[0], error) from None
+
+
+def find_theory(theory_id: int) -> Path:
+    """Return the folder `theory_<id>`."""
+    profile = read_profile()
+    folders = [
+        *(root / "theories" for root in _listed("N3FIT_PATH")),
+        profile.folder(profile.theories_path),
+        _user_folder() / "theories",
+    ]
+    name = f"theory_{theory_id}"
+    remedy = f"Add a folder that holds theories/{name}/ to N3FIT_PATH."
+    return _first(name, folders, f"Theory {theory_id}", remedy)
+
+
+def find_pdf(name: str | Path) -> Path:
+    """Return the folder of an LHAPDF set, given its name or its path."""
+    folders = [
+        *(root / "pdfs" for root in _listed("N3FIT_PATH")),
+        *_listed("LHAPDF_DATA_PATH"),
+        Path(sys.prefix, "share", "LHAPDF"),
+        _user_folder() / "pdfs",
+        Path.cwd(),
+    ]
+    path = Path(name).expanduser()
+    if path.name != name:  # a Path, or text with a slash
+        return _first(path.name, [path.absolute().parent], f"The PDF set {name}", "Mend the path.")
+    # A fit's folder has the name of its set, so a folder counts only if it has the .info file.
+    known = [info.parent.name for folder in folders for info in folder.glob("*/*.info")]
+    remedy = "Unpack it in one of them, or add its parent folder to LHAPDF_DATA_PATH."
+    remedy += suggestion(path.name, known)
+    return _first(f"{name}/{name}.info", folders, f"The PDF set {name}", remedy).parent
+
+
+def find_fit(name: str | Path) -> Path:
+    """Return the folder of a fit, given its path or its name in the profile's `results_path`."""
+    profile = read_profile()
+    folders = [Path.cwd(), profile.folder(profile.results_path)]
+    remedy = "Give the path of its folder."
+    return _first(Path(name).expanduser(), folders, f"The fit {name}", remedy)
+
+
+def data_roots() -> tuple[Path, ...]:
+    """Return the users' own commondata folders, which take precedence over `nnpdf-data`."""
+    profile = read_profile()
+    listed = [profile.data_path] if isinstance(profile.data_path, str) else profile.data_path
+    folders = [root / "commondata" for root in _listed("N3FIT_PATH")]
+    return tuple(folder for folder in [*folders, *map(profile.folder, listed)] if folder.is_dir())
+
+
+def cache_folder() -> Path:
+    """Return the folder for whatever can be computed again. It may not exist yet."""
+    chosen = os.environ.get("N3FIT_CACHE")
+    return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("n3fit")
+
+
+def _user_folder() -> Path:
+    return platformdirs.user_data_path("n3fit")
+
+
+def _listed(variable: str) -> list[Path]:
+    parts = os.environ.get(variable, "").split(os.pathsep)
+    return [Path(part).expanduser().absolute() for part in parts if part]
+
+
+def _first(name: str | Path, folders: Sequence[Path], what: str, remedy: str) -> Path:
+    for folder in folders:
+        if (folder / name).exists():
+            return (folder / name).absolute()
+    raise MissingResource(f"{what} was not found in {', '.join(map(str, folders))}. {remedy}")

@@ -1,0 +1,76 @@
+"""The theory card: the parameters with which a theory's FK tables were computed."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveFloat, TypeAdapter, ValidationError
+
+from n3fit.data import package_folder
+from n3fit.errors import InputError
+from n3fit.resources import MissingResource, bad_keys, find_theory, read_mapping
+
+
+@dataclass(frozen=True)
+class TheoryCard:
+    """The keys of a card that we use, spelt as in the file. Masses and scales are in GeV."""
+
+    id: Annotated[int, Field(validation_alias="ID")]
+    #: The scale Q, not Q², at which the tables take the PDF.
+    q0: Annotated[PositiveFloat, Field(validation_alias="Q0")]
+    #: The perturbative order; 0 is LO.
+    PTO: int
+    #: The heavy-quark scheme, such as FONLL-C.
+    FNS: str
+    #: 1 if charm is fitted, 0 if it is generated perturbatively.
+    IC: Literal[0, 1]
+    mc: float
+    mb: float
+    mt: float
+    #: The strong coupling at the scale `Qref`.
+    alphas: float
+    Qref: float
+    #: How the evolution equations are solved: EXA (exactly) or TRN (truncated).
+    ModEv: str
+    #: A heavy quark becomes active at its mass times this.
+    kcThr: float = 1.0
+    kbThr: float = 1.0
+    ktThr: float = 1.0
+    MaxNfPdf: int = 5
+    QED: int = 0
+
+    @property
+    def thresholds(self) -> tuple[float, float, float]:
+        """The scales at which charm, bottom and top become active."""
+        return self.mc * self.kcThr, self.mb * self.kbThr, self.mt * self.ktThr
+
+
+def find_card(theory_id: int) -> Path:
+    """Return the `theory.yaml` in the theory's folder, or else its card in `nnpdf-data`."""
+    with suppress(MissingResource):
+        if (own := find_theory(theory_id) / "theory.yaml").is_file():
+            return own
+    if (packaged := package_folder() / "theory_cards" / f"{theory_id}.yaml").is_file():
+        return packaged
+    folder = find_theory(theory_id)
+    raise MissingResource(
+        f"Theory {theory_id} has no card in nnpdf-data. Write one as {folder / 'theory.yaml'}."
+    )
+
+
+def read_card(theory_id: int) -> TheoryCard:
+    """Return a theory's card, which may be known even if its tables are not here."""
+    path = find_card(theory_id)
+    try:
+        card = TypeAdapter(TheoryCard).validate_python(read_mapping(path))
+    except ValidationError as error:
+        raise bad_keys(path, error) from None
+    if card.id != theory_id:
+        raise InputError(f"{path} has ID {card.id}, not {theory_id}. Is it another theory's card?")
+    if card.QED:
+        raise InputError(
+            f"Theory {theory_id} has QED: {card.QED}, and fits with QED are not supported. "
+            "Choose a theory with QED: 0."
+        )
+    return card
