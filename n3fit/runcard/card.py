@@ -123,6 +123,9 @@ class Runcard(Block):
             "No `positivity` sets are given, so positivity is not imposed.": (
                 not self.positivity.posdatasets
             ),
+            "`parameters` has no `positivity`, so λ starts at 1, not at NNPDF4.0's 184.8.": (
+                self.positivity.posdatasets and "positivity" not in parameters.model_fields_set
+            ),
             f"`frac` has no effect in the diagonal basis, where `diagonal_frac` = "
             f"{self.diagonal_frac} is trained on; it differs for {len(unused_fracs)} of the "
             "datasets. Set `diagonal_basis: false` to use `frac`.": diagonal and unused_fracs,

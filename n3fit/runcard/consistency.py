@@ -1,4 +1,4 @@
-"""Checks of keys against each other, and against what this version can do.
+"""Checks of keys against each other.
 
 Each check reads as few keys as it can, because it is skipped if one of them is itself invalid.
 """
@@ -131,29 +131,6 @@ def _scanned_ranges_ascend(card: Runcard) -> Iterator[Mistake]:
     yield from _inverted_ranges(("hyperscan_config",), card.hyperscan_config)
 
 
-def _no_closure_test(card: Runcard) -> Iterator[Mistake]:
-    if card.closuretest and card.closuretest.fakedata:
-        message = "This version does not support closure tests. Set it to false to fit real data."
-        yield Mistake(("closuretest", "fakedata"), message)
-
-
-def _no_theory_covariance(card: Runcard) -> Iterator[Mistake]:
-    if config := card.theorycovmatconfig:
-        remedy = "Delete `theorycovmatconfig` to fit without a theory covariance."
-        for index, name in enumerate(config.point_prescriptions):
-            message = f"This version does not support the prescription {name!r}. {remedy}"
-            yield Mistake(("theorycovmatconfig", "point_prescriptions", index), message)
-        if config.user_covmat_path:
-            message = f"This version does not support a matrix of your own. {remedy}"
-            yield Mistake(("theorycovmatconfig", "user_covmat_path"), message)
-
-
-def _no_stored_scan(card: Runcard) -> Iterator[Mistake]:
-    if card.trial_specs:
-        message = "This version does not support fitting from a stored scan."
-        yield Mistake(("trial_specs",), f"{message} Put one trial's settings in `parameters`.")
-
-
 CHECKS = (
     _datasets_are_distinct,
     _constraints_are_distinct,
@@ -167,7 +144,4 @@ CHECKS = (
     _largex_suits_the_input,
     _one_source_of_weights,
     _scanned_ranges_ascend,
-    _no_closure_test,
-    _no_theory_covariance,
-    _no_stored_scan,
 )

@@ -6,7 +6,7 @@ from n3fit.errors import suggestion
 from n3fit.runcard.block import Block
 from n3fit.runcard.card import Runcard
 from n3fit.runcard.mistakes import KeyPath
-from n3fit.runcard.scoping import SCOPES
+from n3fit.runcard.scoping import HOMES, SCOPES
 
 #: Space-separated keys, and their message. A key may be qualified by the block that holds it.
 FOREIGN_KEYS = {
@@ -58,12 +58,12 @@ def explain_key(path: KeyPath) -> str:
     blocks = dict(_blocks_within(Runcard, ()))
     homes = [home for home, block in blocks.items() if key in block.model_fields]
     if homes:
-        place = f"under `{'.'.join(homes[0])}`" if homes[0] else "at the top level"
+        home = max(homes, key=lambda home: home[:1] == tuple(parents[:1]))
+        place = f"under `{'.'.join(home)}`" if home else "at the top level"
         return f"Unknown here. `{key}` belongs {place}."
     known = list(blocks[tuple(parents)].model_fields)
-    shared = [name for block in (Runcard, *SCOPES.values()) for name in block.model_fields]
     in_scope = not parents or (len(parents) == 1 and parents[0] in SCOPES)
-    nearest = suggestion(key, known + shared if in_scope else known)
+    nearest = suggestion(key, [*known, *HOMES] if in_scope else known)
     if nearest or not parents:
         return f"Unknown key.{nearest or ' Delete it, or see the runcard reference.'}"
     return f"Unknown key. This block takes {', '.join(known)}."

@@ -8,10 +8,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from n3fit.runcard.bases import FIT_BASES
+from n3fit.runcard.block import Block
 from n3fit.runcard.card import Runcard
 from n3fit.runcard.consistency import CHECKS
+from n3fit.runcard.inputs import CutConstants
 from n3fit.runcard.mistakes import Mistake, RuncardError
 from n3fit.runcard.scoping import apply_scopes
+from n3fit.runcard.unsupported import REFUSALS
 from n3fit.runcard.wording import mistakes_from
 from n3fit.runcard.yaml12 import Document, read_document
 
@@ -46,21 +49,25 @@ def _validated(content: Mapping[str, Any]) -> tuple[Runcard, list[Mistake]]:
         card = Runcard.model_validate(content)
     except ValidationError as error:
         card, mistakes = Runcard.salvage(content), mistakes_from(error.errors())
-        for check in CHECKS:
+        for check in CHECKS + REFUSALS:
             with suppress(AttributeError):  # the check needs a key that is already reported
                 mistakes.extend(check(card))
         return card, mistakes
-    return card, [mistake for check in CHECKS for mistake in check(card)]
+    return card, [mistake for check in CHECKS + REFUSALS for mistake in check(card)]
 
 
 def _with_dependent_defaults(card: Runcard) -> Runcard:
     """Fill in what one block takes from another."""
-    parameters, fitting, cuts = card.parameters, card.fitting, card.datacuts
+    parameters, fitting = card.parameters, card.fitting
     nodes = (*parameters.nodes_per_layer[:-1], len(FIT_BASES[fitting.fitbasis]))
     parameters = parameters.model_copy(update={"nodes_per_layer": nodes})
     if parameters.feature_scaling_points:
         basis = tuple(entry.model_copy(update={"largex": (0.0, 0.0)}) for entry in fitting.basis)
         fitting = fitting.model_copy(update={"basis": basis})
-    if card.filter_defaults:
-        cuts = cuts.model_copy(update=card.filter_defaults.model_dump(exclude_unset=True))
-    return card.model_copy(update={"parameters": parameters, "fitting": fitting, "datacuts": cuts})
+    blocks: dict[str, Block] = {"parameters": parameters, "fitting": fitting}
+    if constants := card.filter_defaults:
+        cuts = card.datacuts.model_copy(update=constants.model_dump(exclude_unset=True))
+        # Completed too, so that a dump of the card loads as the same card.
+        constants = CutConstants(q2min=cuts.q2min, w2min=cuts.w2min, maxTau=cuts.maxTau)
+        blocks |= {"datacuts": cuts, "filter_defaults": constants}
+    return card.model_copy(update=blocks)

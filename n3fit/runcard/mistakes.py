@@ -29,7 +29,7 @@ class Mistake:
 
     @property
     def place(self) -> str:
-        return ", ".join(filter(None, [self.line and f"line {self.line}", self.key]))
+        return ", ".join(filter(None, [f"line {self.line}" if self.line else "", self.key]))
 
     def __str__(self) -> str:
         return f"{self.place}: {self.message}" if self.place else self.message

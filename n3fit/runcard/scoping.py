@@ -22,7 +22,8 @@ SCOPES: dict[str, type[Block]] = {
     "closuretest": ClosureTest,
     "fitting": Fitting,
 }
-_HOMES: dict[str, tuple[str, ...]] = {
+#: Every key that the scopes share, and the block where the schema has it.
+HOMES: dict[str, tuple[str, ...]] = {
     **{key: () for key in Runcard.model_fields if key not in SCOPES},
     **{key: (scope,) for scope, block in SCOPES.items() for key in block.model_fields},
 }
@@ -55,12 +56,12 @@ def apply_scopes(written: Mapping[str, Any]) -> ScopedCard:
         *(((scope,), key, value) for scope in blocks for key, value in blocks[scope].items()),
     ]
     for place, key, value in entries:
-        if value is None and (key in _HOMES or key in SCOPES):
+        if value is None and (key in HOMES or key in SCOPES):
             continue
         if place == ("fitting",) and key in _MOVED_OUT_OF_FITTING:
             message = f"`{key}` has moved out of `fitting`. Put it at the top level."
             card.mistakes.append(Mistake((*place, key), message))
-        home = _HOMES.get(key, place)
+        home = HOMES.get(key, place)
         block = card.content.setdefault(home[0], {}) if home else card.content
         if isinstance(block, dict):  # otherwise the schema reports the malformed block
             block[key] = value

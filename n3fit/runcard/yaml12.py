@@ -75,7 +75,8 @@ def _syntax_mistake(error: yaml.MarkedYAMLError) -> Mistake:
         start = f" from line {error.context_mark.line + 1}" if error.context_mark else ""
         message += f" ({error.context}{start})"
     remedy = " Use spaces, not tabs." if "'\\t'" in message else ""
-    return Mistake((), f"{message}.{remedy}", error.problem_mark and error.problem_mark.line + 1)
+    line = error.problem_mark.line + 1 if error.problem_mark else None
+    return Mistake((), f"{message}.{remedy}", line)
 
 
 def _refusal(problem: str, mark: yaml.Mark) -> yaml.MarkedYAMLError:

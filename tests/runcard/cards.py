@@ -1,0 +1,23 @@
+"""A minimal card, and short ways to vary it."""
+
+import pytest
+
+from n3fit.runcard import RuncardError, parse_runcard
+
+MINIMAL = {"dataset_inputs": [{"dataset": "A_B"}], "theory": {"theoryid": 7}}
+MINIMAL_TEXT = "dataset_inputs:\n- {dataset: A_B}\ntheory: {theoryid: 7}\n"
+
+
+def card(**keys):
+    return parse_runcard(MINIMAL | keys)
+
+
+def problems(**keys):
+    """Return the refused card's messages by key."""
+    with pytest.raises(RuncardError) as caught:
+        card(**keys)
+    return {problem.key: problem.message for problem in caught.value.problems}
+
+
+def basis(flavours, **keys):
+    return [{"fl": fl, "smallx": [0, 1], "largex": [1, 3]} | keys for fl in flavours.split()]

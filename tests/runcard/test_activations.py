@@ -1,0 +1,19 @@
+import pytest
+
+from n3fit.runcard import CUSTOM_ACTIVATIONS, register_activation
+from tests.runcard.cards import card, problems
+
+
+def test_a_registered_activation_becomes_valid():
+    parameters = {"activation_per_layer": ["cube", "tanh", "linear"]}
+    assert set(problems(parameters=parameters)) == {"parameters.activation_per_layer[0]"}
+    register_activation("cube", lambda x: x**3)
+    try:
+        assert card(parameters=parameters).parameters.activation_per_layer[0] == "cube"
+    finally:
+        del CUSTOM_ACTIVATIONS["cube"]
+
+
+def test_built_in_names_keep_their_meaning():
+    with pytest.raises(ValueError, match="built-in"):
+        register_activation("tanh", abs)
