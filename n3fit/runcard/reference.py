@@ -39,7 +39,8 @@ count from 0.
 Runcards are YAML 1.2. `1e6` is a number, `40_000_000` an integer and `010` is ten. `true` and
 `True` are booleans, but `yes` and `off` are text. Counts may be written as `1e3`. An empty value
 leaves a key unset. Anchors and `<<` work, and a repeated key is an error. A card may have
-{MAX_BYTES // 1024} KiB, {MAX_DEPTH} levels of nesting and {MAX_VALUES:,} values with aliases expanded.
+{MAX_BYTES // 1024} KiB and {MAX_DEPTH} levels of nesting,
+and {MAX_VALUES:,} values with its aliases expanded.
 
 The top level, `datacuts`, `theory`, `closuretest` and `fitting` share their keys: a key of one may
 stand in any, and the later in this list overrides the earlier. Seeds, `genrep`, `save`, `load` and

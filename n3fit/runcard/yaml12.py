@@ -35,6 +35,13 @@ _SCALARS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "merge": ("<<", str),
     "str": ("(?s:.*)", str),
 }
+_REMEDIES = {
+    "'\\t'": " Use spaces, not tabs.",
+    "mapping values are not allowed": (
+        " Here and on the line before, check the indentation and that a plain space (not a"
+        " no-break one) follows the key's colon. Quote any text that holds a colon."
+    ),
+}
 
 
 @dataclass
@@ -74,7 +81,7 @@ def _syntax_mistake(error: yaml.MarkedYAMLError) -> Mistake:
     if error.context:
         start = f" from line {error.context_mark.line + 1}" if error.context_mark else ""
         message += f" ({error.context}{start})"
-    remedy = " Use spaces, not tabs." if "'\\t'" in message else ""
+    remedy = "".join(advice for symptom, advice in _REMEDIES.items() if symptom in message)
     line = error.problem_mark.line + 1 if error.problem_mark else None
     return Mistake((), f"{message}.{remedy}", line)
 

@@ -74,6 +74,7 @@ ALIASES_OF_ALIASES = "a0: &a0 1\n" + "".join(
 UNREADABLE = {
     "line 2: Cannot read": "a: [1\nb: 2",
     "not tabs": "a:\n\tb: 1",
+    "plain space": "a:\N{NO-BREAK SPACE}1\nb: 2",
     "single document": "a: 1\n---\nb: 2",
     "undefined alias": "a: *b",
     "UTF-8": "a: é\n".encode("latin-1"),
