@@ -56,7 +56,9 @@ def write_pdf_set(folder, members=3, partons=toy_partons, **info):
     defaults = {
         "SetDesc": "A toy", "SetIndex": 0, "Format": "lhagrid1", "NumMembers": members,
         "Particle": 2212, "Flavors": pids, "ErrorType": "replicas",
-        "XMin": 1e-9, "XMax": 1.0, "QMin": 1.3, "QMax": 100.0,
+        "XMin": 1e-9, "XMax": 1.0, "QMin": 1.3, "QMax": 100.0, "DataVersion": 1,
+        "OrderQCD": 2, "AlphaS_OrderQCD": 2, "AlphaS_Type": "ipol",
+        "AlphaS_Qs": scales.tolist(), "AlphaS_Vals": [0.38, 0.33, 0.25, 0.18, 0.116],
     }  # fmt: skip
     _write_yaml(folder / f"{folder.name}.info", defaults | info)
     for member in range(members):
@@ -71,7 +73,7 @@ def write_pdf_set(folder, members=3, partons=toy_partons, **info):
 def write_fk_table(
     path, x, channels, kernel, *, q0=Q0, widths=None, basis="Evol", hadron=2212, polarized=False
 ):
-    """Write `kernel` (bins, channels, x[, x]), which multiplies f, with channels of PineAPPL ids."""
+    """Write `kernel` (bins, channels, x[, x]), which multiplies f, for channels of PineAPPL ids."""
     hadrons = len(channels[0])
     widths = np.ones(len(kernel)) if widths is None else widths
     kinematics = [boc.Kinematics.Scale(0), *(boc.Kinematics.X(n) for n in range(hadrons))]

@@ -160,7 +160,7 @@ class Survey:
         self.theories: dict[int, TheoryCard] = {}
         self.cuts: tuple[Cuts, ...] = ()
         self.infos: dict[str, list[DatasetInfo]] = {DATA: [], POSITIVITY: [], INTEGRABILITY: []}
-        self._entries: dict[str, list[Entry]] = {key: [] for key in self.infos}
+        self.entries: dict[str, list[Entry]] = {key: [] for key in self.infos}
         self._folders: dict[int, Path] = {}
         self._id = card.theory.theoryid
         self._t0_id = self._id if card.theory.t0theoryid is None else card.theory.t0theoryid
@@ -195,7 +195,7 @@ class Survey:
         """Return what was found, or raise if anything was not."""
         if self.faults or self.missing or self._t0 is None:
             raise listing(self.faults + self.missing)
-        data, positivity, integrability = map(tuple, self._entries.values())
+        data, positivity, integrability = map(tuple, self.entries.values())
         theory, cards = self.theories[self._id], tuple(map(find_card, self.theories))
         return Inputs(
             self.card, theory, data, positivity, integrability, self.cuts, self._t0, cards
@@ -256,7 +256,7 @@ class Survey:
             if i in ids
         }
         if recipes.keys() == set(ids):
-            self._entries[key].append(Entry(info, recipes[ids[0]], recipes[ids[1]], weight))
+            self.entries[key].append(Entry(info, recipes[ids[0]], recipes[ids[1]], weight))
 
 
 def _proper_key(info: DatasetInfo) -> str:

@@ -11,9 +11,9 @@ from pineappl.pids import PidBasis
 from n3fit.arrays import Floats
 from n3fit.errors import InputError
 from n3fit.flavours import EVOLUTION_IDS
-from n3fit.theory.panics import panic_means
 from n3fit.resources import MissingResource
 from n3fit.theory.fktable import FKTable
+from n3fit.theory.panics import panic_means
 
 PROTON = 2212
 FLAVOUR_INDEX = {pid: index for index, pid in enumerate(EVOLUTION_IDS.values())}

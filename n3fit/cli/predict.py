@@ -1,0 +1,50 @@
+"""Print the χ² of a PDF set for each dataset of a runcard."""
+
+import json
+import os
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from n3fit.errors import InputError
+from n3fit.files import write_text
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("runcard", type=Path, metavar="CARD", help="the runcard")
+    parser.add_argument("--pdf", required=True, metavar="SET", help="an LHAPDF set's name or path")
+    parser.add_argument("--member", type=int, default=0, metavar="M", help="its member (default 0)")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write every prediction here")
+    parser.add_argument("--force", action="store_true", help="overwrite FILE if it exists")
+
+
+def run(arguments: Namespace) -> int:
+    from n3fit.problem.predict import predict
+    from n3fit.runcard import load_runcard
+
+    if arguments.json:
+        _check_target(arguments.json, arguments.force)
+    result = predict(load_runcard(arguments.runcard), arguments.pdf, arguments.member)
+    if arguments.json:
+        write_text(arguments.json.resolve(), json.dumps(result.as_json()) + "\n")
+
+    rows = [(name, len(d.kept), d.chi2_exp, d.chi2_t0) for name, d in result.datasets.items()]
+    rows.append(("Total", result.total.points, result.total.chi2_exp, result.total.chi2_t0))
+    width = max(len(name) for name in ["Dataset", *result.datasets])
+    for note in result.notes:
+        print(f"Note: {note}")
+    print(f"{result.pdf}, member {result.member}\n")
+    print(f"{'Dataset':{width}}  {'Points':>6}  {'chi2/N':>8}  {'t0 chi2/N':>9}")
+    for name, points, exp, t0 in rows:
+        print(f"{name:{width}}  {points:6d}  {exp / points:8.3f}  {t0 / points:9.3f}")
+    return 0
+
+
+def _check_target(path: Path, force: bool) -> None:
+    """Refuse a file that cannot be written before the work is done, not after."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"--json: {path} is not a regular file. Give a file's name.")
+    if path.exists() and not force:
+        raise InputError(f"--json: {path} exists. Choose another name, or add --force.")
+    folder = path.resolve().parent
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"--json: the folder {folder} does not exist or is not writable.")

@@ -1,0 +1,87 @@
+"""Whether a runcard's fit could start on this machine, and all the reasons if not."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from n3fit.arrays import Ints
+from n3fit.data import covariance, load_dataset
+from n3fit.problem.inputs import DATA, Survey, kept_points
+from n3fit.resources import MissingResource, find_fit
+from n3fit.runcard import Runcard
+from n3fit.theory import load_observable
+
+
+@dataclass(frozen=True)
+class Count:
+    """The size of a dataset or constraint."""
+
+    #: The runcard's key that lists it.
+    key: str
+    name: str
+    variants: tuple[str, ...]
+    ndata: int
+    #: The number of points that pass the cuts; None if the cuts could not be applied.
+    points: int | None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What `check` found."""
+
+    notes: tuple[str, ...]
+    counts: tuple[Count, ...]
+    #: Resources that are not on this machine.
+    missing: tuple[str, ...]
+    #: Settings that contradict the theory or the data, and files that cannot be used.
+    faults: tuple[str, ...]
+
+    @property
+    def can_start(self) -> bool:
+        return not (self.missing or self.faults)
+
+
+def check(card: Runcard) -> Verdict:
+    """Find and read all that a fit of `card` needs, going on after each failure."""
+    survey = Survey(card)
+    survey.check_basis()
+    counts, kept = [], {}
+    for key, infos in survey.infos.items():
+        for info in infos:
+            if survey.cuts:
+                with survey.attempt():
+                    kept[info.name] = kept_points(info, survey.cuts)
+            points = len(kept[info.name]) if info.name in kept else None
+            counts.append(Count(key, info.name, info.variants, info.ndata, points))
+    _read_everything(survey, kept)
+    with survey.attempt():
+        _find_weights(card)
+    return Verdict(tuple(card.notes()), tuple(counts), tuple(survey.missing), tuple(survey.faults))
+
+
+def _read_everything(survey: Survey, kept: dict[str, Ints]) -> None:
+    """Load all that was found and, if nothing is amiss, factorise the t0 covariance."""
+    observables, datasets = [], []
+    for key, entries in survey.entries.items():
+        for entry in (entry for entry in entries if entry.info.name in kept):
+            points = kept[entry.info.name]
+            with survey.attempt():
+                observable = load_observable(entry.recipe, points)
+                if key == DATA:
+                    observables.append(observable)
+                    datasets.append(load_dataset(entry.info, points, entry.weight))
+    if not (survey.faults or survey.missing):
+        with survey.attempt():
+            t0 = survey.inputs().t0_predictions([d.kept for d in datasets], observables)
+            covariance(datasets, t0)
+
+
+def _find_weights(card: Runcard) -> None:
+    if card.load and not Path(card.load).expanduser().is_file():
+        raise MissingResource(f"load: there is no weights file {card.load}. Mend the path.")
+    if card.load_weights_from_fit:
+        fit = find_fit(card.load_weights_from_fit)
+        if not any(fit.glob("nnfit/replica_*/*.h5")):
+            raise MissingResource(
+                f"load_weights_from_fit: {fit} holds no saved weights. Name a fit that was run "
+                "with `save`."
+            )

@@ -1,0 +1,49 @@
+import json
+from argparse import ArgumentParser
+
+import pytest
+import yaml
+
+from n3fit.cli import predict
+from n3fit.errors import InputError
+from tests.toy import write_toy
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.setenv("N3FIT_PATH", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "card.yml").write_text(yaml.safe_dump(write_toy(tmp_path)))
+    predict.add_arguments(parser := ArgumentParser())
+    return lambda options: predict.run(parser.parse_args(["card.yml", *options.split()]))
+
+
+def test_the_table_and_the_file_agree(run, tmp_path, capsys):
+    assert run("--pdf toy --member 1 --json out.json") == 0
+    result = json.loads((tmp_path / "out.json").read_text())
+    assert (result["pdf"], result["member"]) == ("toy", 1)
+    chi2 = [f"{result['total'][key] / 102:.3f}" for key in ("chi2_exp", "chi2_t0")]
+    assert capsys.readouterr().out.split()[-4:] == ["Total", "102", *chi2]
+
+
+def test_a_file_is_overwritten_only_by_force(run, tmp_path):
+    (tmp_path / "out.json").write_text("precious")
+    with pytest.raises(InputError, match="--force"):
+        run("--pdf toy --json out.json")
+    assert (tmp_path / "out.json").read_text() == "precious"
+    run("--pdf toy --json out.json --force")
+    assert json.loads((tmp_path / "out.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--pdf tyo", "Did you mean 'toy'"),
+        ("--pdf toy --member -1", "from 0 to 2"),
+        ("--pdf toy --json absent/out.json", "does not exist"),
+        ("--pdf toy --json pdfs --force", "not a regular file"),
+    ],
+)
+def test_bad_options(run, options, message):
+    with pytest.raises(InputError, match=message):
+        run(options)
