@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from n3fit.arrays import Ints
 from n3fit.data import covariance, load_dataset
 from n3fit.problem.inputs import DATA, Survey, kept_points
@@ -72,7 +74,7 @@ def _read_everything(survey: Survey, kept: dict[str, Ints]) -> None:
     if not (survey.faults or survey.missing):
         with survey.attempt():
             t0 = survey.inputs().t0_predictions([d.kept for d in datasets], observables)
-            covariance(datasets, t0)
+            covariance(datasets, np.concatenate(t0))
 
 
 def _find_weights(card: Runcard) -> None:

@@ -165,6 +165,7 @@ class Survey:
         self._id = card.theory.theoryid
         self._t0_id = self._id if card.theory.t0theoryid is None else card.theory.t0theoryid
         self._t0 = default_t0
+        self._roots = data_roots()
 
         self._find_theories()
         self._find_t0()
@@ -212,7 +213,8 @@ class Survey:
                     self._folders[theory_id] = find_tables(theory_id)
         if self.theories.keys() >= set(cut_ids):
             with self.attempt():
-                self.cuts = tuple(Cuts(self.card, asdict(self.theories[i])) for i in cut_ids)
+                theories = (asdict(self.theories[i]) for i in cut_ids)
+                self.cuts = tuple(Cuts(self.card, theory, self._roots) for theory in theories)
 
     def _find_t0(self) -> None:
         if self.card.datacuts.t0pdfset is not None:
@@ -225,10 +227,9 @@ class Survey:
             )
 
     def _find_datasets(self) -> None:
-        roots = data_roots()
         for item in self.card.dataset_inputs:
             with self.attempt():
-                info = find_dataset(item.dataset, item.variant, item.sys, roots)
+                info = find_dataset(item.dataset, item.variant, item.sys, self._roots)
                 self._add(DATA, info, item.cfac, item.weight)
         for key, constraints in (
             (POSITIVITY, self.card.positivity.posdatasets),
@@ -236,7 +237,7 @@ class Survey:
         ):
             for constraint in constraints:
                 with self.attempt():
-                    self._add(key, find_dataset(constraint.dataset, roots=roots))
+                    self._add(key, find_dataset(constraint.dataset, roots=self._roots))
 
     def _add(
         self, key: str, info: DatasetInfo, cfac: Sequence[str] = (), weight: float = 1.0

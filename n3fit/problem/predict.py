@@ -100,7 +100,7 @@ def predict(card: Runcard, pdf: str | Path | PDF, member: int = 0) -> Prediction
         total=Total(
             points=len(residuals),
             chi2_exp=float(covariance(datasets).chi2(residuals)),
-            chi2_t0=float(covariance(datasets, t0).chi2(residuals)),
+            chi2_t0=float(covariance(datasets, np.concatenate(t0)).chi2(residuals)),
         ),
         notes=() if card.datacuts.t0pdfset else (note,),
     )
@@ -114,5 +114,5 @@ def _compare(dataset: Dataset, prediction: Floats, t0: Floats) -> Comparison:
         data=dataset.central,
         sigma_exp=np.sqrt(experimental.diagonal()),
         chi2_exp=float(experimental.chi2(residuals)),
-        chi2_t0=float(covariance([dataset], [t0]).chi2(residuals)),
+        chi2_t0=float(covariance([dataset], t0).chi2(residuals)),
     )
