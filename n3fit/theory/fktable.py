@@ -37,7 +37,8 @@ class FKTable:
         if self.hadronic:
             second = on_grid.take(self.channels[:, 1], axis=1)
             luminosity = np.einsum("mci,mcj->mcij", luminosity, second)
-        return luminosity.reshape(len(xf), -1) @ self.values.reshape(self.bins, -1).T
+        product: Floats = luminosity.reshape(len(xf), -1) @ self.values.reshape(self.bins, -1).T
+        return product
 
 
 def merge_grids(grids: Iterable[Floats]) -> Floats:

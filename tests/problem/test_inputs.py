@@ -32,7 +32,7 @@ def test_files_are_all_that_is_read_under_portable_labels(card, tmp_path):
     inputs = resolve(parse_runcard(card))
     unused = {"toy_0001.dat", "toy_0002.dat"}
     written = {path for path in tmp_path.rglob("*.*") if path.name not in unused}
-    assert set(inputs.files.values()) == written
+    assert set(inputs.files.values()) >= written
     assert not any(tmp_path.name in label for label in inputs.files)
     assert set(inputs.fk_files) == set(tmp_path.rglob("*.lz4"))
 

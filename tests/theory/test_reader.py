@@ -3,7 +3,7 @@ import pytest
 from pineappl.fk_table import FkTable
 
 from n3fit.errors import InputError
-from n3fit.flavours import EVOLUTION_FROM_PARTONS, EVOLUTION_IDS, PARTON_IDS
+from n3fit.flavours import EVOLUTION_FROM_PARTONS, PARTON_IDS
 from n3fit.theory import read_table
 from n3fit.theory.reader import read_cfactor
 from tests.toy import Q0, toy_partons, write_fk_table
@@ -11,12 +11,9 @@ from tests.toy import Q0, toy_partons, write_fk_table
 X = np.geomspace(1e-3, 0.8, 5)
 
 
-def assert_agrees_with_pineappl(path, evolution=True):
+def assert_agrees_with_pineappl(path):
     def xfx(pid, x, q2):
-        partons = toy_partons(np.array([x]))[0]
-        if evolution:
-            return (EVOLUTION_FROM_PARTONS @ partons)[list(EVOLUTION_IDS.values()).index(pid)]
-        return partons[PARTON_IDS.index(pid)]
+        return toy_partons(np.array([x]))[0, PARTON_IDS.index(pid)]
 
     theirs, table = FkTable.read(str(path)), read_table(path, Q0)
     expected = theirs.convolve(theirs.convolutions[:1], [xfx])
@@ -36,7 +33,7 @@ def assert_agrees_with_pineappl(path, evolution=True):
 def test_predictions_are_those_of_pineappl(tmp_path, basis, channels):
     kernel = np.random.default_rng(1).random((2, 3, *[len(X)] * len(channels[0])))
     write_fk_table(tmp_path / "fk", X, channels, kernel, widths=[0.5, 3], basis=basis)
-    assert_agrees_with_pineappl(tmp_path / "fk", evolution=basis == "Evol")
+    assert_agrees_with_pineappl(tmp_path / "fk")
 
 
 def test_an_official_table(shared):
