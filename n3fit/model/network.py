@@ -1,0 +1,112 @@
+"""The neural network: features (inputs, x) to one output per fitted flavour and replica."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import keras
+import numpy as np
+from keras import ops
+
+from n3fit.arrays import Floats
+from n3fit.errors import InputError
+from n3fit.model.activations import activation
+from n3fit.model.dropout import Noise, dropout
+from n3fit.model.layer import Layer, Tensor
+from n3fit.runcard import Parameters
+
+#: Called with (inputs, outputs), it returns a built Keras model from (x, inputs) to (x, outputs).
+NetworkBuilder: TypeAlias = Callable[[int, int], keras.Model]
+
+#: The standard deviation of a unit normal that is cut off at ±2.
+_TRUNCATED_WIDTH = 0.87962566
+
+
+class DenseNetwork(Layer):
+    """The runcard's perceptron: one for all flavours, or one for each."""
+
+    def __init__(self, parameters: Parameters, inputs: int, replicas: int, dtype: str) -> None:
+        super().__init__("network", dtype)
+        self.parameters = parameters
+        *hidden, outputs = parameters.nodes_per_layer
+        parts = outputs if parameters.layer_type == "dense_per_flavour" else 1
+        widths = [inputs, *hidden, outputs // parts]
+        self.kernels, self.biases = [], []
+        for n in range(len(widths) - 1):
+            shape = (replicas, parts, widths[n + 1])
+            self.kernels.append(self.add_weight((*shape, widths[n]), "zeros", name=f"kernel_{n}"))
+            self.biases.append(self.add_weight((*shape, 1), "zeros", name=f"bias_{n}"))
+
+    def call(self, features: Tensor, noise: Noise | None = None, points: int = 0) -> Tensor:
+        """Return (replicas, flavours, x). With `noise`, dropout acts on the first `points`."""
+        names, hidden = self.parameters.activation_per_layer, features
+        for n, (kernel, bias) in enumerate(zip(self.kernels, self.biases, strict=True)):
+            hidden = ops.einsum("rpoi,rpix->rpox" if n else "rpoi,ix->rpox", kernel, hidden) + bias
+            if n == len(names) - 1:
+                hidden = ops.reshape(hidden, (hidden.shape[0], -1, hidden.shape[-1]))
+            hidden = activation(names[n])(hidden)
+            if noise is not None and n == len(names) - 3:
+                hidden = dropout(hidden, self.parameters.dropout, noise, points)
+        return hidden
+
+    def draw(self, rng: np.random.Generator) -> dict[int, Floats]:
+        draws = {id(bias): np.zeros(bias.shape[1:]) for bias in self.biases}
+        for kernel in self.kernels:
+            draws[id(kernel)] = draw_kernel(self.parameters.initializer, kernel.shape[1:], rng)
+        return draws
+
+
+def draw_kernel(initializer: str, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+    """Draw kernels (..., outputs, inputs) in NumPy, so that all back ends start alike."""
+    width = np.sqrt(2 / (shape[-2] + shape[-1]))
+    if initializer != "glorot_normal":
+        limit = np.sqrt(3) * width if initializer == "glorot_uniform" else 0.5
+        return rng.uniform(-limit, limit, shape)
+    values = rng.standard_normal(shape)
+    while (outside := np.abs(values) > 2).any():
+        values[outside] = rng.standard_normal(outside.sum())
+    return np.asarray(values * width / _TRUNCATED_WIDTH)
+
+
+class CustomNetwork(Layer):
+    """A user's Keras model, written for one replica and given weights of its own for each."""
+
+    def __init__(
+        self, builder: NetworkBuilder, inputs: int, outputs: int, replicas: int, dtype: str
+    ) -> None:
+        super().__init__("network", dtype)
+        self.new_model = lambda: builder(inputs, outputs)
+        template = self.new_model()
+        if (shape := tuple(template(ops.zeros((3, inputs), dtype)).shape)) != (3, outputs):
+            raise InputError(f"The network must map (3, {inputs}) to (3, {outputs}), not {shape}.")
+        if any(variable.dtype != dtype for variable in template.weights):
+            raise InputError(f"The fit is in {dtype}: give the network's layers dtype={dtype!r}.")
+        # A closure hides the template's own variables from Keras: only the copies are trained.
+        self.run = lambda *arguments: template.stateless_call(*arguments)[0]
+        self.free, self.frozen = (
+            [
+                self.add_weight((replicas, 1, *v.shape), "zeros", v.dtype, trainable, name=v.name)
+                for v in variables
+            ]
+            for variables, trainable in (
+                (template.trainable_variables, True),
+                (template.non_trainable_variables, False),
+            )
+        )
+
+    @property
+    def kernels(self) -> list[keras.Variable]:
+        return [variable for variable in self.free if variable.name == "kernel"]
+
+    def call(self, features: Tensor, noise: Noise | None = None, points: int = 0) -> Tensor:
+        def one_replica(values: list[Tensor]) -> Tensor:
+            split = len(self.free)
+            return ops.transpose(self.run(values[:split], values[split:], ops.transpose(features)))
+
+        return ops.vectorized_map(one_replica, [v[:, 0] for v in [*self.free, *self.frozen]])
+
+    def draw(self, rng: np.random.Generator) -> dict[int, Floats]:
+        keras.utils.set_random_seed(int(rng.integers(2**31)))
+        model = self.new_model()
+        fresh = model.trainable_variables + model.non_trainable_variables
+        pairs = zip([*self.free, *self.frozen], fresh, strict=True)
+        return {id(ours): ops.convert_to_numpy(theirs)[None] for ours, theirs in pairs}

@@ -1,0 +1,55 @@
+"""Members: what differs between the networks that are trained on one problem."""
+
+from dataclasses import dataclass
+
+from n3fit.arrays import Floats
+from n3fit.data import Split, pseudodata, replica_seed, split_modes, split_points
+from n3fit.errors import InputError
+from n3fit.problem.problem import Problem
+from n3fit.runcard import Runcard
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    number: int
+    #: (N,): the values to fit.
+    data: Floats
+    #: Masks over the eigenmodes in the diagonal basis, and over the points otherwise.
+    split: Split
+    #: Seeds the first weights and dropout.
+    seed: int
+
+
+def replica_seeds(card: Runcard, replica: int) -> dict[str, int]:
+    """Return the three seeds of a replica, counted from 1."""
+    return {
+        "mcseed": replica_seed(card.mcseed, replica),
+        "trvlseed": replica_seed(card.trvlseed, 1 if card.same_trvl_per_replica else replica),
+        "nnseed": replica_seed(card.nnseed, replica),
+    }
+
+
+def make_replica(problem: Problem, card: Runcard, replica: int) -> Member:
+    """Draw the pseudodata and the split of one Monte Carlo replica."""
+    seeds, groups = replica_seeds(card, replica), problem.groups
+    data = problem.data
+    if card.genrep:
+        data = pseudodata(
+            problem.datasets,
+            problem.sampling_covariance,
+            seeds["mcseed"],
+            groups=groups,
+            separate_multiplicative=card.separate_multiplicative,
+            resample_negative=card.resample_negative_pseudodata,
+        )
+    if problem.modes is None:
+        fractions = [entry.frac for entry in card.dataset_inputs]
+        split = split_points(problem.datasets, fractions, groups, seeds["trvlseed"])
+        remedy = "Raise `frac`."
+    else:
+        values = problem.modes.values
+        split = split_modes(values, card.diagonal_frac, card.threshold, seeds["trvlseed"])
+        remedy = "Raise `diagonal_frac` or lower `threshold`."
+    if not split.training.any():
+        raise InputError(f"Replica {replica} has nothing to train on. {remedy}")
+    return Member(replica, data, split, seeds["nnseed"])

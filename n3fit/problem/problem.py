@@ -1,0 +1,123 @@
+"""Everything that a runcard says about data and theory, as arrays. Its predictions are exact."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from n3fit.arrays import Floats
+from n3fit.data import ALL, Block, Covariance, Dataset, Eigenmodes, ModeBlock, covariance, eigenmodes
+from n3fit.files import digest
+from n3fit.problem.cache import cache_key, cached
+from n3fit.problem.inputs import Inputs, resolve
+from n3fit.runcard import Runcard
+from n3fit.theory import FKTable, Observable, common_grid
+
+#: The runcard's keys that a problem depends on, beside the files that they name.
+_KEYS = {
+    "dataset_inputs", "datacuts", "theory", "positivity", "integrability",
+    "added_filter_rules", "filter_rules", "drop_internal_rules",
+    "diagonal_basis", "metadata_group", "use_t0_sampling", "separate_multiplicative",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Problem:
+    """N data points and the constraints. A PDF enters as xf (M, len(x), 14), for M PDFs at Q0."""
+
+    #: Names the problem in the cache.
+    key: str
+    #: (label, SHA-256) of each input file.
+    hashes: tuple[tuple[str, str], ...]
+    datasets: tuple[Dataset, ...]
+    #: Each dataset's group, which decides its random draws and labels it in the output.
+    groups: tuple[str, ...]
+    observables: tuple[Observable, ...]
+    positivity: tuple[Observable, ...]
+    integrability: tuple[Observable, ...]
+    x: Floats
+    #: (len(x), 14)
+    t0_pdf: Floats
+    #: With t0 and weights: the one in the fit's χ².
+    covariance: Covariance
+    #: The one from which pseudodata are drawn.
+    sampling_covariance: Covariance
+    #: None outside the diagonal basis.
+    modes: Eigenmodes | None
+
+    @cached_property
+    def data(self) -> Floats:
+        """The central values (N,)."""
+        return np.concatenate([dataset.central for dataset in self.datasets])
+
+    @property
+    def all_observables(self) -> tuple[Observable, ...]:
+        return self.observables + self.positivity + self.integrability
+
+    def rows(self, xf: Floats) -> Floats:
+        """Return (M, rows): the numerator, then any denominator, of each of `all_observables`."""
+        sides = [side for each in self.all_observables for side in each.sides(self.x, xf)]
+        return np.hstack([side for side in sides if side is not None])
+
+    def predict(self, xf: Floats) -> Floats:
+        """Return the predictions for the data (M, N)."""
+        return np.hstack([observable.predict(self.x, xf) for observable in self.observables])
+
+    def chi2(self, predictions: Floats) -> Floats:
+        """Return the undivided χ² of predictions (..., N) against the central data."""
+        return self.covariance.chi2(self.data - predictions)
+
+
+def load_problem(source: Runcard | Inputs) -> Problem:
+    """Return a runcard's problem, from the cache unless the card or one of its files changed."""
+    inputs = resolve(source) if isinstance(source, Runcard) else source
+    hashes = tuple(sorted((label, digest(path)) for label, path in inputs.files.items()))
+    seed_names = [entry.info.seed_name for entry in inputs.entries]
+    key = cache_key(inputs.card.model_dump(mode="json", include=_KEYS), hashes, seed_names)
+    classes = [Problem, Observable, FKTable, Dataset, Covariance, Block, Eigenmodes, ModeBlock]
+    return cached("data", key, lambda: _build(inputs, key, hashes), classes)
+
+
+def _build(inputs: Inputs, key: str, hashes: tuple[tuple[str, str], ...]) -> Problem:
+    card = inputs.card
+    kept = [inputs.kept(entry) for entry in inputs.datasets]
+    datasets = tuple(map(inputs.dataset, inputs.datasets, kept))
+    observables = tuple(map(inputs.observable, inputs.datasets, kept))
+    positivity, integrability = (
+        tuple(inputs.observable(entry, inputs.kept(entry)) for entry in entries)
+        for entries in (inputs.positivity, inputs.integrability)
+    )
+    x = common_grid(observables + positivity + integrability)
+    t0 = np.concatenate(inputs.t0_predictions(kept, observables))
+    fitting = sampling = covariance(datasets, t0)
+    if card.separate_multiplicative or not card.use_t0_sampling:
+        sampling = covariance(
+            datasets,
+            t0 if card.use_t0_sampling else None,
+            multiplicative=not card.separate_multiplicative,
+        )
+    return Problem(
+        key=key,
+        hashes=hashes,
+        datasets=datasets,
+        groups=_groups(inputs),
+        observables=observables,
+        positivity=positivity,
+        integrability=integrability,
+        x=x,
+        t0_pdf=inputs.t0_pdf(x),
+        covariance=fitting,
+        sampling_covariance=sampling,
+        modes=eigenmodes(fitting) if card.diagonal_basis else None,
+    )
+
+
+def _groups(inputs: Inputs) -> tuple[str, ...]:
+    card = inputs.card
+    groups = {
+        "ALL": [ALL] * len(inputs.datasets),
+        "experiment": [entry.info.experiment for entry in inputs.datasets],
+        "nnpdf31_process": [entry.info.process for entry in inputs.datasets],
+        "custom_group": [entry.custom_group for entry in card.dataset_inputs],
+    }
+    return tuple(groups["ALL" if card.diagonal_basis else card.metadata_group])

@@ -1,0 +1,67 @@
+"""The χ² of a training or validation set, in the diagonal basis or the data basis."""
+
+import numpy as np
+from scipy import linalg
+
+from n3fit.arrays import Floats, Mask
+from n3fit.problem.fast_tables import FastTables
+from n3fit.problem.problem import Problem
+
+#: Small blocks of the covariance share a Gram matrix of up to this size, to save operations.
+PANEL_SIZE = 48
+
+
+class Subset:
+    """The eigenmodes that `mask` selects or, in the data basis, its points with their sub-block."""
+
+    def __init__(self, problem: Problem, mask: Mask) -> None:
+        self.mask = mask
+        self.size = int(mask.sum())
+        self._blocks = problem.covariance.blocks
+        self._modes = problem.modes
+        self._choleskys: list[Floats] = []
+        if self._modes is None:
+            for block in self._blocks:
+                own = mask[block.points]
+                part = np.ix_(own, own)
+                self._choleskys.append(
+                    block.cholesky if own.all() else np.linalg.cholesky(block.matrix[part])
+                )
+
+    def terms(self, residuals: Floats) -> Floats:
+        """Split the χ² of residuals (M, N) into one term for each mode or point (M, N)."""
+        terms = np.zeros_like(residuals)
+        for index, block in enumerate(self._blocks):
+            places = block.points if self._modes is None else self._modes.blocks[index].modes
+            whitened = self._whiten(index, residuals.T[block.points])
+            terms[:, places[self.mask[places]]] = whitened.T**2
+        return terms
+
+    def chi2(self, residuals: Floats) -> Floats:
+        """Return the undivided χ² (M,) of residuals (M, N)."""
+        return np.asarray(self.terms(residuals).sum(axis=1))
+
+    def grams(self, tables: FastTables, data: Floats) -> list[Floats]:
+        """Return the diagonal blocks of G, where χ² = zᵀGz for the features z of `tables`.
+
+        This takes the covariance, the split and the number of DIS points out of every epoch.
+        """
+        panels: list[Floats] = []
+        for index, (block, design) in enumerate(zip(self._blocks, tables.designs, strict=True)):
+            residual = (tables.predictions - data)[block.points]
+            whitened = self._whiten(index, np.column_stack([design, residual]))
+            gram = whitened.T @ whitened
+            if panels and len(panels[-1]) + len(gram) <= PANEL_SIZE:
+                gram = linalg.block_diag(panels.pop(), gram)
+            panels.append(gram)
+        return panels
+
+    def _whiten(self, index: int, columns: Floats) -> Floats:
+        """Turn columns over one block's points into the subset's independent unit normals."""
+        if self._modes is None:
+            own = columns[self.mask[self._blocks[index].points]]
+            factor = self._choleskys[index]
+            return linalg.solve_triangular(factor, own, lower=True, check_finite=False)
+        block = self._modes.blocks[index]
+        scaled = block.rotation @ columns / np.sqrt(self._modes.values[block.modes, None])
+        return np.asarray(scaled[self.mask[block.modes]])
