@@ -90,14 +90,16 @@ def find_pdf(name: str | Path) -> Path:
         _user_folder() / "pdfs",
         Path.cwd(),
     ]
-    path = Path(name).expanduser()
-    if path.name != name:  # a Path, or text with a slash
-        return _first(path.name, [path.absolute().parent], f"The PDF set {name}", "Mend the path.")
+    if isinstance(name, Path) or os.sep in name or name.startswith("."):
+        path = Path(os.path.normpath(Path(name).expanduser().absolute()))
+        return _first(path.name, [path.parent], f"The PDF set {name}", "Mend the path.")
     # A fit's folder has the name of its set, so a folder counts only if it has the .info file.
-    known = [info.parent.name for folder in folders for info in folder.glob("*/*.info")]
     remedy = "Unpack it in one of them, or add its parent folder to LHAPDF_DATA_PATH."
-    remedy += suggestion(path.name, known)
-    return _first(f"{name}/{name}.info", folders, f"The PDF set {name}", remedy).parent
+    try:
+        return _first(f"{name}/{name}.info", folders, f"The PDF set {name}", remedy).parent
+    except MissingResource as error:
+        others = {path.name for folder in folders[:-1] for path in folder.glob("*/")} - {name}
+        raise MissingResource(f"{error}{suggestion(name, sorted(others))}") from None
 
 
 def find_fit(name: str | Path) -> Path:

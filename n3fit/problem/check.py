@@ -7,7 +7,8 @@ import numpy as np
 
 from n3fit.arrays import Ints
 from n3fit.data import covariance, load_dataset
-from n3fit.problem.inputs import DATA, Survey, kept_points
+from n3fit.problem.inputs import Inputs, kept_points
+from n3fit.problem.survey import DATA, Survey
 from n3fit.resources import MissingResource, find_fit
 from n3fit.runcard import Runcard
 from n3fit.theory import load_observable
@@ -73,7 +74,7 @@ def _read_everything(survey: Survey, kept: dict[str, Ints]) -> None:
                     datasets.append(load_dataset(entry.info, points, entry.weight))
     if not (survey.faults or survey.missing):
         with survey.attempt():
-            t0 = survey.inputs().t0_predictions([d.kept for d in datasets], observables)
+            t0 = Inputs.from_survey(survey).t0_predictions([d.kept for d in datasets], observables)
             covariance(datasets, np.concatenate(t0))
 
 

@@ -3,47 +3,26 @@
 Only metadata is opened by `resolve`, since it runs at every start to name the cached problem.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
 
 import numpy as np
 
 from n3fit.arrays import Floats, Ints
-from n3fit.data import Cuts, Dataset, DatasetInfo, UnknownDataset, find_dataset, load_dataset
+from n3fit.data import Cuts, Dataset, DatasetInfo, load_dataset
 from n3fit.errors import InputError
-from n3fit.pdf import PDF, Member, evolution_values, find_member
-from n3fit.resources import MissingResource, data_roots
+from n3fit.pdf import PDF, Member, evolution_values
+from n3fit.problem.survey import DATA, INTEGRABILITY, POSITIVITY, Entry, Survey
 from n3fit.runcard import Runcard
-from n3fit.runcard.bases import fits_charm
 from n3fit.theory import (
     Observable,
-    Recipe,
     TheoryCard,
     common_grid,
     find_card,
-    find_recipe,
-    find_tables,
     load_observable,
-    read_card,
 )
-
-DATA = "dataset_inputs"
-POSITIVITY = "positivity.posdatasets"
-INTEGRABILITY = "integrability.integdatasets"
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One dataset or constraint of the runcard, with the files that predict it."""
-
-    info: DatasetInfo
-    recipe: Recipe
-    #: Equal to `recipe` unless the card names another theory for t0.
-    t0_recipe: Recipe
-    weight: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -59,6 +38,22 @@ class Inputs:
     cuts: tuple[Cuts, ...]
     t0: PDF
     theory_cards: tuple[Path, ...]
+
+    @classmethod
+    def from_survey(cls, survey: Survey) -> "Inputs":
+        """Return what a survey found, or raise if anything is amiss."""
+        survey.raise_problems()
+        assert survey.t0 is not None
+        return cls(
+            card=survey.card,
+            theory=survey.theories[survey.card.theory.theoryid],
+            datasets=tuple(survey.entries[DATA]),
+            positivity=tuple(survey.entries[POSITIVITY]),
+            integrability=tuple(survey.entries[INTEGRABILITY]),
+            cuts=survey.cuts,
+            t0=survey.t0,
+            theory_cards=tuple(map(find_card, survey.theories)),
+        )
 
     @property
     def entries(self) -> tuple[Entry, ...]:
@@ -136,131 +131,4 @@ def resolve(card: Runcard) -> Inputs:
     """Find all that a fit of `card` reads, or raise one error that lists all that is amiss."""
     survey = Survey(card)
     survey.check_basis()
-    return survey.inputs()
-
-
-def listing(messages: Sequence[str]) -> InputError:
-    """Return one error for several problems."""
-    if len(messages) == 1:
-        return InputError(messages[0])
-    return InputError(f"{len(messages)} problems:\n" + "\n".join(f"- {m}" for m in messages))
-
-
-class Survey:
-    """The search behind `resolve`. It goes on after a failure, so that all are reported at once.
-
-    `default_t0` stands in if the card has no `t0pdfset`.
-    """
-
-    def __init__(self, card: Runcard, default_t0: PDF | None = None) -> None:
-        self.card = card
-        #: What is not on this machine, and what is wrong on any machine.
-        self.missing: list[str] = []
-        self.faults: list[str] = []
-        self.theories: dict[int, TheoryCard] = {}
-        self.cuts: tuple[Cuts, ...] = ()
-        self.infos: dict[str, list[DatasetInfo]] = {DATA: [], POSITIVITY: [], INTEGRABILITY: []}
-        self.entries: dict[str, list[Entry]] = {key: [] for key in self.infos}
-        self._folders: dict[int, Path] = {}
-        self._id = card.theory.theoryid
-        self._t0_id = self._id if card.theory.t0theoryid is None else card.theory.t0theoryid
-        self._t0 = default_t0
-        self._roots = data_roots()
-
-        self._find_theories()
-        self._find_t0()
-        self._find_datasets()
-
-    @contextmanager
-    def attempt(self) -> Iterator[None]:
-        """Record an `InputError` instead of raising it."""
-        try:
-            yield
-        except InputError as error:
-            absent = isinstance(error, MissingResource | UnknownDataset)
-            if str(error) not in (messages := self.missing if absent else self.faults):
-                messages.append(str(error))
-
-    def check_basis(self) -> None:
-        """Record a fault unless the basis has charm exactly when the theory fits it."""
-        basis, theory = self.card.fitting.fitbasis, self.theories.get(self._id)
-        if theory and fits_charm(basis) != bool(theory.IC):
-            self.faults.append(
-                f"fitting.fitbasis: {basis} {'has no' if theory.IC else 'fits'} charm, but theory "
-                f"{theory.id} has {'fitted' if theory.IC else 'perturbative'} charm "
-                f"(IC: {theory.IC}). Choose a basis such as {'EVOL' if theory.IC else 'NN31PC'}, "
-                "or another theory."
-            )
-
-    def inputs(self) -> Inputs:
-        """Return what was found, or raise if anything was not."""
-        if self.faults or self.missing or self._t0 is None:
-            raise listing(self.faults + self.missing)
-        data, positivity, integrability = map(tuple, self.entries.values())
-        theory, cards = self.theories[self._id], tuple(map(find_card, self.theories))
-        return Inputs(
-            self.card, theory, data, positivity, integrability, self.cuts, self._t0, cards
-        )
-
-    def _find_theories(self) -> None:
-        cut_ids = [self._id]
-        if self.card.datacuts.use_cuts == "fromintersection":
-            cut_ids = [spec.theoryid for spec in self.card.datacuts.cuts_intersection_spec]
-        for theory_id in dict.fromkeys([self._id, self._t0_id, *cut_ids]):
-            with self.attempt():
-                self.theories[theory_id] = read_card(theory_id)
-                if theory_id in (self._id, self._t0_id):
-                    self._folders[theory_id] = find_tables(theory_id)
-        if self.theories.keys() >= set(cut_ids):
-            with self.attempt():
-                theories = (asdict(self.theories[i]) for i in cut_ids)
-                self.cuts = tuple(Cuts(self.card, theory, self._roots) for theory in theories)
-
-    def _find_t0(self) -> None:
-        if self.card.datacuts.t0pdfset is not None:
-            with self.attempt():
-                self._t0 = find_member(self.card.datacuts.t0pdfset)
-        elif self._t0 is None:
-            self.missing.append(
-                "datacuts.t0pdfset is not set, and the covariance needs it. Name an installed "
-                "PDF set there, such as NNPDF40_nnlo_as_01180 or an earlier fit's."
-            )
-
-    def _find_datasets(self) -> None:
-        for item in self.card.dataset_inputs:
-            with self.attempt():
-                info = find_dataset(item.dataset, item.variant, item.sys, self._roots)
-                self._add(DATA, info, item.cfac, item.weight)
-        for key, constraints in (
-            (POSITIVITY, self.card.positivity.posdatasets),
-            (INTEGRABILITY, self.card.integrability.integdatasets),
-        ):
-            for constraint in constraints:
-                with self.attempt():
-                    self._add(key, find_dataset(constraint.dataset, roots=self._roots))
-
-    def _add(
-        self, key: str, info: DatasetInfo, cfac: Sequence[str] = (), weight: float = 1.0
-    ) -> None:
-        if key != (proper := _proper_key(info)):
-            raise InputError(
-                f"{key}: {info.name} has the process type {info.process_type}, so it belongs in "
-                f"{proper}. Move it there, or remove it."
-            )
-        if any(other.name == info.name for other in self.infos[key]):
-            raise InputError(f"{key}: {info.name} is listed twice, perhaps once by an old name.")
-        self.infos[key].append(info)
-        ids = (self._id, self._t0_id if key == DATA else self._id)
-        recipes = {
-            i: find_recipe(info, cfac, self._folders[i], self.theories[i].q0)
-            for i in self._folders
-            if i in ids
-        }
-        if recipes.keys() == set(ids):
-            self.entries[key].append(Entry(info, recipes[ids[0]], recipes[ids[1]], weight))
-
-
-def _proper_key(info: DatasetInfo) -> str:
-    if info.process_type.startswith("POS"):
-        return POSITIVITY
-    return INTEGRABILITY if info.process_type.startswith("INTEG") else DATA
+    return Inputs.from_survey(survey)

@@ -9,7 +9,8 @@ import numpy as np
 from n3fit.arrays import Floats, Ints
 from n3fit.data import Dataset, covariance
 from n3fit.pdf import PDF, find_member
-from n3fit.problem.inputs import Survey, pdf_predictions
+from n3fit.problem.inputs import Inputs, pdf_predictions
+from n3fit.problem.survey import Survey
 from n3fit.runcard import Runcard
 
 
@@ -67,7 +68,7 @@ def predict(card: Runcard, pdf: str | Path | PDF, member: int = 0) -> Prediction
     """Compare a PDF with the card's data.
 
     `pdf` is an LHAPDF set's name or path, or else one PDF with a method `xfxQ(pid, x, q)`, such
-    as `lhapdf.mkPDF` returns; `member` is then only a label.
+    as `lhapdf.mkPDF` returns. `member` applies only to a set.
     """
     if isinstance(pdf, str | Path):
         chosen: PDF = find_member(pdf, member)
@@ -77,9 +78,11 @@ def predict(card: Runcard, pdf: str | Path | PDF, member: int = 0) -> Prediction
     else:
         chosen = stand_in = pdf
         name, stand_in_name = type(pdf).__name__, "the given PDF"
+        if hasattr(pdf, "set") and hasattr(pdf, "memberID"):  # LHAPDF's objects know their names
+            name, member = pdf.set().name, pdf.memberID
     note = f"The card has no `datacuts.t0pdfset`, so {stand_in_name} is used for t0."
 
-    inputs = Survey(card, default_t0=stand_in).inputs()
+    inputs = Inputs.from_survey(Survey(card, default_t0=stand_in))
     count = len(inputs.datasets)
     kept = [inputs.kept(entry) for entry in inputs.entries]
     observables = list(map(inputs.observable, inputs.entries, kept))

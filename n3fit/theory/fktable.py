@@ -37,8 +37,7 @@ class FKTable:
         if self.hadronic:
             second = on_grid.take(self.channels[:, 1], axis=1)
             luminosity = np.einsum("mci,mcj->mcij", luminosity, second)
-        product: Floats = luminosity.reshape(len(xf), -1) @ self.values.reshape(self.bins, -1).T
-        return product
+        return np.asarray(luminosity.reshape(len(xf), -1) @ self.values.reshape(self.bins, -1).T)
 
 
 def merge_grids(grids: Iterable[Floats]) -> Floats:

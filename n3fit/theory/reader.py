@@ -59,11 +59,11 @@ def _check_conventions(table: Any, path: Path, q0: float) -> None:
             )
     if len(table.convolutions) not in (1, 2):
         raise InputError(f"{path} must take one or two PDFs, not {len(table.convolutions)}.")
-    if table.fac0() is None:
+    if (q2 := table.fac0()) is None:
         raise InputError(f"{path} is empty. Compute the table again.")
-    if not math.isclose(table.fac0(), q0**2, rel_tol=1e-6):
+    if not math.isclose(q2, q0**2, rel_tol=1e-6):
         raise InputError(
-            f"{path} takes PDFs at Q0 = {math.sqrt(table.fac0()):g} GeV, but the theory's card "
+            f"{path} takes PDFs at Q0 = {math.sqrt(q2):g} GeV, but the theory's card "
             f"has Q0: {q0:g}. Is the table from another theory?"
         )
 

@@ -1,0 +1,154 @@
+"""The search for a runcard's resources. It goes on after a failure, to report all at once."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from n3fit.data import Cuts, DatasetInfo, UnknownDataset, find_dataset
+from n3fit.errors import InputError
+from n3fit.pdf import PDF, find_member
+from n3fit.resources import MissingResource, data_roots
+from n3fit.runcard import Runcard
+from n3fit.runcard.bases import fits_charm
+from n3fit.theory import (
+    Recipe,
+    TheoryCard,
+    find_recipe,
+    find_tables,
+    read_card,
+)
+
+DATA = "dataset_inputs"
+POSITIVITY = "positivity.posdatasets"
+INTEGRABILITY = "integrability.integdatasets"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One dataset or constraint of the runcard, with the files that predict it."""
+
+    info: DatasetInfo
+    recipe: Recipe
+    #: Equal to `recipe` unless the card names another theory for t0.
+    t0_recipe: Recipe
+    weight: float = 1.0
+
+
+class Survey:
+    """What a runcard names, as far as it was found, and what stood in the way of the rest.
+
+    `default_t0` stands in if the card has no `t0pdfset`.
+    """
+
+    def __init__(self, card: Runcard, default_t0: PDF | None = None) -> None:
+        self.card = card
+        #: Resources that are not on this machine.
+        self.missing: list[str] = []
+        #: Contradictions, and files that cannot be used.
+        self.faults: list[str] = []
+        self.theories: dict[int, TheoryCard] = {}
+        self.cuts: tuple[Cuts, ...] = ()
+        self.infos: dict[str, list[DatasetInfo]] = {DATA: [], POSITIVITY: [], INTEGRABILITY: []}
+        self.entries: dict[str, list[Entry]] = {key: [] for key in self.infos}
+        self._folders: dict[int, Path] = {}
+        self._id = card.theory.theoryid
+        self._t0_id = self._id if card.theory.t0theoryid is None else card.theory.t0theoryid
+        self.t0 = default_t0
+        self._roots = data_roots()
+
+        self._find_theories()
+        self._find_t0()
+        self._find_datasets()
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """Record an `InputError` instead of raising it."""
+        try:
+            yield
+        except InputError as error:
+            absent = isinstance(error, MissingResource | UnknownDataset)
+            if str(error) not in (messages := self.missing if absent else self.faults):
+                messages.append(str(error))
+
+    def check_basis(self) -> None:
+        """Record a fault unless the basis has charm exactly when the theory fits it."""
+        basis, theory = self.card.fitting.fitbasis, self.theories.get(self._id)
+        if theory and fits_charm(basis) != bool(theory.IC):
+            self.faults.append(
+                f"fitting.fitbasis: {basis} {'has no' if theory.IC else 'fits'} charm, but theory "
+                f"{theory.id} has {'fitted' if theory.IC else 'perturbative'} charm "
+                f"(IC: {theory.IC}). Choose a basis such as {'EVOL' if theory.IC else 'NN31PC'}, "
+                "or another theory."
+            )
+
+    def raise_problems(self) -> None:
+        """Raise one error that lists all that is amiss, if anything is."""
+        messages = self.faults + self.missing
+        if len(messages) > 1:
+            raise InputError("\n- ".join([f"{len(messages)} problems:", *messages]))
+        if messages:
+            raise InputError(messages[0])
+
+    def _find_theories(self) -> None:
+        cut_ids = [self._id]
+        if self.card.datacuts.use_cuts == "fromintersection":
+            cut_ids = [spec.theoryid for spec in self.card.datacuts.cuts_intersection_spec]
+        for theory_id in dict.fromkeys([self._id, self._t0_id, *cut_ids]):
+            with self.attempt():
+                self.theories[theory_id] = read_card(theory_id)
+                if theory_id in (self._id, self._t0_id):
+                    self._folders[theory_id] = find_tables(theory_id)
+        if self.theories.keys() >= set(cut_ids):
+            with self.attempt():
+                theories = (asdict(self.theories[i]) for i in cut_ids)
+                self.cuts = tuple(Cuts(self.card, theory, self._roots) for theory in theories)
+
+    def _find_t0(self) -> None:
+        if self.card.datacuts.t0pdfset is not None:
+            with self.attempt():
+                self.t0 = find_member(self.card.datacuts.t0pdfset)
+        elif self.t0 is None:
+            self.missing.append(
+                "datacuts.t0pdfset is not set, and the covariance needs it. Name an installed "
+                "PDF set there, such as NNPDF40_nnlo_as_01180 or an earlier fit's."
+            )
+
+    def _find_datasets(self) -> None:
+        for item in self.card.dataset_inputs:
+            with self.attempt():
+                info = find_dataset(item.dataset, item.variant, item.sys, self._roots)
+                self._add(DATA, info, item.cfac, item.weight)
+        for key, constraints in (
+            (POSITIVITY, self.card.positivity.posdatasets),
+            (INTEGRABILITY, self.card.integrability.integdatasets),
+        ):
+            for constraint in constraints:
+                with self.attempt():
+                    self._add(key, find_dataset(constraint.dataset, roots=self._roots))
+
+    def _add(
+        self, key: str, info: DatasetInfo, cfac: Sequence[str] = (), weight: float = 1.0
+    ) -> None:
+        if key != (proper := _proper_key(info)):
+            raise InputError(
+                f"{key}: {info.name} has the process type {info.process_type}, so it belongs in "
+                f"{proper}. Move it there, or remove it."
+            )
+        if any(other.name == info.name for other in self.infos[key]):
+            raise InputError(f"{key}: {info.name} is listed twice, perhaps once by an old name.")
+        self.infos[key].append(info)
+        ids = (self._id, self._t0_id if key == DATA else self._id)
+        recipes = {
+            i: find_recipe(info, cfac, self._folders[i], self.theories[i].q0)
+            for i in self._folders
+            if i in ids
+        }
+        if recipes.keys() == set(ids):
+            self.entries[key].append(Entry(info, recipes[ids[0]], recipes[ids[1]], weight))
+
+
+def _proper_key(info: DatasetInfo) -> str:
+    if info.process_type.startswith("POS"):
+        return POSITIVITY
+    return INTEGRABILITY if info.process_type.startswith("INTEG") else DATA
