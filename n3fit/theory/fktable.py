@@ -37,13 +37,13 @@ class FKTable:
         if self.hadronic:
             second = on_grid.take(self.channels[:, 1], axis=1)
             luminosity = np.einsum("mci,mcj->mcij", luminosity, second)
-        return np.asarray(luminosity.reshape(len(xf), -1) @ self.values.reshape(self.bins, -1).T)
+        return luminosity.reshape(len(xf), -1) @ self.values.reshape(self.bins, -1).T
 
 
 def merge_grids(grids: Iterable[Floats]) -> Floats:
     """Return the ascending union of x-grids."""
     nodes = np.unique(np.concatenate(list(grids)))
-    return nodes[np.diff(nodes, prepend=0) > SAME_NODE * nodes]
+    return np.compress(np.diff(nodes, prepend=0) > SAME_NODE * nodes, nodes)
 
 
 def grid_indices(x: Floats, nodes: Floats) -> Ints:
