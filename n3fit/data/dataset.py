@@ -1,5 +1,7 @@
 """A dataset's measured values and uncertainties, after cuts."""
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -70,9 +72,18 @@ def load_dataset(info: DatasetInfo, kept: Ints, weight: float = 1.0) -> Dataset:
         central=central,
         weight=float(weight),
         errors=np.array(columns).reshape(len(columns), len(central)).T.copy(),
-        types=tuple(types),
+        types=tuple(_numbered(types)),
         multiplicative=np.array(multiplicative, dtype=bool),
     )
+
+
+def _numbered(types: list[str]) -> Iterator[str]:
+    """Columns of one dataset are independent: a shared name's repeats become NAME#2, NAME#3..."""
+    seen: Counter[str] = Counter()
+    for kind in types:
+        seen[kind] += 1
+        repeated = seen[kind] > 1 and kind not in (UNCORRELATED, CORRELATED)
+        yield f"{kind}#{seen[kind]}" if repeated else kind
 
 
 def _read_uncertainties(path: Path, info: DatasetInfo) -> tuple[dict[str, Any], Floats]:

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt, PositiveInt
 
 
-class Theory(BaseModel):
+class Theory(BaseModel, extra="forbid"):
     FK_tables: list[list[str]] = Field(min_length=1)
     operation: str | None = None
     conversion_factor: FiniteFloat = 1.0

@@ -1,0 +1,95 @@
+import subprocess
+import sys
+
+import pytest
+
+from n3fit.data import TheorySpec, UnknownDataset, find_dataset
+from n3fit.errors import InputError
+from tests.data.builders import write_folder
+
+
+def test_a_variant_replaces_fields():
+    info = find_dataset("NMC_NC_NOTFIXED_em-f2", ("legacy_dw",))
+    assert (info.name, info.ndata) == ("NMC_NC_NOTFIXED_EM-F2", 260)
+    assert (info.experiment, info.process, info.process_type) == ("DEUTERON", "DIS NC", "DIS_NC")
+    assert (info.seed_name, info.theory.operation) == ("NMCPD_dw_ite", "RATIO")
+    assert all(path.is_file() for path in info.files)
+
+
+def test_variants_apply_in_order():
+    name = "ATLAS_TTBAR_8TEV_TOT_X-SEC"
+    both, whole = (find_dataset(name, v) for v in (("legacy_data", "legacy_theory"), ("legacy",)))
+    assert (both.theory, both.files) == (whole.theory, whole.files)
+    assert both.theory != find_dataset(name).theory
+
+
+@pytest.mark.parametrize(
+    ("asked", "name", "variants"),
+    [
+        (("LHCBZ940PB",), "LHCB_Z0_7TEV_DIELECTRON_Y", ()),
+        (("NMCPD",), "NMC_NC_NOTFIXED_EM-F2", ("legacy",)),
+        (("NMCPD", ("hepdata",)), "NMC_NC_NOTFIXED_EM-F2", ("hepdata",)),
+        (("NMC_NC_NOTFIXED_DW_EM-F2", ("legacy",)), "NMC_NC_NOTFIXED_EM-F2", ("legacy_dw",)),
+        (("CMSZDIFF12", (), 10), "CMS_Z0J_8TEV_PT-Y", ("legacy_10",)),
+        (("POSF2U",), "NNPDF_POS_2P24GEV_F2U", ()),
+    ],
+)
+def test_old_names(asked, name, variants):
+    info = find_dataset(*asked)
+    assert (info.name, info.variants) == (name, variants)
+    assert asked[0] in info.old_names
+
+
+def test_an_unknown_dataset_suggests_the_nearest():
+    with pytest.raises(UnknownDataset, match="Did you mean 'HERA_CC_318GEV_EP-SIGMARED'"):
+        find_dataset("HERA_CC_381GEV_EP-SIGMARED")
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [
+        (("NMC_NC_NOTFIXED_EM-F2", ("legasy",)), "no variant 'legasy'.*legacy_dw"),
+        (("NMC_NC_NOTFIXED_EM-F2",), "Set `variant` to one of: legacy"),
+        (("LHCB_Z0_7TEV_DIELECTRON_Y", (), 10), "Remove `sys`"),
+        (("E143_NC_NOTFIXED_EP_G1",), "E143_NC_NOTFIXED_EP_G1 is polarised"),
+        (("STAR_WMWP_510GEV_WM-AL",), "is polarised"),
+        (("NNPDF_INTEG_1GEV_XV-POLARIZED",), "is polarised"),
+    ],
+)
+def test_refusals(asked, message):
+    with pytest.raises(InputError, match=message):
+        find_dataset(*asked)
+
+
+def test_a_users_folder(tmp_path):
+    info = find_dataset("MY_LAB_F2", roots=write_folder(tmp_path))
+    assert (info.seed_name, info.experiment) == ("MY_LAB_F2", "MINE")
+    assert info.theory == TheorySpec((("MY_TABLE",),), "NULL", 1.0, {}, {})
+    assert set((tmp_path / "MY_LAB").iterdir()) <= set(info.files)
+
+
+def test_a_users_folder_comes_first(tmp_path):
+    roots = write_folder(tmp_path, "LHCB_Z0_7TEV_DIELECTRON", {"observable_name": "Y"})
+    assert find_dataset("LHCB_Z0_7TEV_DIELECTRON_Y", roots=roots).ndata == 3
+
+
+@pytest.mark.parametrize(
+    ("fields", "key"),
+    [
+        ({"ndata": "many"}, "ndata"),
+        ({"theory": {"FK_tables": ["FLAT"]}}, "theory.FK_tables.0"),
+        ({"theory": {"FK_tables": [["A"]], "conversion_facter": 2}}, "theory.conversion_facter"),
+        ({"variants": {"new": {"data_centrl": "a"}}}, "variants.new.data_centrl"),
+    ],
+)
+def test_bad_metadata_names_file_and_key(tmp_path, fields, key):
+    with pytest.raises(InputError, match=f"metadata.yaml: observable F2: {key}"):
+        find_dataset("MY_LAB_F2", roots=write_folder(tmp_path, observable=fields))
+
+
+def test_neither_nnpdf_data_nor_pandas_is_imported():
+    script = (
+        "import sys, n3fit.data; n3fit.data.find_dataset('NMCPD');"
+        "assert not {'nnpdf_data', 'pandas'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
