@@ -11,7 +11,7 @@ from n3fit.errors import InputError
 
 class Renamed(NamedTuple):
     dataset: str
-    variant: str | None
+    variants: tuple[str, ...]  #: none or one
 
 
 @functools.cache
@@ -31,9 +31,9 @@ def renamings_file() -> Path:
 def renamings() -> dict[str, Renamed]:
     """Map each old name to today's dataset and variant."""
     return {
-        old: Renamed(new, None)
+        old: Renamed(new, ())
         if isinstance(new, str)
-        else Renamed(new["dataset"], new.get("variant"))
+        else Renamed(new["dataset"], (new["variant"],) if "variant" in new else ())
         for old, new in read_document(renamings_file()).items()
     }
 
@@ -42,22 +42,21 @@ def translate(
     name: str, variants: tuple[str, ...], sys: int | str | None
 ) -> tuple[str, tuple[str, ...]]:
     """Return today's name and variants for what a runcard asks, whether its name is old or new."""
-    dataset, implied = renamings().get(name, Renamed(name, None))
+    dataset, implied = renamings().get(name, Renamed(name, ()))
     if sys is not None:
-        if variants or implied is None:
+        if variants or not implied:
             raise InputError(
                 f"Dataset {name}: `sys` goes only with an old name that implies a variant, and "
                 "without `variant`. Remove `sys`, and choose the uncertainties with `variant`."
             )
-        return dataset, (f"{implied}_{sys}",)
+        return dataset, (f"{implied[0]}_{sys}",)
     # A name with DW in it promises the nuclear uncertainties, whatever else is asked.
-    if implied == "legacy_dw" or (implied and not variants):
-        return dataset, (implied,)
+    if implied == ("legacy_dw",) or not variants:
+        return dataset, implied
     return dataset, variants
 
 
 def old_names(name: str, variants: tuple[str, ...]) -> tuple[str, ...]:
     """Return a dataset's old names, those that meant the same variant first."""
-    variant = variants[-1] if variants else None
     names = [old for old, new in renamings().items() if new.dataset == name]
-    return tuple(sorted(names, key=lambda old: renamings()[old].variant != variant))
+    return tuple(sorted(names, key=lambda old: renamings()[old].variants != variants))

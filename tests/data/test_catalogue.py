@@ -1,11 +1,13 @@
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from n3fit.data import TheorySpec, UnknownDataset, find_dataset
+from n3fit.data import TheorySpec, UnknownDataset, find_dataset, load_dataset
 from n3fit.errors import InputError
-from tests.data.builders import write_folder
+from tests.data.builders import cuts, write_folder
 
 
 def test_a_variant_replaces_fields():
@@ -38,6 +40,12 @@ def test_old_names(asked, name, variants):
     info = find_dataset(*asked)
     assert (info.name, info.variants) == (name, variants)
     assert asked[0] in info.old_names
+
+
+def test_the_seed_name_is_nnpdfs():
+    asked = [("legacy",), ("legacy_dw",), ("hepdata",), ("hepdata", "legacy_dw")]
+    names = [find_dataset("NMC_NC_NOTFIXED_EM-F2", variants).seed_name for variants in asked]
+    assert names == ["NMCPD", "NMCPD_dw_ite", "NMCPD", "NMCPD"]
 
 
 def test_an_unknown_dataset_suggests_the_nearest():
@@ -93,3 +101,12 @@ def test_neither_nnpdf_data_nor_pandas_is_imported():
         "assert not {'nnpdf_data', 'pandas'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_example_in_the_docs(tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "data.md").read_text(encoding="utf-8")
+    (tmp_path / "MY_LAB").mkdir()
+    for name, text in re.findall(r"# commondata/(\S+)\n(.*?)```", page, flags=re.DOTALL):
+        (tmp_path / name).write_text(text)
+    info = find_dataset("MY_LAB_F2", roots=[tmp_path])
+    assert load_dataset(info, cuts().kept(info)).central.tolist() == [0.52, 0.34]
