@@ -1,1 +1,38 @@
+"""Fast neural-network fits of the proton's parton distributions. See docs/python.md."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from n3fit.errors import InputError
+    from n3fit.fit.replicas import fit_replicas
+    from n3fit.problem.check import check
+    from n3fit.problem.predict import predict
+    from n3fit.runcard import load_runcard, parse_runcard, register_activation
+
+__all__ = [
+    "InputError",
+    "check",
+    "fit_replicas",
+    "load_runcard",
+    "parse_runcard",
+    "predict",
+    "register_activation",
+]
+
+# Imported on first use, so that `n3fit --help` starts at once.
+_MODULES = {
+    "InputError": "errors",
+    "check": "problem.check",
+    "fit_replicas": "fit.replicas",
+    "load_runcard": "runcard",
+    "parse_runcard": "runcard",
+    "predict": "problem.predict",
+    "register_activation": "runcard",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'n3fit' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"n3fit.{_MODULES[name]}"), name)

@@ -9,17 +9,24 @@ from pathlib import Path
 
 
 @contextmanager
-def staged(target: Path) -> Iterator[Path]:
-    """Yield a hidden path to fill, as a file or a folder, and then rename it to `target`."""
-    draft = target.with_name(f".{uuid.uuid4().hex[:12]}.{target.name}")
+def scratch(beside: Path) -> Iterator[Path]:
+    """Yield an unused, hidden path in the folder of `beside`, and remove what is left there."""
+    path = beside.with_name(f".{uuid.uuid4().hex[:12]}.{beside.name}")
     try:
+        yield path
+    finally:
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+
+
+@contextmanager
+def staged(target: Path) -> Iterator[Path]:
+    """Yield a path to fill, as a file or a folder, and then rename it to `target`."""
+    with scratch(target) as draft:
         yield draft
         draft.replace(target)
-    finally:
-        if draft.is_dir():
-            shutil.rmtree(draft)
-        else:
-            draft.unlink(missing_ok=True)
 
 
 def write_text(target: Path, text: str) -> None:

@@ -6,12 +6,13 @@ import keras
 from keras import ops
 
 from n3fit.arrays import Ints
+from n3fit.model.architecture import Architecture
 from n3fit.model.convolution import Convolution, Tables
 from n3fit.model.dropout import Noise
 from n3fit.model.grid import Grid
 from n3fit.model.layer import Tensor
 from n3fit.model.loss import Loss, Terms
-from n3fit.model.pdf import Architecture, PdfModel
+from n3fit.model.pdf import PdfModel
 
 
 class FitInput(NamedTuple):
@@ -20,6 +21,7 @@ class FitInput(NamedTuple):
     grid: Grid
     tables: Tables
     constants: Tensor
+    guarded: Tensor
     grams: list[Tensor]
     first_multipliers: Tensor
     multipliers: Tensor
@@ -50,8 +52,10 @@ class FitModel(keras.Model):
 
     def call(self, inputs: FitInput, noise: Noise | None = None) -> FitOutput:
         xf = self.pdf(inputs.grid, noise)
-        rows, features = self.convolution(xf, inputs.tables, inputs.constants)
-        terms = self.loss_terms(features, inputs.grams, inputs.first_multipliers, inputs.multipliers)
+        rows, features = self.convolution(xf, inputs.tables, inputs.constants, inputs.guarded)
+        terms = self.loss_terms(
+            features, inputs.grams, inputs.first_multipliers, inputs.multipliers
+        )
         loss = terms.training_chi2 + terms.constraints
         if self.parameters.regularizer:
             strengths = self.parameters.regularizer_args

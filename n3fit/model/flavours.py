@@ -29,7 +29,9 @@ class SumRules(Layer):
         """Normalise xf (replicas, 14, x) by its values at a `Grid`'s nodes, and drop those."""
         points = xf.shape[-1] - weights.shape[-1] - 1
         integrals = ops.sum(xf[:, :, points:-1] * weights, axis=-1)
-        targets = self.constant(self.constants) + ops.matmul(integrals, self.constant(self.linear.T))
+        targets = self.constant(self.constants) + ops.matmul(
+            integrals, self.constant(self.linear.T)
+        )
         one = ops.ones_like(integrals)
         factors = ops.where(self.scaled, targets, one) / ops.where(self.scaled, integrals, one)
         return xf[:, :, :points] * factors[:, :, None]

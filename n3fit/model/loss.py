@@ -28,7 +28,9 @@ class Loss(Layer):
     def __init__(self, positivity: Sequence[int], integrability: Sequence[int], dtype: str) -> None:
         """Take the number of points in each set of the two kinds."""
         super().__init__("loss", dtype)
-        sets = np.repeat(np.arange(len(positivity) + len(integrability)), [*positivity, *integrability])
+        sets = np.repeat(
+            np.arange(len(positivity) + len(integrability)), [*positivity, *integrability]
+        )
         self.is_positivity = sets < len(positivity)
         self.membership = np.equal.outer(sets, np.arange(len(positivity)))
 
@@ -38,7 +40,9 @@ class Loss(Layer):
         `grams` are the diagonal blocks (replicas, m, 2m) of G for training and validation side by
         side. `first` and `present` hold the λ of each constraint point.
         """
-        *panels, values = ops.split(features, np.cumsum([g.shape[1] for g in grams]).tolist(), axis=1)
+        *panels, values = ops.split(
+            features, np.cumsum([g.shape[1] for g in grams]).tolist(), axis=1
+        )
         products = [
             ops.reshape(ops.matmul(panel[:, None], gram), (panel.shape[0], 2, -1))
             for panel, gram in zip(panels, grams, strict=True)

@@ -1,30 +1,16 @@
 """The PDF at the starting scale: network, preprocessing, basis rotation and sum rules."""
 
-from dataclasses import dataclass
-
 import keras
 import numpy as np
 
 from n3fit.arrays import Floats
+from n3fit.model.architecture import Architecture
 from n3fit.model.dropout import Noise
 from n3fit.model.flavours import BasisRotation, SumRules
-from n3fit.model.grid import Grid, Scaling
+from n3fit.model.grid import Grid
 from n3fit.model.layer import Tensor, Weights
-from n3fit.model.network import CustomNetwork, DenseNetwork, NetworkBuilder
+from n3fit.model.network import CustomNetwork, DenseNetwork
 from n3fit.model.preprocessing import Preprocessing
-from n3fit.runcard import Fitting, Parameters
-
-
-@dataclass(frozen=True)
-class Architecture:
-    """All that it takes to build a `PdfModel` and its input."""
-
-    parameters: Parameters
-    fitting: Fitting
-    dtype: str = "float32"
-    scaling: Scaling | None = None
-    #: Replaces the perceptron that `parameters` describes.
-    network: NetworkBuilder | None = None
 
 
 class PdfModel(keras.Model):

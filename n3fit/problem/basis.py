@@ -7,7 +7,15 @@ from n3fit.flavours import EVOLUTION, EVOLUTION_FROM_PARTONS, PARTON_IDS
 from n3fit.runcard import Fitting
 
 _PARTONS = {"u": 2, "ubar": -2, "d": 1, "dbar": -1, "s": 3, "sbar": -3, "c": 4, "cbar": -4, "g": 21}
-_FIXED_BY = {"t15": "sng", "t24": "sng", "t35": "sng", "v8": "v", "v15": "v", "v24": "v", "v35": "v"}
+_FIXED_BY = {
+    "t15": "sng",
+    "t24": "sng",
+    "t35": "sng",
+    "v8": "v",
+    "v15": "v",
+    "v24": "v",
+    "v35": "v",
+}
 
 
 def rotation(fitting: Fitting) -> Floats:

@@ -1,15 +1,14 @@
 """Whether a runcard's fit could start on this machine, and all the reasons if not."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from n3fit.arrays import Ints
 from n3fit.data import covariance, load_dataset
 from n3fit.problem.inputs import Inputs, kept_points
+from n3fit.problem.starts import find_starts
 from n3fit.problem.survey import DATA, Survey
-from n3fit.resources import MissingResource, find_fit
 from n3fit.runcard import Runcard
 from n3fit.theory import load_observable
 
@@ -57,7 +56,7 @@ def check(card: Runcard) -> Verdict:
             counts.append(Count(key, info.name, info.variants, info.ndata, points))
     _read_everything(survey, kept)
     with survey.attempt():
-        _find_weights(card)
+        find_starts(card, replicas=[])
     return Verdict(tuple(card.notes()), tuple(counts), tuple(survey.missing), tuple(survey.faults))
 
 
@@ -76,15 +75,3 @@ def _read_everything(survey: Survey, kept: dict[str, Ints]) -> None:
         with survey.attempt():
             t0 = Inputs.from_survey(survey).t0_predictions([d.kept for d in datasets], observables)
             covariance(datasets, np.concatenate(t0))
-
-
-def _find_weights(card: Runcard) -> None:
-    if card.load and not Path(card.load).expanduser().is_file():
-        raise MissingResource(f"load: there is no weights file {card.load}. Mend the path.")
-    if card.load_weights_from_fit:
-        fit = find_fit(card.load_weights_from_fit)
-        if not any(fit.glob("nnfit/replica_*/*.h5")):
-            raise MissingResource(
-                f"load_weights_from_fit: {fit} holds no saved weights. Name a fit that was run "
-                "with `save`."
-            )

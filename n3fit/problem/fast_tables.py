@@ -61,6 +61,8 @@ class FastTables:
     shifts: Floats
     #: (points, features) for each block of the covariance.
     designs: tuple[Floats, ...]
+    #: (N,): where each point is when the blocks are put end to end.
+    block_order: Ints
     #: (N,) at the centre.
     predictions: Floats
 
@@ -70,6 +72,13 @@ class FastTables:
         rows: Floats = self.constants + delta @ self.jacobian.T
         rows[:, : len(self.hadronic_sources)] = problem_rows[:, self.hadronic_sources]
         return rows
+
+    def predict(self, features: Floats) -> Floats:
+        """Return the predictions (M, N) that features (M, n) stand for."""
+        ends = np.cumsum([design.shape[1] + 1 for design in self.designs])
+        pairs = zip(np.split(features, ends, axis=1), self.designs, strict=False)
+        changes = np.hstack([own[:, :-1] @ design.T for own, design in pairs])
+        return np.asarray(self.predictions + changes[:, self.block_order])
 
 
 def fast_tables(problem: Problem, fitting: Fitting, accuracy: Accuracy) -> FastTables:
@@ -152,6 +161,7 @@ def _build(problem: Problem, flavours: Ints, layout: Layout, accuracy: Accuracy)
         denominators=position[denominators],
         shifts=shifts,
         designs=tuple(designs),
+        block_order=np.argsort(np.concatenate([b.points for b in problem.covariance.blocks])),
         predictions=points[: len(problem.data)],
     )
 

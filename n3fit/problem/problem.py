@@ -6,7 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from n3fit.arrays import Floats
-from n3fit.data import ALL, Block, Covariance, Dataset, Eigenmodes, ModeBlock, covariance, eigenmodes
+from n3fit.data import (
+    ALL,
+    Block,
+    Covariance,
+    Dataset,
+    Eigenmodes,
+    ModeBlock,
+    covariance,
+    eigenmodes,
+)
 from n3fit.files import digest
 from n3fit.problem.cache import cache_key, cached
 from n3fit.problem.inputs import Inputs, resolve

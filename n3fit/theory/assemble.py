@@ -7,7 +7,7 @@ import numpy as np
 
 from n3fit.arrays import Floats, Ints
 from n3fit.errors import InputError
-from n3fit.theory.fktable import FKTable, add_tables
+from n3fit.theory.fktable import FKTable, add_tables, merge_grids
 from n3fit.theory.observable import Observable
 from n3fit.theory.reader import read_cfactor, read_table
 from n3fit.theory.recipe import OPERATIONS, Recipe, TableFile
@@ -32,7 +32,8 @@ def load_observable(recipe: Recipe, kept: Ints) -> Observable:
                 f"{recipe.name}: the denominator's FK tables are zero for point "
                 f"{kept[np.argmin(predicted)]}. Cut the point, or compute the tables again."
             )
-    return Observable(recipe.name, numerator, denominator)
+    grids = tuple(merge_grids(part.table.x for part in operand) for operand in operands)
+    return Observable(recipe.name, numerator, denominator, grids)
 
 
 def _load_operand(recipe: Recipe, index: int, kept: Ints) -> list[_Part]:

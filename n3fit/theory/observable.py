@@ -17,6 +17,8 @@ class Observable:
     numerator: tuple[FKTable, ...]
     #: Empty if there is no ratio. It has n bins, or one that divides every point.
     denominator: tuple[FKTable, ...] = ()
+    #: The x-grid of each operand before they were summed, which feature scaling counts.
+    operand_grids: tuple[Floats, ...] = ()
 
     def sides(self, x: Floats, xf: Floats) -> tuple[Floats, Floats | None]:
         """Return the numerator (M, n) and the denominator (M, n or 1) of M PDFs.

@@ -1,0 +1,1 @@
+"""The `n3fit` command: one module for each subcommand."""

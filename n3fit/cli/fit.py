@@ -1,0 +1,44 @@
+"""Fit Monte Carlo replicas of the PDFs to the data that a runcard names."""
+
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from pathlib import Path
+
+from n3fit.errors import InputError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("runcard", type=Path, metavar="CARD", help="the runcard")
+    add("replica", type=int, metavar="R", help="the replica's number, from 1")
+    add("-r", "--replica_range", type=int, metavar="LAST", help="fit replicas R to LAST together")
+    add("-o", "--output", type=Path, metavar="DIR", help="the fit folder (default: CARD's stem)")
+    add("--refit", action="store_true", help="fit finished replicas again, replacing them")
+    add("--skip-md5-check", action="store_true", help="allow a folder made from other inputs")
+    add("--hyperopt", help=SUPPRESS)
+
+
+def run(arguments: Namespace) -> int:
+    from n3fit.cli.progress import Display
+    from n3fit.fit.replicas import fit_replicas
+
+    first = arguments.replica
+    last = first if arguments.replica_range is None else arguments.replica_range
+    if last < first:
+        raise InputError(f"-r takes the last replica's number, and {last} is below {first}.")
+    if arguments.hyperopt is not None:
+        raise InputError("--hyperopt: this version cannot scan. Leave it out for a plain fit.")
+    with Display() as display:
+        results = fit_replicas(
+            arguments.runcard,
+            range(first, last + 1),
+            arguments.output,
+            refit=arguments.refit,
+            check_folder=not arguments.skip_md5_check,
+            watch=display.show,
+        )
+    if results:
+        passed = [result.chi2 for result in results if result.passed]
+        mean = f", with mean chi2/N {sum(passed) / len(passed):.3f}" if passed else ""
+        folder = arguments.output or arguments.runcard.stem
+        print(f"{len(passed)} of {len(results)} replicas passed{mean}. The fit is in {folder}.")
+    return 0

@@ -1,0 +1,67 @@
+"""Choosing the command, and turning what users can mend into one message."""
+
+import logging
+import sys
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from n3fit.cli import check, fit, predict
+from n3fit.errors import InputError, suggestion
+
+COMMANDS = {"check": check, "predict": predict}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words and words[0] in COMMANDS:
+        command = COMMANDS[name := words.pop(0)]
+        parser = ArgumentParser(f"n3fit {name}", description=command.__doc__)
+    else:
+        command, parser = fit, _main_parser()
+        if words and words[0].isalpha() and not Path(words[0]).exists():
+            parser.error(
+                f"{words[0]!r} is no runcard and no command.{suggestion(words[0], COMMANDS)}"
+            )
+    command.add_arguments(parser)
+    arguments = parser.parse_args(words)
+
+    logger, handler = logging.getLogger("n3fit"), _Printer()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        status: int = command.run(arguments)
+    except InputError as error:
+        return _fail(str(error))
+    except OSError as error:
+        return _fail(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}")
+    except KeyboardInterrupt:
+        return _fail("Interrupted. Whatever was finished is kept.", status=130)
+    finally:
+        logger.removeHandler(handler)
+    return status
+
+
+def _main_parser() -> ArgumentParser:
+    others = "\n".join(f"  n3fit {name:8} {each.__doc__}" for name, each in COMMANDS.items())
+    parser = ArgumentParser(
+        "n3fit",
+        description=fit.__doc__,
+        epilog=f"other commands, each with its own --help:\n{others}",
+        formatter_class=RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"n3fit {version('n3fit')}")
+    return parser
+
+
+class _Printer(logging.Handler):
+    """Prints to whatever `sys.stdout` is at the time, so that lines pass above a progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), flush=True)
+
+
+def _fail(message: str, status: int = 1) -> int:
+    print(f"n3fit: {message}", file=sys.stderr)
+    return status

@@ -1,0 +1,1 @@
+"""Fitting replicas into a fit folder."""

@@ -1,0 +1,122 @@
+"""The fit folder. Any number of jobs may work on one at the same time."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from n3fit.errors import InputError
+from n3fit.files import digest, scratch, staged, write_text
+
+#: The version of all that we add to NNPDF's layout: provenance, extra keys and weights.
+FORMAT_VERSION = 1
+
+_REMEDY = "Choose another folder with -o, or remove this one."
+
+
+@dataclass(frozen=True)
+class FitFolder:
+    path: Path
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[\w-]+", self.name):
+            raise InputError(
+                f"{self.name!r} cannot name a fit: use only letters, digits, _ and -. "
+                "Rename the runcard, or choose a folder with -o."
+            )
+
+    @property
+    def name(self) -> str:
+        return self.path.absolute().name
+
+    def replica(self, number: int) -> Path:
+        return self.path / "nnfit" / f"replica_{number}"
+
+    def is_finished(self, number: int) -> bool:
+        files = (f"{self.name}.json", f"{self.name}.exportgrid", "chi2exps.log")
+        return all((self.replica(number) / file).is_file() for file in files)
+
+    def check(self, runcard: bytes, inputs: Mapping[str, str] | None = None) -> None:
+        """Refuse to mix replicas of another runcard, or of other input files, into this fit."""
+        copy, record = self.path / "filter.yml", self.path / "provenance.json"
+        if copy.is_file() and copy.read_bytes() != runcard:
+            raise InputError(
+                f"{self.path} holds a fit of a different runcard, kept as {copy}. {_REMEDY}"
+            )
+        if inputs is not None and record.is_file():
+            before = _read_inputs(record)
+            if changed := sorted({label for label, _ in before.items() ^ inputs.items()}):
+                more = f" and {len(changed) - 3} more" if len(changed) > 3 else ""
+                raise InputError(
+                    f"{self.path} holds a fit with other inputs: {', '.join(changed[:3])}{more} "
+                    f"changed since. {_REMEDY}"
+                )
+
+    def set_up(
+        self, runcard: bytes, inputs: Mapping[str, str], fk_files: Sequence[Path], *, check: bool
+    ) -> None:
+        """Write whichever of the folder's own files are not there yet."""
+        (self.path / "nnfit").mkdir(parents=True, exist_ok=True)
+        with self._lock():
+            if check:
+                self.check(runcard, inputs)
+            if not (self.path / "filter.yml").exists():
+                with staged(self.path / "filter.yml") as draft:
+                    draft.write_bytes(runcard)
+            contents = {
+                "md5": lambda: digest(self.path / "filter.yml", "md5"),
+                "md5fk": lambda: "".join(
+                    f"{file.name.removesuffix('.pineappl.lz4')} {digest(file, 'md5')}\n"
+                    for file in fk_files
+                ),
+                "provenance.json": lambda: json.dumps(
+                    {**fingerprint(runcard, inputs), "inputs": inputs}, indent=2
+                ),
+            }
+            for name, content in contents.items():
+                if not (self.path / name).exists():
+                    write_text(self.path / name, content())
+
+    @contextmanager
+    def new_replica(self, number: int, *, replace: bool) -> Iterator[Path]:
+        """Yield a folder to fill, which then becomes the replica's all at once.
+
+        If another job finished the same replica meanwhile, its result stays unless `replace`.
+        """
+        target = self.replica(number)
+        with scratch(target) as draft, scratch(target) as old:
+            draft.mkdir()
+            yield draft
+            with self._lock():
+                if replace or not self.is_finished(number):
+                    if target.exists():
+                        target.rename(old)
+                    draft.rename(target)
+
+    def _lock(self) -> FileLock:
+        return FileLock(self.path / ".lock")
+
+
+def fingerprint(runcard: bytes, inputs: Mapping[str, str]) -> dict[str, Any]:
+    """Return what identifies a fit; the folder and each replica record it."""
+    return {
+        "format_version": FORMAT_VERSION,
+        "runcard_sha256": hashlib.sha256(runcard).hexdigest(),
+        "inputs_sha256": hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest(),
+    }
+
+
+def _read_inputs(record: Path) -> dict[str, str]:
+    try:
+        content = json.loads(record.read_bytes())
+        if content["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{record} was written by a later n3fit. Upgrade to add replicas.")
+        return dict(content["inputs"])
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{record} is damaged. Remove it, and it is written again.") from None

@@ -1,0 +1,44 @@
+"""The tab-separated files that record a replica's pseudodata and its split."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+
+from n3fit.problem.members import Member
+from n3fit.problem.problem import Problem
+
+
+def write_pseudodata(folder: Path, problem: Problem, member: Member) -> None:
+    """Write the eigenmodes in the diagonal basis, and otherwise the points, group by group."""
+    labels: list[tuple[str | int, ...]]
+    if problem.modes is None:
+        header, values = ["group", "dataset", "id"], member.data
+        labels = [
+            (_as_text(group), _as_text(dataset.name), int(point))
+            for group, dataset in zip(problem.groups, problem.datasets, strict=True)
+            for point in dataset.kept
+        ]
+        firsts = [problem.groups.index(group) for group in problem.groups]
+        order = np.repeat(firsts, [len(d.kept) for d in problem.datasets]).argsort(kind="stable")
+    else:
+        header, values = [""], problem.modes.rotate(member.data)
+        order = np.arange(len(values))
+        labels = [(f"eigenmode {index}",) for index in order]
+
+    selections = {
+        "training_pseudodata": order[member.split.training[order]],
+        "validation_pseudodata": order[member.split.validation[order]],
+        "pseudodata_table": order,
+    }
+    for name, rows in selections.items():
+        path = folder / f"datacuts_theory_fitting_{name}.csv"
+        with path.open("w", newline="", encoding="utf-8") as stream:
+            writer = csv.writer(stream, delimiter="\t", lineterminator="\n")
+            writer.writerow([*header, f"replica {member.number}"])
+            writer.writerows([*labels[row], float(values[row])] for row in rows)
+
+
+def _as_text(name: str) -> str:
+    """Keep a spreadsheet from running a name as a formula."""
+    return f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name

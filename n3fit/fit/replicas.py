@@ -1,0 +1,108 @@
+"""The array job: from a runcard to fitted replicas in a fit folder."""
+
+import logging
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from n3fit.errors import InputError
+from n3fit.fit.folder import FitFolder, fingerprint
+from n3fit.fit.runtime import available_cores, prepare_environment
+from n3fit.fit.timing import read_clocks
+from n3fit.problem.inputs import resolve
+from n3fit.problem.members import make_replica
+from n3fit.problem.problem import load_problem
+from n3fit.problem.starts import find_starts
+from n3fit.runcard import load_runcard
+
+if TYPE_CHECKING:
+    from n3fit.model.network import NetworkBuilder
+    from n3fit.training.result import Event, Result
+
+log = logging.getLogger(__name__)
+
+MAX_REPLICA = 100_000
+
+
+def fit_replicas(
+    runcard: Path | str,
+    replicas: Iterable[int],
+    output: Path | str | None = None,
+    *,
+    network: "NetworkBuilder | None" = None,
+    refit: bool = False,
+    check_folder: bool = True,
+    watch: "Callable[[Event], None]" = lambda event: None,
+) -> "list[Result]":
+    """Fit those of `replicas`, counted from 1, that the fit folder lacks, and return their results.
+
+    `output` defaults to the runcard's stem, in the working folder. `network` replaces the
+    runcard's perceptron. `refit` fits finished replicas again, and `check_folder=False` allows a
+    folder that another runcard made. `watch` is told of all progress.
+    """
+    start = read_clocks()
+    numbers = _numbers(replicas)
+    card, text = load_runcard(runcard), Path(runcard).read_bytes()
+    folder = FitFolder(Path(output or Path(runcard).stem))
+    if check_folder:
+        folder.check(text)
+    for note in card.notes():
+        log.info("Note: %s", note)
+
+    inputs = resolve(card)
+    problem = load_problem(inputs)
+    hashes = dict(problem.hashes)
+    if network:
+        hashes["network"] = getattr(network, "__qualname__", type(network).__qualname__)
+    if check_folder:
+        folder.check(text, hashes)
+    wanted = [number for number in numbers if refit or not folder.is_finished(number)]
+    if skipped := len(numbers) - len(wanted):
+        log.info(
+            "%d of these replicas are already in %s; --refit fits them again.", skipped, folder.path
+        )
+    if not wanted:
+        return []
+    start_files = find_starts(card, wanted)
+    members = [make_replica(problem, card, number) for number in wanted]
+    log.info("%d data points from %d datasets.", len(problem.data), len(problem.datasets))
+
+    # Keras takes seconds to import, so it comes after all that can be refused without it.
+    prepare_environment()
+    from n3fit.fit.output import ReplicaWriter
+    from n3fit.fit.weights import load_weights
+    from n3fit.model.architecture import make_architecture
+    from n3fit.training.result import Result
+    from n3fit.training.schedule import make_schedule
+    from n3fit.training.trainer import Trainer
+
+    architecture = make_architecture(card, problem, network)
+    trainer = Trainer(
+        problem,
+        architecture,
+        make_schedule(card, problem),
+        exact_tables=card.exact_tables,
+        cores=available_cores(card.maxcores),
+    )
+    loaded = {path: load_weights(path, architecture) for path in set(start_files.values())}
+    folder.set_up(text, hashes, inputs.fk_files, check=check_folder)
+    writer = ReplicaWriter(
+        folder.name, inputs, problem, architecture, fingerprint(text, hashes), start
+    )
+    results = []
+    for event in trainer.train(members, {n: loaded[path] for n, path in start_files.items()}):
+        if isinstance(event, Result):
+            with folder.new_replica(event.member.number, replace=refit) as draft:
+                writer.write(draft, event, start_files.get(event.member.number))
+            results.append(event)
+        watch(event)
+    return sorted(results, key=lambda result: result.member.number)
+
+
+def _numbers(replicas: Iterable[int]) -> list[int]:
+    numbers = {}
+    for number in replicas:
+        if not 1 <= number <= MAX_REPLICA:
+            raise InputError(f"Replicas are numbered from 1 to {MAX_REPLICA}; {number} is not.")
+        numbers[int(number)] = None
+    return list(numbers)

@@ -1,0 +1,30 @@
+"""The little that `keras.ops` cannot say: gradients, compilation and threads."""
+
+import importlib
+from collections.abc import Callable
+from typing import Any, Protocol, cast
+
+import keras
+
+from n3fit.errors import InputError
+
+
+class Backend(Protocol):
+    def configure(self, cores: int, dtype: str) -> None:
+        """Prepare the process for training; call it before any tensor is made."""
+
+    def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Return `function` compiled by XLA for the shapes of its first call; any thread may call."""
+
+    def gradient(self, function: Callable[[Any], tuple[Any, Any]], weights: Any) -> tuple[Any, Any]:
+        """For function(weights) = (scalar, extra), return the scalar's gradient and the extra."""
+
+
+def _load() -> Backend:
+    name = keras.backend.backend()
+    if name not in ("tensorflow", "jax"):
+        raise InputError(f"Keras is set to run on {name}. Set KERAS_BACKEND to tensorflow or jax.")
+    return cast(Backend, importlib.import_module(f"{__name__}.{name}"))
+
+
+backend = _load()

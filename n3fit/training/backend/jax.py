@@ -1,0 +1,23 @@
+"""The `Backend` functions for JAX."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import keras
+
+
+def configure(cores: int, dtype: str) -> None:
+    # TF32 keeps ten bits of each factor, too few for a χ² of thousands.
+    jax.config.update("jax_default_matmul_precision", "highest")
+    if dtype == "float64":
+        keras.config.set_x64_mode("explicit_x64")
+
+
+def compile(function: Callable[..., Any]) -> Callable[..., Any]:
+    return jax.jit(function)
+
+
+def gradient(function: Callable[[Any], tuple[Any, Any]], weights: Any) -> tuple[Any, Any]:
+    result: tuple[Any, Any] = jax.grad(function, has_aux=True)(weights)
+    return result

@@ -1,0 +1,45 @@
+"""The `Backend` functions for TensorFlow."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import tensorflow as tf
+
+_tracing = threading.Lock()
+
+
+def configure(cores: int, dtype: str) -> None:
+    # TF32 keeps ten bits of each factor, too few for a χ² of thousands.
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    # Threads cannot be changed once TensorFlow has run, as it has before a second fit.
+    with suppress(RuntimeError):
+        tf.config.threading.set_intra_op_parallelism_threads(cores)
+
+
+def compile(function: Callable[..., Any]) -> Callable[..., Any]:
+    traced: list[Any] = []
+
+    def call(*arguments: Any) -> Any:
+        # Flat arguments spare TensorFlow from matching their structure at each call.
+        flat = [tf.convert_to_tensor(leaf) for leaf in tf.nest.flatten(arguments)]
+        with _tracing:
+            if not traced:
+                structure = tf.nest.map_structure(lambda _: 0, arguments)
+
+                def flat_function(*leaves: Any) -> Any:
+                    return function(*tf.nest.pack_sequence_as(structure, leaves))
+
+                jitted = tf.function(flat_function, jit_compile=True, autograph=False)
+                traced.append(jitted.get_concrete_function(*flat))
+        return traced[0](*flat)
+
+    return call
+
+
+def gradient(function: Callable[[Any], tuple[Any, Any]], weights: Any) -> tuple[Any, Any]:
+    with tf.GradientTape() as tape:
+        tape.watch(weights)
+        value, extra = function(weights)
+    return tape.gradient(value, weights, unconnected_gradients="zero"), extra

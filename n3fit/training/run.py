@@ -1,0 +1,199 @@
+"""One member between blocks of epochs: checking it on the exact tables, and correcting its own.
+
+After each block the member's row constants are shifted so that the fast tables are exact at its
+present weights. What is left is the error that builds up within a block, and that is measured.
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from n3fit.model.layer import Weights
+from n3fit.problem.fast_tables import EXACT, FAST, TIGHT, Accuracy
+from n3fit.problem.members import Member
+from n3fit.problem.problem import Problem
+from n3fit.problem.subset import Subset
+from n3fit.training.curve import CurvePoint, curve_points
+from n3fit.training.exact import Exact
+from n3fit.training.loop import FIRST_BEST_LOSS, Best, Given, Reading, State, is_running
+from n3fit.training.programs import Programs
+from n3fit.training.result import Result, Status
+from n3fit.training.schedule import Schedule
+
+log = logging.getLogger(__name__)
+
+TIGHTER = {FAST: TIGHT, TIGHT: EXACT}
+#: A block's error in the undivided validation χ² may be this, plus that share of the χ²'s change.
+ALLOWED_ERROR, ALLOWED_SHARE = 2.0, 0.1
+#: A bad block adds a strike and a good one takes one away: optimisers also jump without cause.
+STRIKES = 3
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What all the members of one training share."""
+
+    problem: Problem
+    schedule: Schedule
+    programs: Programs
+    first_accuracy: Accuracy
+    #: The value at which each of the optimiser's slots starts.
+    slots: tuple[float, ...]
+
+
+class Run:
+    def __init__(self, member: Member, weights: Weights, setting: Setting) -> None:
+        self.member, self._setting, self._fixed = member, setting, weights.fixed
+        self._has_validation = bool(member.split.validation.any())
+        mask = member.split.validation if self._has_validation else member.split.training
+        self._validation = Subset(setting.problem, mask)
+        self._threshold = setting.schedule.threshold_chi2 * self._validation.size
+        slots = [[np.full_like(w, start) for start in setting.slots] for w in weights.trainable]
+        #: Between blocks, its best epoch is one that the exact tables have confirmed.
+        self.state = State(
+            weights.trainable, slots, 0, Best(weights.trainable, -1, FIRST_BEST_LOSS, 0.0)
+        )
+        self._fast_error: float | None = None
+        self._chi2 = np.inf
+        self._diverged_by: int | None = None
+        self._curve: list[CurvePoint] = []
+        self._use(setting.first_accuracy)
+
+    @property
+    def running(self) -> bool:
+        return self._diverged_by is None and bool(is_running(self.state, self._setting.schedule))
+
+    @property
+    def validation_chi2(self) -> float:
+        """Per point, at the end of the last block."""
+        return self._chi2 / self._validation.size
+
+    @property
+    def weights(self) -> Weights:
+        """Those of the best epoch, or the last sound ones while there is none."""
+        best = self.state.best
+        return Weights(best.weights if best.epoch >= 0 else self.state.weights, self._fixed)
+
+    def to_check(self, state: State) -> list[Weights]:
+        """Return the weights that `review` needs judged: the last, then any new best."""
+        is_new = state.best.epoch != self.state.best.epoch
+        wanted = [state.weights, state.best.weights] if is_new else [state.weights]
+        return [Weights(each, self._fixed) for each in wanted]
+
+    def review(self, state: State, readings: Sequence[Reading], exact: Sequence[Exact]) -> None:
+        """Take in a block's outcome, given the exact verdicts on `to_check(state)`."""
+        last, before = readings[-1], self.state
+        chi2 = self._validation.chi2(self.member.data - np.array([e.predictions for e in exact]))
+        self._curve += curve_points(
+            readings,
+            before.steps,
+            self._setting.problem,
+            self._tables,
+            self._validation,
+            self.member,
+        )
+        if not np.isfinite([last.training_loss, chi2[0]]).all():
+            self._diverged_by = int(state.steps)
+            return
+
+        self.state = state._replace(best=before.best)
+        refuted = len(exact) > 1 and self._confirm(state.best, exact[1], chi2[1])
+        rows = self._tables.exact_rows(exact[0].xf[None], exact[0].rows[None])[0]
+        self.given = self.given._replace(constants=self.given.constants + (rows - last.rows))
+        error, change = abs(last.validation_chi2 - chi2[0]), abs(self._chi2 - chi2[0])
+        self._chi2 = float(chi2[0])
+        log.debug(
+            "%d %d %s chi2 %.1f err %.3f change %.1f new %d refuted %d",
+            self.member.number,
+            state.steps,
+            self.accuracy.name,
+            chi2[0],
+            error,
+            change,
+            len(exact) > 1,
+            refuted,
+        )
+        self._control(refuted or error > ALLOWED_ERROR + ALLOWED_SHARE * change)
+
+    def result(self, exact: Exact) -> Result:
+        """Sum up a member that no longer runs, given the exact verdict on its `weights`."""
+        problem, best, steps = self._setting.problem, self.state.best, int(self.state.steps)
+        training = Subset(problem, self.member.split.training)
+        residuals = (self.member.data - exact.predictions)[None]
+        validation_chi2 = float(self._validation.chi2(residuals)[0])
+        status, reason = self._verdict(exact, validation_chi2)
+        return Result(
+            member=self.member,
+            weights=self.weights,
+            status=status,
+            reason=reason,
+            best_epoch=int(best.epoch) if best.epoch >= 0 else steps - 1,
+            stop_epoch=self._diverged_by or steps,
+            predictions=exact.predictions,
+            chi2=float(problem.chi2(exact.predictions)) / len(problem.data),
+            training_chi2=float(training.chi2(residuals)[0]) / training.size,
+            validation_chi2=validation_chi2 / self._validation.size,
+            tables=self.accuracy.name,
+            fast_error=self._fast_error,
+            curve=tuple(self._curve),
+        )
+
+    def _use(self, accuracy: Accuracy) -> None:
+        self.accuracy, self._tables = accuracy, self._setting.programs.tables(accuracy)
+        self._strikes = 0
+        subsets = Subset(self._setting.problem, self.member.split.training), self._validation
+        grams = [subset.grams(self._tables, self.member.data) for subset in subsets]
+        dtype = self.state.weights[0].dtype
+        self.given = Given(
+            fixed_weights=self._fixed,
+            constants=self._tables.constants,
+            grams=[np.hstack(pair).astype(dtype) for pair in zip(*grams, strict=True)],
+            has_validation=self._has_validation,
+            validation_size=float(self._validation.size),
+            seed=self.member.seed,
+        )
+
+    def _confirm(self, best: Best, exact: Exact, chi2: float) -> bool:
+        """Keep a new best epoch if it is one on the exact tables; tell if they contradict it."""
+        previous, error = self.state.best, float(best.validation_chi2 - chi2)
+        loss = float(best.loss) - error
+        if exact.negative or not abs(error) <= ALLOWED_ERROR:
+            return True
+        if loss < previous.loss and (previous.epoch >= 0 or chi2 < self._threshold):
+            self.state = self.state._replace(best=best._replace(loss=loss, validation_chi2=chi2))
+            self._fast_error = error
+        return False
+
+    def _control(self, bad_block: bool) -> None:
+        """Move to tighter tables if these are wrong too often."""
+        # Far from the data all errors are large, and the exact tables would only cost time.
+        if self._chi2 > self._threshold and (
+            self.accuracy != FAST or self.state.steps <= self._setting.schedule.warm_up
+        ):
+            return
+        self._strikes = self._strikes + 1 if bad_block else max(self._strikes - 1, 0)
+        if self._strikes >= STRIKES and self.accuracy in TIGHTER and self.running:
+            self._use(TIGHTER[self.accuracy])
+            log.info(
+                "Replica %d goes on with the %s tables from epoch %d.",
+                *(self.member.number, self.accuracy.name, self.state.steps),
+            )
+
+    def _verdict(self, exact: Exact, chi2: float) -> tuple[Status, str]:
+        if self._diverged_by is not None:
+            return (
+                Status.NOT_FINITE,
+                f"the loss became NaN or infinite by epoch {self._diverged_by}",
+            )
+        if self.state.best.epoch >= 0:
+            return Status.PASSED, ""
+        if not chi2 < self._threshold:
+            return Status.THRESHOLD_CHI2, (
+                f"its validation χ²/N is {chi2 / self._validation.size:.3g}, and threshold_chi2 "
+                f"is {self._setting.schedule.threshold_chi2:g}"
+            )
+        if exact.negative:
+            return Status.POSITIVITY, f"it is negative in {', '.join(exact.negative)}"
+        return Status.UNCONFIRMED, "the exact tables confirmed none of its best epochs"

@@ -1,0 +1,69 @@
+"""The numbers that steer training. They are inputs of the compiled loop, not part of it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from n3fit.model.layer import Tensor
+from n3fit.problem.problem import Problem
+from n3fit.runcard import Runcard
+from n3fit.runcard.methodology import MultiplierSchedule
+from n3fit.training.optimisers import OPTIMISERS
+
+#: Multipliers grow, and the curves get a point, after this many steps.
+STRIDE = 100
+
+
+class Schedule(NamedTuple):
+    epochs: Tensor
+    #: In epochs. During the warm-up, ratios are guarded against their poles.
+    patience: Tensor
+    warm_up: Tensor
+    stopping_delta: Tensor
+    threshold_chi2: Tensor
+    positivity_threshold: Tensor
+    learning_rate: Tensor
+    clipnorm: Tensor
+    #: For each positivity and integrability point: its first λ, and ln of its factor per stride.
+    first_multipliers: Tensor
+    log_growth: Tensor
+
+
+def make_schedule(card: Runcard, problem: Problem) -> Schedule:
+    parameters, optimiser = card.parameters, card.parameters.optimizer
+    strides = parameters.epochs // STRIDE
+    sets = [(parameters.positivity, each.maxlambda) for each in card.positivity.posdatasets]
+    sets += [
+        (parameters.integrability, each.maxlambda) for each in card.integrability.integdatasets
+    ]
+    pairs = np.reshape([multipliers(*each, strides) for each in sets], (-1, 2))
+    positivity, integrability = constraint_sizes(problem)
+    first, growth = np.repeat(pairs, np.array(positivity + integrability, int), axis=0).T
+    return Schedule(
+        epochs=strides * STRIDE or parameters.epochs,
+        patience=int(parameters.epochs * min(parameters.stopping_patience, 1)),
+        warm_up=parameters.epochs // 5,
+        stopping_delta=parameters.stopping_delta,
+        threshold_chi2=parameters.threshold_chi2,
+        positivity_threshold=parameters.positivity.threshold,
+        learning_rate=optimiser.learning_rate or OPTIMISERS[optimiser.optimizer_name].default_rate,
+        clipnorm=optimiser.clipnorm,
+        first_multipliers=first,
+        log_growth=np.log(growth),
+    )
+
+
+def multipliers(given: MultiplierSchedule, maxlambda: float, strides: int) -> tuple[float, float]:
+    """Return a set's first λ and its factor, choosing what is not given so that λ ends at its max."""
+    if given.multiplier is None:
+        initial = given.initial or 1.0
+        return initial, (maxlambda / initial) ** (1 / max(strides, 1))
+    return given.initial or maxlambda * given.multiplier**-strides, given.multiplier
+
+
+def constraint_sizes(problem: Problem) -> tuple[list[int], list[int]]:
+    """Return the number of points in each positivity set and each integrability set."""
+    return (
+        [each.numerator[0].bins for each in problem.positivity],
+        [each.numerator[0].bins for each in problem.integrability],
+    )
