@@ -2,26 +2,35 @@
 
 from typing import NamedTuple
 
+import numpy as np
 from keras import ops
 
 from n3fit.arrays import Ints
 from n3fit.model.layer import Layer, Tensor, quadratic_terms
+from n3fit.problem.fast_tables import FastTables
 
 #: While a replica is guarded, no denominator counts as less than this share of its t0 value.
 DENOMINATOR_FLOOR = 0.25
 
 
 class Tables(NamedTuple):
-    """The fields of `FastTables` that an epoch reads. As inputs, they are not compiled in."""
+    """What an epoch reads of `FastTables`. As inputs, they are not compiled in."""
 
     centre: Tensor
     constants: Tensor
-    jacobian: Tensor
-    projections: Tensor
+    #: (n, f): the Jacobian above the projections; and its transpose.
+    linear: Tensor
+    transposed: Tensor
     forms: Tensor
     numerators: Tensor
     denominators: Tensor
     shifts: Tensor
+
+    @classmethod
+    def of(cls, fast: FastTables) -> "Tables":
+        stacked = np.vstack([fast.jacobian, *fast.projections])
+        rest = fast.forms.swapaxes(2, 3), fast.numerators, fast.denominators, fast.shifts
+        return cls(fast.centre, fast.constants, stacked, stacked.T, *rest)
 
 
 class Convolution(Layer):
@@ -38,20 +47,36 @@ class Convolution(Layer):
         the exact tables. Where `guarded` (replicas,) is true, ratios have no poles: a random
         network often starts with a negative denominator, and could never cross its zero.
         """
+        # Here replicas are the last axis, so that the tables are the left factor of each product.
         replicas = xf.shape[0]
-        delta = ops.reshape(ops.take(xf, self.flavours, axis=1), (replicas, -1)) - tables.centre
-        rows = constants + ops.einsum("rf,nf->rn", delta, tables.jacobian)
-        groups, rank, _, size = tables.forms.shape
-        if groups:
-            projected = ops.einsum("rf,gkf->grk", delta, tables.projections)
-            product = ops.matmul(projected, ops.reshape(tables.forms, (groups, rank, -1)))
-            product = ops.reshape(product, (groups, replicas, rank, size))
-            terms = ops.sum(quadratic_terms(projected[..., None], product), axis=2)
-            terms = ops.reshape(ops.transpose(terms, (1, 0, 2)), (replicas, -1))
-            rows += ops.pad(terms, [(0, 0), (0, rows.shape[1] - groups * size)])
-        above, below = (
-            ops.take(rows, at, axis=1) for at in (tables.numerators, tables.denominators)
+        f = ops.reshape(
+            ops.transpose(ops.take(xf, self.flavours, axis=1), (1, 2, 0)), (-1, replicas)
         )
-        floor = DENOMINATOR_FLOOR * ops.take(tables.constants, tables.denominators, axis=0)
-        safe = ops.where(guarded[:, None] & (below / floor < 1), floor, below)
-        return rows, (above - tables.shifts * below) / safe
+        linear = _product(tables.linear, tables.transposed, f - tables.centre[:, None])
+        rows, projected = ops.split(linear, [constants.shape[1]])
+        rows += ops.transpose(constants)
+        groups, rank, size, _ = tables.forms.shape
+        if groups:
+            projected = ops.reshape(projected, (groups, rank, replicas))
+            product = ops.matmul(ops.reshape(tables.forms, (groups, -1, rank)), projected)
+            product = ops.reshape(product, (groups, rank, size, replicas))
+            terms = ops.sum(quadratic_terms(projected[:, :, None], product), axis=1)
+            terms = ops.reshape(terms, (-1, replicas))
+            rows += ops.pad(terms, [(0, rows.shape[0] - groups * size), (0, 0)])
+        above, below = (ops.take(rows, at, 0) for at in (tables.numerators, tables.denominators))
+        floor = DENOMINATOR_FLOOR * ops.take(tables.constants, tables.denominators, 0)[:, None]
+        safe = ops.where(guarded & (below / floor < 1), floor, below)
+        return ops.transpose(rows), ops.transpose((above - tables.shifts[:, None] * below) / safe)
+
+
+def _product(matrix: Tensor, transposed: Tensor, columns: Tensor) -> Tensor:
+    """Return matrix @ columns, with `transposed` @ upstream as its gradient.
+
+    XLA repacks a product's right factor at every call, so the large one must always be on the left.
+    """
+
+    @ops.custom_gradient
+    def product(columns: Tensor) -> Tensor:
+        return ops.matmul(matrix, columns), lambda upstream: ops.matmul(transposed, upstream)
+
+    return product(columns)

@@ -71,7 +71,7 @@ class Programs:
 
     def _shared(self, accuracy: Accuracy) -> Shared:
         grid = make_grid(self._problem.x, accuracy.pieces, self._architecture.scaling)
-        tables = Tables(*(getattr(self.tables(accuracy), name) for name in Tables._fields))
+        tables = Tables.of(self.tables(accuracy))
         return to_tensors(Shared(grid, tables, self._schedule), self._architecture.dtype)
 
     def _once(self, key: Any, make: Callable[[], T]) -> T:

@@ -27,8 +27,11 @@ log = logging.getLogger(__name__)
 TIGHTER = {FAST: TIGHT, TIGHT: EXACT}
 #: A block's error in the undivided validation χ² may be this, plus that share of the χ²'s change.
 ALLOWED_ERROR, ALLOWED_SHARE = 2.0, 0.1
-#: A bad block adds a strike and a good one takes one away: optimisers also jump without cause.
+#: A bad block adds a strike and a good one takes one away. This many tighten the tables.
 STRIKES = 3
+#: Optimisers make brief excursions far from the data. A χ² that grew by more than this factor
+#: per block marks one, and a correction made there would be wrong after the return.
+EXCURSION = 1.2
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class Run:
             weights.trainable, slots, 0, Best(weights.trainable, -1, FIRST_BEST_LOSS, 0.0)
         )
         self._fast_error: float | None = None
-        self._chi2 = np.inf
+        self._chi2 = self._ceiling = np.inf
         self._diverged_by: int | None = None
         self._curve: list[CurvePoint] = []
         self._use(setting.first_accuracy)
@@ -100,22 +103,25 @@ class Run:
 
         self.state = state._replace(best=before.best)
         refuted = len(exact) > 1 and self._confirm(state.best, exact[1], chi2[1])
-        rows = self._tables.exact_rows(exact[0].xf[None], exact[0].rows[None])[0]
-        self.given = self.given._replace(constants=self.given.constants + (rows - last.rows))
-        error, change = abs(last.validation_chi2 - chi2[0]), abs(self._chi2 - chi2[0])
-        self._chi2 = float(chi2[0])
+        change, self._chi2 = abs(self._chi2 - chi2[0]), float(chi2[0])
+        on_excursion = self._chi2 > self._ceiling
+        self._ceiling = EXCURSION * min(self._chi2, self._ceiling)
         log.debug(
             "%d %d %s chi2 %.1f err %.3f change %.1f new %d refuted %d",
             self.member.number,
             state.steps,
             self.accuracy.name,
             chi2[0],
-            error,
+            abs(last.validation_chi2 - chi2[0]),
             change,
             len(exact) > 1,
             refuted,
         )
-        self._control(refuted or error > ALLOWED_ERROR + ALLOWED_SHARE * change)
+        if not on_excursion:
+            rows = self._tables.exact_rows(exact[0].xf[None], exact[0].rows[None])[0]
+            self.given = self.given._replace(constants=self.given.constants + (rows - last.rows))
+            error = abs(last.validation_chi2 - self._chi2)
+            self._control(refuted or error > ALLOWED_ERROR + ALLOWED_SHARE * change)
 
     def result(self, exact: Exact) -> Result:
         """Sum up a member that no longer runs, given the exact verdict on its `weights`."""
