@@ -39,3 +39,8 @@ def digest(path: Path, algorithm: str = "sha256") -> str:
     """Return the hexadecimal hash of a file's bytes."""
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, algorithm).hexdigest()
+
+
+def as_text(name: str) -> str:
+    """Keep a spreadsheet from running a name as a formula."""
+    return f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name

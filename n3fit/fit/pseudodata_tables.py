@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from n3fit.files import as_text
 from n3fit.problem.members import Member
 from n3fit.problem.problem import Problem
 
@@ -15,7 +16,7 @@ def write_pseudodata(folder: Path, problem: Problem, member: Member) -> None:
     if problem.modes is None:
         header, values = ["group", "dataset", "id"], member.data
         labels = [
-            (_as_text(group), _as_text(dataset.name), int(point))
+            (as_text(group), as_text(dataset.name), int(point))
             for group, dataset in zip(problem.groups, problem.datasets, strict=True)
             for point in dataset.kept
         ]
@@ -37,8 +38,3 @@ def write_pseudodata(folder: Path, problem: Problem, member: Member) -> None:
             writer = csv.writer(stream, delimiter="\t", lineterminator="\n")
             writer.writerow([*header, f"replica {member.number}"])
             writer.writerows([*labels[row], float(values[row])] for row in rows)
-
-
-def _as_text(name: str) -> str:
-    """Keep a spreadsheet from running a name as a formula."""
-    return f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name
