@@ -1,0 +1,117 @@
+"""Choosing the replicas that enter a PDF set.
+
+A replica must have converged and be integrable, and neither its χ² nor any of its arc-lengths may
+lie far above the mean. Means and standard deviations are taken again from the survivors until
+their number stays the same.
+"""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from n3fit.arrays import Floats, Mask
+from n3fit.errors import InputError
+from n3fit.fit.stored import DIAGNOSTICS, StoredReplica
+
+CONVERGENCE, CHI2 = "Convergence check", "ChiSquared"
+INTEGRABILITY = {f"IntegNumber_{i}": name for i, name in enumerate(("V", "T3", "V3", "T8", "V8"))}
+ARC_LENGTHS = {f"ArcLength_{i}": name for i, name in enumerate(("Sigma", "g", "V", "V3", "V8"))}
+
+#: Each veto's name in `veto_count.json`, and in words.
+VETO_WORDS = {
+    CONVERGENCE: "convergence or positivity",
+    **{key: f"integrability of {name}" for key, name in INTEGRABILITY.items()},
+    CHI2: "chi2",
+    **{key: f"arc-length of {name}" for key, name in ARC_LENGTHS.items()},
+}
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    #: Standard deviations above the mean.
+    chi2: float = 4.0
+    arclength: float = 4.0
+    #: The largest integrability number.
+    integrability: float = 0.5
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            if not 0 < value < np.inf:
+                raise InputError(f"--{name}-threshold must be a positive number, not {value}.")
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    #: All that were considered, in NNPDF's order, that of their numbers as text: 1, 10, 100, 11...
+    replicas: tuple[StoredReplica, ...]
+    #: For each key of `VETO_WORDS`, which of `replicas` PASS it, as in `veto_count.json`.
+    vetoes: dict[str, Mask]
+    thresholds: Thresholds
+
+    @property
+    def total(self) -> Mask:
+        """Which of `replicas` pass every veto."""
+        return np.array(np.all(list(self.vetoes.values()), axis=0))
+
+    @property
+    def passed(self) -> tuple[StoredReplica, ...]:
+        return tuple(each for each, ok in zip(self.replicas, self.total, strict=True) if ok)
+
+    def counts(self) -> dict[str, int]:
+        """Return how many fell to each veto that took any, in words. One may fall to several."""
+        fallen = {VETO_WORDS[name]: int((~mask).sum()) for name, mask in self.vetoes.items()}
+        return {words: count for words, count in fallen.items() if count}
+
+    def describe(self) -> str:
+        vetoed = ", ".join(f"{count} by {words}" for words, count in self.counts().items())
+        outcome = f"{len(self.passed)} of {len(self.replicas)} replicas pass."
+        return f"{outcome} Vetoed: {vetoed}." if vetoed else outcome
+
+    def record(self) -> dict[str, Any]:
+        """Return the content of `veto_count.json`."""
+        return {
+            **{f"{name}_threshold": value for name, value in asdict(self.thresholds).items()},
+            **{name: mask.tolist() for name, mask in self.vetoes.items()},
+            "Total": self.total.tolist(),
+        }
+
+
+DEFAULT_THRESHOLDS = Thresholds()
+
+
+def select(
+    replicas: Iterable[StoredReplica], thresholds: Thresholds = DEFAULT_THRESHOLDS
+) -> Selection:
+    """Apply the vetoes."""
+    ordered = tuple(sorted(replicas, key=lambda replica: str(replica.number)))
+    chi2 = np.array([each.summary["chi2"] for each in ordered], dtype=float)
+    arcs, small_x = (
+        np.array([each.summary[key] for each in ordered], dtype=float).reshape(-1, DIAGNOSTICS).T
+        for key in ("arc_lengths", "integrability")
+    )
+    vetoes = {CONVERGENCE: np.array([each.converged for each in ordered], dtype=bool)}
+    # A replica that diverged has no numbers, and falls to convergence alone.
+    vetoes |= zip(INTEGRABILITY, ~(small_x > thresholds.integrability), strict=True)
+
+    survivors = vetoes[CONVERGENCE]
+    # Survivors can alternate between two sets for ever, hence the limit.
+    for _ in range(len(ordered) + 1):
+        vetoes[CHI2] = _is_typical(chi2, survivors, thresholds.chi2)
+        for name, values in zip(ARC_LENGTHS, arcs, strict=True):
+            vetoes[name] = _is_typical(values, survivors, thresholds.arclength)
+        before, survivors = survivors, Selection(ordered, vetoes, thresholds).total
+        if survivors.sum() == before.sum():
+            break
+    return Selection(ordered, vetoes, thresholds)
+
+
+def _is_typical(values: Floats, sample: Mask, sigmas: float) -> Mask:
+    """Return which values lie at most `sigmas` above the sample's mean."""
+    if not sample.any():
+        return np.ones_like(sample)
+    # Subtracting one of the values keeps rounding from vetoing a sample of equal ones.
+    shifted = values - values[sample][0]
+    typical: Mask = ~(shifted - shifted[sample].mean() > sigmas * shifted[sample].std())
+    return typical

@@ -1,0 +1,145 @@
+"""Reading a fit folder, whether we wrote it or NNPDF's code did."""
+
+import json
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from n3fit.arrays import Floats
+from n3fit.errors import InputError
+from n3fit.fit.exportgrid import LABELS
+from n3fit.resources import find_fit
+from n3fit.runcard.yaml12 import read_document
+
+#: How many arc-lengths, and how many integrability numbers, a summary holds.
+DIAGNOSTICS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class StoredReplica:
+    number: int
+    folder: Path
+    #: The content of `<fit>.json`. In a vetoed replica, numbers may be None or NaN.
+    summary: dict[str, Any]
+    x: Floats
+    #: Q0², in GeV².
+    q20: float
+    #: xf (len(x), 14) at Q0, in the order of `flavours.PARTON_IDS`. Finite unless vetoed.
+    partons: Floats
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.summary["pos_state"] == "POS_PASS")
+
+    def curve(self) -> dict[int, dict[str, Any]]:
+        """Return the losses recorded during training, by epoch."""
+        path = self.folder / "chi2exps.log"
+        try:
+            return {int(epoch): dict(at) for epoch, at in json.loads(path.read_bytes()).items()}
+        except (ValueError, TypeError, AttributeError):
+            raise InputError(f"{path} is damaged. Fit the replica again, with --refit.") from None
+
+
+@dataclass(frozen=True, eq=False)
+class StoredFit:
+    name: str
+    path: Path
+    #: By ascending number. They share their `x` and `q20`.
+    replicas: tuple[StoredReplica, ...]
+    #: What is wrong with each replica that was left out.
+    damaged: dict[int, str]
+
+    def runcard(self) -> dict[str, Any]:
+        """Return the content of `filter.yml`, unvalidated: it may be a card that we cannot fit."""
+        content = read_document(self.path / "filter.yml").content
+        if not isinstance(content, dict):
+            raise InputError(f"{self.path / 'filter.yml'} is no runcard. Copy the fit's there.")
+        return content
+
+    @property
+    def theory_id(self) -> int:
+        card = self.runcard()
+        theory = card.get("theory")
+        found = (theory if isinstance(theory, dict) else {}).get("theoryid", card.get("theoryid"))
+        if type(found) not in (int, float) or not float(found).is_integer():
+            raise InputError(f"{self.path / 'filter.yml'} needs a number as `theory: theoryid`.")
+        return int(found)
+
+
+def read_fit(path: Path | str) -> StoredFit:
+    """Read all the replicas of a fit, given its folder or its name in the profile's results."""
+    folder = find_fit(path)
+    folder = folder.resolve() if folder.name == ".." else folder
+    if not (folder / "filter.yml").is_file():
+        raise InputError(f"{folder} is not a fit folder: it has no filter.yml.")
+    replicas, damaged = [], {}
+    for each in folder.glob("nnfit/replica_*"):
+        if match := re.fullmatch(r"replica_([1-9][0-9]*)", each.name):
+            try:
+                replicas.append(_read_replica(each, folder.name, int(match[1])))
+            except _Damage as damage:
+                damaged[int(match[1])] = str(damage)
+    replicas.sort(key=lambda replica: replica.number)
+
+    grids = {each.number: (f"{each.q20:.9g}", len(each.x)) for each in replicas}
+    for usual, _ in Counter(grids.values()).most_common(1):
+        x = np.median([each.x for each in replicas if grids[each.number] == usual], axis=0)
+        for each in replicas:
+            if grids[each.number] != usual or not np.allclose(each.x, x, rtol=1e-6, atol=0):
+                damaged[each.number] = "its exportgrid has another q20 or xgrid than the rest"
+    sound = tuple(each for each in replicas if each.number not in damaged)
+    return StoredFit(folder.name, folder, sound, dict(sorted(damaged.items())))
+
+
+class _Damage(Exception):
+    """Why a replica cannot be used."""
+
+
+def _read_replica(folder: Path, name: str, number: int) -> StoredReplica:
+    file = folder / f"{name}.json"
+    try:
+        summary = json.loads(file.read_bytes())
+        numbers = _vetoed_on(summary)
+        file = folder / "chi2exps.log"
+        file.stat()
+        file = folder / f"{name}.exportgrid"
+        x, q20, partons = _read_exportgrid(file)
+    except OSError as error:
+        raise _Damage(f"{file.name}: {error.strerror}") from None
+    except (ValueError, KeyError, TypeError, RecursionError, yaml.YAMLError):
+        raise _Damage(f"{file.name} is truncated or malformed") from None
+    replica = StoredReplica(number, folder, summary, x, q20, partons)
+    if replica.converged and not (np.isfinite(numbers).all() and np.isfinite(partons).all()):
+        raise _Damage("it is marked POS_PASS, but holds numbers that are not finite")
+    return replica
+
+
+def _vetoed_on(summary: Any) -> Floats:
+    """Return the numbers that selection reads, having checked that all are there."""
+    lists = summary["arc_lengths"], summary["integrability"]
+    numbers = [summary["chi2"], *lists[0], *lists[1]]
+    if (
+        summary["pos_state"] not in ("POS_PASS", "POS_VETO")
+        or any(len(each) != DIAGNOSTICS for each in lists)
+        or not all(isinstance(each, int | float | None) for each in numbers)
+    ):
+        raise ValueError
+    return np.array(numbers, dtype=float)
+
+
+def _read_exportgrid(path: Path) -> tuple[Floats, float, Floats]:
+    # Leaving scalars as text for NumPy is much faster, and reads 1e-09, which YAML 1.1 does not.
+    text = path.read_text(encoding="utf-8").replace(".nan", "nan").replace(".inf", "inf")
+    content = yaml.load(text, yaml.CBaseLoader)
+    x, values = (np.array(content[key], dtype=float) for key in ("xgrid", "pdfgrid"))
+    q20 = float(content["q20"])
+    if x.ndim != 1 or values.shape != (len(x), len(LABELS)):
+        raise ValueError
+    if not (q20 > 0 and x[0] > 0 and x[-1] == 1 and (np.diff(x) > 0).all()):
+        raise ValueError
+    return x, q20, values[:, [content["labels"].index(label) for label in LABELS]]
