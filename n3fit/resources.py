@@ -22,6 +22,7 @@ class Profile(BaseModel):
 
     nnpdf_share: str = "RELATIVE_TO_PYTHON"
     theories_path: str = "theories"
+    ekos_path: str = "ekos"
     results_path: str = "results"
     data_path: list[str] | str = []
 
@@ -79,6 +80,18 @@ def find_theory(theory_id: int) -> Path:
     name = f"theory_{theory_id}"
     remedy = f"Add a folder that holds theories/{name}/ to N3FIT_PATH."
     return _first(name, folders, f"Theory {theory_id}", remedy)
+
+
+def find_operator(theory_id: int) -> Path | None:
+    """Return a theory's precomputed evolution operator, if one is installed."""
+    profile = read_profile()
+    folders = [
+        *(root / "ekos" for root in _listed("N3FIT_PATH")),
+        profile.folder(profile.ekos_path),
+        _user_folder() / "ekos",
+    ]
+    paths = (folder / f"eko_{theory_id}.tar" for folder in folders)
+    return next((path for path in paths if path.is_file()), None)
 
 
 def find_pdf(name: str | Path) -> Path:

@@ -66,7 +66,7 @@ class StoredFit:
         card = self.runcard()
         theory = card.get("theory")
         found = (theory if isinstance(theory, dict) else {}).get("theoryid", card.get("theoryid"))
-        if type(found) not in (int, float) or not float(found).is_integer():
+        if not isinstance(found, int | float) or not float(found).is_integer():
             raise InputError(f"{self.path / 'filter.yml'} needs a number as `theory: theoryid`.")
         return int(found)
 
@@ -78,10 +78,10 @@ def read_fit(path: Path | str) -> StoredFit:
     if not (folder / "filter.yml").is_file():
         raise InputError(f"{folder} is not a fit folder: it has no filter.yml.")
     replicas, damaged = [], {}
-    for each in folder.glob("nnfit/replica_*"):
-        if match := re.fullmatch(r"replica_([1-9][0-9]*)", each.name):
+    for entry in folder.glob("nnfit/replica_*"):
+        if match := re.fullmatch(r"replica_([1-9][0-9]*)", entry.name):
             try:
-                replicas.append(_read_replica(each, folder.name, int(match[1])))
+                replicas.append(_read_replica(entry, folder.name, int(match[1])))
             except _Damage as damage:
                 damaged[int(match[1])] = str(damage)
     replicas.sort(key=lambda replica: replica.number)
@@ -133,13 +133,21 @@ def _vetoed_on(summary: Any) -> Floats:
 
 
 def _read_exportgrid(path: Path) -> tuple[Floats, float, Floats]:
-    # Leaving scalars as text for NumPy is much faster, and reads 1e-09, which YAML 1.1 does not.
     text = path.read_text(encoding="utf-8").replace(".nan", "nan").replace(".inf", "inf")
-    content = yaml.load(text, yaml.CBaseLoader)
-    x, values = (np.array(content[key], dtype=float) for key in ("xgrid", "pdfgrid"))
+    # YAML takes far longer over each number than NumPy does, so rows pass through it as text.
+    content = yaml.load(
+        re.sub(r"\[([^\[\]]*)\]", lambda row: f'"{row[1]}"', text), yaml.CBaseLoader
+    )
+    x = np.array(_items(content["xgrid"]), dtype=float)
+    values = np.array([_items(row) for row in content["pdfgrid"]], dtype=float)
+    labels = [str(label).strip(" '") for label in _items(content["labels"])]
     q20 = float(content["q20"])
-    if x.ndim != 1 or values.shape != (len(x), len(LABELS)):
+    if x.ndim != 1 or len(x) < 4 or values.shape != (len(x), len(LABELS)):
         raise ValueError
     if not (q20 > 0 and x[0] > 0 and x[-1] == 1 and (np.diff(x) > 0).all()):
         raise ValueError
-    return x, q20, values[:, [content["labels"].index(label) for label in LABELS]]
+    return x, q20, values[:, [labels.index(label) for label in LABELS]]
+
+
+def _items(row: Any) -> Any:
+    return row.split(",") if isinstance(row, str) else row

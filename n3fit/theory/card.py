@@ -39,6 +39,16 @@ class TheoryCard:
     ktThr: float = 1.0
     MaxNfPdf: int = 5
     QED: int = 0
+    #: The rest matter only to evolution, which refuses values that it cannot honour.
+    HQ: str = "POLE"
+    XIF: float = 1.0
+    XIR: float = 1.0
+    SxRes: int = 0
+    MaxNfAs: int | None = None
+    nf0: int | None = None
+    nfref: int | None = None
+    IterEv: int | None = None
+    PTO_matching: tuple[int, int] | None = None
 
     @property
     def thresholds(self) -> tuple[float, float, float]:

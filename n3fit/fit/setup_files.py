@@ -1,0 +1,97 @@
+"""Setting up a fit folder ahead of the fit, with the data after cuts and their covariance."""
+
+import csv
+import logging
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from n3fit.data import Dataset
+from n3fit.files import as_text, staged
+from n3fit.fit.folder import FitFolder
+from n3fit.problem.inputs import resolve
+from n3fit.problem.problem import Problem, load_problem
+from n3fit.runcard import load_runcard
+
+log = logging.getLogger(__name__)
+
+COVARIANCE_TABLE = "datacuts_theory_fitting_covmat_table.csv"
+
+
+def set_up_fit(runcard: Path | str, output: Path | str | None = None) -> Path:
+    """Write the fit folder's own files and fill the cache of data; return the folder.
+
+    A fit does not need this, and never reads `filter/` or `tables/`: they are for other programs.
+    """
+    card, text = load_runcard(runcard), Path(runcard).read_bytes()
+    folder = FitFolder(Path(output or Path(runcard).stem))
+    folder.check(text)
+    for note in card.notes():
+        log.info("Note: %s", note)
+    inputs = resolve(card)
+    problem = load_problem(inputs)
+    folder.set_up(text, dict(problem.hashes), inputs.fk_files, check=True)
+
+    with staged(folder.path / "filter") as draft:
+        for dataset in problem.datasets:
+            _write_dataset(draft / dataset.name, dataset)
+        shutil.rmtree(folder.path / "filter", ignore_errors=True)
+    (folder.path / "tables").mkdir(exist_ok=True)
+    with (
+        staged(folder.path / "tables" / COVARIANCE_TABLE) as draft,
+        draft.open("w", newline="", encoding="utf-8") as stream,
+    ):
+        rows = _covariance_rows(problem) if problem.modes is None else _mode_rows(problem)
+        csv.writer(stream, delimiter="\t", lineterminator="\n").writerows(rows)
+    return folder.path
+
+
+def _write_dataset(folder: Path, dataset: Dataset) -> None:
+    folder.mkdir(parents=True)
+    names = [f"sys_{index}" for index in range(1, len(dataset.types) + 1)]
+    sources = zip(names, dataset.multiplicative, dataset.types, strict=True)
+    documents = {
+        "data": {"data_central": dataset.central.tolist()},
+        "uncertainties": {
+            "definitions": {
+                name: {"treatment": "MULT" if multiplicative else "ADD", "type": kind}
+                for name, multiplicative, kind in sources
+            },
+            "bins": [dict(zip(names, row, strict=True)) for row in dataset.errors.tolist()],
+        },
+    }
+    (folder / f"FKMASK_{dataset.name}.dat").write_text("".join(f"{i}\n" for i in dataset.kept))
+    for kind, content in documents.items():
+        text = yaml.dump(content, Dumper=yaml.CSafeDumper, default_flow_style=None, sort_keys=False)
+        (folder / f"filtered_{kind}_{dataset.name}.yaml").write_text(text, encoding="utf-8")
+
+
+def _covariance_rows(problem: Problem) -> Iterator[list[Any]]:
+    """Yield C, with (experiment, dataset, id) as three header rows and three first columns."""
+    levels = ["group", "dataset", "id"]
+    labels = [
+        (as_text(dataset.experiment), as_text(dataset.name), int(point))
+        for dataset in problem.datasets
+        for point in dataset.kept
+    ]
+    for level, values in zip(levels, zip(*labels, strict=True), strict=True):
+        yield [level, "", "", *values]
+    yield [*levels, *[""] * len(labels)]
+    for label, row in zip(labels, problem.covariance.dense(), strict=True):
+        yield [*label, *row.tolist()]
+
+
+def _mode_rows(problem: Problem) -> Iterator[list[Any]]:
+    """Yield each mode's eigenvalue and its row of the rotation."""
+    assert problem.modes is not None
+    size = len(problem.data)
+    rotation = np.zeros((size, size))
+    for block in problem.modes.blocks:
+        rotation[np.ix_(block.modes, block.points)] = block.rotation
+    yield ["", "eig_val", *range(size)]
+    for mode, (value, row) in enumerate(zip(problem.modes.values.tolist(), rotation, strict=True)):
+        yield [f"eigenmode {mode}", value, *row.tolist()]
