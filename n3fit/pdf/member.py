@@ -3,15 +3,19 @@
 import math
 import subprocess
 import sys
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from neopdf.pdf import PDF as NeoPDF
 from neopdf.pdf import GridParams
 
+from n3fit.arrays import Floats
 from n3fit.errors import InputError
+from n3fit.flavours import PARTON_IDS
 from n3fit.resources import MissingResource, find_pdf, read_mapping
 
 #: The least value of xf for each setting of `ForcePositive`.
@@ -24,8 +28,10 @@ ROUNDING = 1e-6
 _TRIAL_READ = """
 import sys
 from neopdf.pdf import PDF
-pdf = PDF.mkPDF_lhapdf_file(sys.argv[1])
-pdf.xfxQ2(pdf.pids()[0], pdf.x_min(), pdf.q2_min())
+for path in sys.stdin.read().splitlines():
+    pdf = PDF.mkPDF_lhapdf_file(path)
+    pdf.xfxQ2(pdf.pids()[0], pdf.x_min(), pdf.q2_min())
+    print("read", flush=True)
 """
 
 
@@ -35,6 +41,8 @@ class Member:
 
     info: Path
     path: Path
+    #: Whether `try_reading` has found that NeoPDF can read it.
+    readable: bool = field(default=False, compare=False)
 
     def __str__(self) -> str:
         return str(self.path)
@@ -52,6 +60,20 @@ class Member:
             x = min(max(x, self._x_nodes[0]), self._x_nodes[-1])
             value = self._grid.xfxQ2(self._pids[pid], x, q2)
         return max(value, FLOORS[self._settings.get("ForcePositive", 0)])
+
+    def partons(self, x: Floats, q: float) -> Floats:
+        """Return xf (len(x), 14) in the order of `PARTON_IDS`: as `xfxQ`, but all at once."""
+        values = np.zeros((len(x), len(PARTON_IDS)))
+        present = [pid for pid in PARTON_IDS if pid in self._pids]
+        inside = (x >= self._x_nodes[0]) & (x <= self._x_nodes[-1])
+        if inside.any():
+            pids, q2 = [self._pids[pid] for pid in present], self._scale_in_range(q)
+            found = self._grid.xfxQ2s(pids, x[inside].tolist(), [q2]).T
+            floor = FLOORS[self._settings.get("ForcePositive", 0)]
+            values[np.ix_(inside, np.isin(PARTON_IDS, present))] = np.maximum(found, floor)
+        for row in np.flatnonzero(~inside):
+            values[row] = [self.xfxQ(pid, float(x[row]), q) for pid in PARTON_IDS]
+        return values
 
     def _scale_in_range(self, q: float) -> float:
         """Return Q². LHAPDF would extrapolate outside the grid, but that is no PDF at all."""
@@ -94,17 +116,8 @@ class Member:
 
     @cached_property
     def _grid(self) -> Any:
-        damaged = InputError(
-            f"Cannot read {self.path}: it, or {self.info.name}, is truncated, damaged or "
-            "incomplete. Install the PDF set again."
-        )
-        if not self.path.read_bytes().rstrip().endswith(b"---"):
-            raise damaged
-        _ = self._settings
-        # NeoPDF aborts the whole process on a bad file, so another process tries it first.
-        trial = [sys.executable, "-P", "-c", _TRIAL_READ, str(self.path)]
-        if subprocess.run(trial, capture_output=True, check=False).returncode:
-            raise damaged
+        if not self.readable:
+            try_reading([self])
         return NeoPDF.mkPDF_lhapdf_file(str(self.path))
 
     @cached_property
@@ -115,6 +128,32 @@ class Member:
     @cached_property
     def _x_nodes(self) -> list[float]:
         return list(self._grid.subgrid_knots(GridParams.X, 0))
+
+
+def try_reading(members: Sequence[Member]) -> list[Member]:
+    """Return the members, marked as readable, or raise an error that names the first bad one."""
+    for member in members:
+        if not member.path.read_bytes().rstrip().endswith(b"---"):
+            raise _damaged(member)
+        _ = member._settings
+    # NeoPDF aborts the whole process on a bad file, so another process tries them first.
+    trial = subprocess.run(
+        [sys.executable, "-P", "-c", _TRIAL_READ],
+        input="\n".join(str(member.path) for member in members),
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    if (read := trial.stdout.splitlines().count("read")) < len(members):
+        raise _damaged(members[read])
+    return [replace(member, readable=True) for member in members]
+
+
+def _damaged(member: Member) -> InputError:
+    return InputError(
+        f"Cannot read {member.path}: it, or {member.info.name}, is truncated, damaged or "
+        "incomplete. Install the PDF set again."
+    )
 
 
 def find_member(name: str | Path, member: int = 0) -> Member:

@@ -1,0 +1,105 @@
+import subprocess
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from n3fit.errors import InputError
+from n3fit.flavours import PARTON_IDS
+from n3fit.pdf import find_member
+from n3fit.pdf.ensemble import Ensemble, Errors, read_set
+from tests.toy import Q0, toy_partons, write_pdf_set
+
+X = np.array([1e-3, 0.1, 0.4])
+samples = arrays(float, (7, 3), elements=st.floats(-100, 100, width=32))
+
+
+def ensemble(errors, size, sigmas=1.0):
+    return Ensemble("test", size, partons=None, errors=errors, sigmas=sigmas)
+
+
+@pytest.fixture
+def make(tmp_path):
+    def write(members, **info):
+        write_pdf_set(tmp_path / "set", members, **info)
+        return tmp_path / "set"
+
+    return write
+
+
+@given(samples)
+def test_replicas_give_the_sample_mean_and_covariance(values):
+    replicas = ensemble(Errors.REPLICAS, 7)
+    band, rows = replicas.band(values), replicas.deviations(values)
+    np.testing.assert_allclose(band.central, values.mean(axis=0))
+    np.testing.assert_allclose(band.sigma, values.std(axis=0, ddof=1), atol=1e-9)
+    np.testing.assert_allclose(rows.T @ rows, np.cov(values.T), atol=1e-9)
+
+
+@given(samples)
+def test_both_hessian_kinds_agree_on_a_linear_function(values):
+    centre, shifts = values[0], values[1:]
+    pairs = np.stack([centre + shifts, centre - shifts], axis=1).reshape(-1, 3)
+    symmetric = ensemble(Errors.SYMMETRIC_HESSIAN, 7, 2).band(np.vstack([centre, centre + shifts]))
+    asymmetric = ensemble(Errors.HESSIAN, 13, 2).band(np.vstack([centre, pairs]))
+    np.testing.assert_allclose(symmetric, asymmetric, atol=1e-9)
+    np.testing.assert_allclose(symmetric.sigma, np.linalg.norm(shifts, axis=0) / 2, atol=1e-9)
+
+
+def test_asymmetric_errors_take_the_larger_shift_on_each_side():
+    # Both members of the second pair lie above, so it adds 4 upwards and nothing downwards.
+    band = ensemble(Errors.HESSIAN, 5).band(np.array([10.0, 13, 8, 11, 14]))
+    assert band == (10, 8, 15)
+
+
+def test_a_replica_set_leaves_out_member_0_and_is_probed_once(make, monkeypatch):
+    folder, runs, run = make(7), [], subprocess.run
+    monkeypatch.setattr(subprocess, "run", lambda *a, **k: runs.append(a) or run(*a, **k))
+    expected = [toy_partons(X, member) for member in range(1, 7)]
+    np.testing.assert_allclose(read_set(folder).partons(X, Q0), expected, rtol=2e-3)
+    assert len(runs) == 1
+
+
+def test_a_hessian_set_is_rescaled_and_loses_its_coupling_variations(make):
+    found = read_set(make(5, ErrorType="hessian+as", ErrorConfLevel=90))
+    assert (found.errors, found.size) == (Errors.HESSIAN, 3)
+    assert found.sigmas == pytest.approx(1.644854)
+
+
+@pytest.mark.parametrize(("members", "claimed"), [(3, 3), (3, 101)])
+def test_a_part_of_a_set_has_no_band_and_says_so(make, members, claimed):
+    found = read_set(make(members, NumMembers=claimed))
+    assert "no band" in found.caveat
+    np.testing.assert_allclose(found.partons(X, Q0), [toy_partons(X, 0)], rtol=2e-3)
+
+
+@pytest.mark.parametrize(
+    "info",
+    [
+        {"ErrorType": "unknown"},
+        {"ErrorType": "replicas+mc*mb"},
+        {"ErrorType": "hessian"},
+        {"ErrorConfLevel": 100, "ErrorType": "symmhessian"},
+        {"NumMembers": "REPLACE_NREP"},
+    ],
+)
+def test_errors_that_cannot_be_understood_are_refused_by_key(make, info):
+    with pytest.raises(InputError, match=rf"set\.info.*{next(iter(info))}"):
+        read_set(make(2, **info))
+
+
+def test_a_damaged_member_is_named(make, capfd):
+    path = make(7) / "set_0004.dat"
+    path.write_text(path.read_text().replace("1.3 1.65", "1.3 oops"))
+    with pytest.raises(InputError, match=r"set_0004\.dat.*damaged"):
+        read_set(path.parent)
+    assert capfd.readouterr().err == ""
+
+
+def test_values_at_once_equal_values_one_by_one(make):
+    member = find_member(make(1, ForcePositive=2))
+    x = np.array([1e-11, 1e-9, 0.03, 0.97, 1.0])
+    expected = [[member.xfxQ(pid, one, 7.0) for pid in PARTON_IDS] for one in x]
+    np.testing.assert_array_equal(member.partons(x, 7.0), expected)
