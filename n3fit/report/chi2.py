@@ -1,0 +1,96 @@
+"""χ² and φ, by experiment and by dataset."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy.special import chdtrc
+
+from n3fit.report import style
+from n3fit.report.comparison import Score
+from n3fit.report.content import Cell, Gap, Item, Plot, Table
+from n3fit.report.subject import Subject
+
+#: A dataset is poorly described if its χ²/N is above the first, and less likely than the second.
+POOR_CHI2, POOR_PROBABILITY = 1.5, 0.001
+
+
+def is_poor(score: Score) -> bool:
+    probability = chdtrc(score.points, score.chi2[0] * score.points)
+    return score.chi2[0] > POOR_CHI2 and bool(probability < POOR_PROBABILITY)
+
+
+def chi2(subject: Subject) -> Iterator[Item]:
+    comparison = subject.comparison
+    names = subject.names(comparison.predictions)
+    yield (
+        "χ² is that of the central prediction, with the experimental covariance: no t0, no "
+        "weights and no PDF uncertainty. Each row keeps all correlations among its own points, so "
+        "rows do not add up to the total. φ is the PDF uncertainty of the predictions, in units "
+        "of the experimental one."
+    )
+    if len(names) > 1:
+        yield (
+            f"Every PDF is taken at Q = {subject.q0:g} GeV and put through the tables of "
+            f"{subject.name}. One that was fitted with other data or another theory is therefore "
+            "at a disadvantage."
+        )
+    yield from map(Gap, comparison.gaps)
+    yield _totals(subject, names)
+    for kind, scores in (("experiment", comparison.experiments), ("dataset", comparison.datasets)):
+        caption = f"χ²/N and φ of each {kind}."
+        yield Plot(f"chi2_{kind}s", caption, _dots(scores, names))
+        header = [f"{what} {name}" for what in ("χ²/N", "φ") for name in names.values()]
+        yield Table(
+            f"chi2_{kind}s",
+            f"{caption} Marked rows are poorly described by {subject.name}.",
+            [kind.capitalize(), "Points", *header],
+            [
+                [score.name, score.points, *score.chi2.values(), *score.phi.values()]
+                for score in [*scores, comparison.total]
+            ],
+            marked=[row for row, score in enumerate(scores) if is_poor(score)],
+            folded="The numbers for each dataset" if kind == "dataset" else "",
+        )
+
+
+def _totals(subject: Subject, names: dict[int, str]) -> Table:
+    comparison, total = subject.comparison, subject.comparison.total
+    rows: list[list[Cell]] = []
+    for index, predictions in comparison.predictions.items():
+        t0 = float(comparison.fitting_chi2(subject.ensembles[index].central(predictions)))
+        rows.append([names[index], total.points, total.chi2[index], t0, total.phi[index]])
+    return Table(
+        "chi2_total",
+        "All points. The fitting covariance is the one that was minimised, with t0 and weights.",
+        ["PDF", "Points", "χ²/N, experimental", "χ²/N, fitting covariance", "φ"],
+        rows,
+    )
+
+
+def _dots(scores: Sequence[Score], names: dict[int, str]) -> Figure:
+    labels = [style.literal(score.name[:48]) for score in scores]
+    left = 0.3 + 0.075 * max(map(len, labels))
+    figure, (first, second) = style.panels(2, 2, 0.4 + 0.2 * len(scores), left=left)
+    rows = np.arange(len(scores))
+    for index in names:
+        for axes, values in ((first, [s.chi2 for s in scores]), (second, [s.phi for s in scores])):
+            axes.plot(
+                [value[index] for value in values], rows, "osD^v"[index % 5], markersize=5,
+                color=style.colour(index), fillstyle="none" if index else "full", zorder=20 - index,
+            )  # fmt: skip
+    style.legend(figure, list(first.lines), list(names.values()))
+    for axes, label in ((first, "χ²/N"), (second, "φ")):
+        axes.set(xlabel=label, ylim=(len(scores) - 0.3, -0.7), yticks=[])
+        axes.set_xlim(left=0)
+        axes.hlines(rows, 0, 1, "#e4e4e4", transform=axes.get_yaxis_transform(), zorder=0)
+    first.axvline(1, color=style.GREY, linewidth=0.8)
+    if (end := first.get_xlim()[1]) > 6:
+        first.set_xscale("symlog", linthresh=2, linscale=1.5)
+        ticks = [tick for tick in (0, 1, 2, 5, 10, 100, 1000) if tick <= end]
+        first.set_xticks(ticks, map(str, ticks))
+        first.set_xlim(0, 1.3 * end)
+        first.set_xlabel("χ²/N (logarithmic above 2)")
+    first.set_yticks(rows, labels, fontsize=8)
+    first.tick_params(axis="y", length=0)
+    return figure

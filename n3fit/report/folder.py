@@ -1,0 +1,66 @@
+"""Making a report's folder appear all at once, and only where it destroys nobody's work."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from n3fit.errors import InputError
+from n3fit.files import scratch
+from n3fit.report.page import write_page
+from n3fit.report.subject import Subject
+from n3fit.resources import find_fit
+
+#: Lists the files of a report, by which we know our own folders.
+MANIFEST = ".n3fit-report.json"
+
+
+def report(
+    fit: str | Path,
+    others: Sequence[str | Path] = (),
+    output: str | Path | None = None,
+    force: bool = False,
+) -> Path:
+    """Write the report of a fit, beside other fits or LHAPDF sets, and return its page.
+
+    `output` is its folder, by default `report` in the fit's. An earlier report there is replaced;
+    if files have been added to it, only with `force`. No other folder is ever replaced.
+    """
+    folder = (find_fit(fit) / "report" if output is None else Path(output)).resolve()
+    _check_replaceable(folder, force)
+    subject = Subject(fit, [others] if isinstance(others, str | Path) else others)
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with scratch(folder) as draft, scratch(folder) as old:
+            draft.mkdir()
+            write_page(subject, draft)
+            (draft / MANIFEST).write_text(json.dumps(sorted(_contents(draft))), encoding="utf-8")
+            _check_replaceable(folder, force)
+            if folder.exists():
+                folder.rename(old)
+            draft.rename(folder)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write the report {folder}: {error.strerror}. None of it was kept. Choose a "
+            "writable folder with free space, with -o."
+        ) from None
+    return folder / "index.html"
+
+
+def _check_replaceable(folder: Path, force: bool) -> None:
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return
+    try:
+        written = set(json.loads((folder / MANIFEST).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        raise InputError(
+            f"{folder} exists, and is not a report that n3fit wrote. Choose another folder with -o."
+        ) from None
+    if (added := sorted(_contents(folder) - written)) and not force:
+        raise InputError(
+            f"{folder / added[0]} is not part of the report there, and would be lost. Move it, "
+            "choose another folder with -o, or add --force."
+        )
+
+
+def _contents(folder: Path) -> set[str]:
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("*")} - {MANIFEST}
