@@ -6,11 +6,12 @@ from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
+from types import ModuleType
 
-from n3fit.cli import check, fit, predict
+from n3fit.cli import check, evolven3fit, export, fit, postfit, predict, report, vp_setupfit
 from n3fit.errors import InputError, suggestion
 
-COMMANDS = {"check": check, "predict": predict}
+COMMANDS = {"check": check, "predict": predict, "export": export, "report": report}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -24,8 +25,25 @@ def main(argv: Sequence[str] | None = None) -> int:
             parser.error(
                 f"{words[0]!r} is no runcard and no command.{suggestion(words[0], COMMANDS)}"
             )
+    return execute(command, parser, words)
+
+
+def main_vp_setupfit(argv: Sequence[str] | None = None) -> int:
+    return execute(vp_setupfit, ArgumentParser("vp-setupfit", None, vp_setupfit.__doc__), argv)
+
+
+def main_evolven3fit(argv: Sequence[str] | None = None) -> int:
+    return execute(evolven3fit, ArgumentParser("evolven3fit", None, evolven3fit.__doc__), argv)
+
+
+def main_postfit(argv: Sequence[str] | None = None) -> int:
+    return execute(postfit, ArgumentParser("postfit", None, postfit.__doc__), argv)
+
+
+def execute(command: ModuleType, parser: ArgumentParser, argv: Sequence[str] | None) -> int:
+    """Parse the arguments, run a command's module, and return the exit status."""
     command.add_arguments(parser)
-    arguments = parser.parse_args(words)
+    arguments = parser.parse_args(argv)
 
     logger, handler = logging.getLogger("n3fit"), _Printer()
     logger.setLevel(logging.INFO)

@@ -97,7 +97,7 @@ def _recipe(piece: Any) -> Any:
 
 
 def _announce(done: int, total: int, durations: Sequence[float]) -> None:
-    outlook = "This can take hours in all; if interrupted, it goes on where it stopped."
+    outlook = "This takes minutes, and hours in all. If interrupted, it goes on where it stopped."
     # The first steps include compiling eko, and a median forgets them.
     if len(durations) > 2:
         outlook = f"About {timedelta(seconds=round(np.median(durations) * (total - done)))} left."

@@ -15,7 +15,7 @@ import numpy as np
 
 from n3fit.arrays import Floats
 from n3fit.evolution.interface import Evolver, interpolation
-from n3fit.evolution.scales import Q_MAX, Scale, thresholds
+from n3fit.evolution.scales import Q_MAX, Scale, scale_at, thresholds
 from n3fit.theory import TheoryCard
 
 # Fortran reads this as it loads. Without it the banner comes out at exit, past `_without_banner`.
@@ -34,7 +34,7 @@ class HoppetEvolver(Evolver):
     def __init__(self, theory: TheoryCard, x: Floats, scales: Sequence[Scale]) -> None:
         super().__init__(theory, x, scales)
         _start(theory, float(x[0]))
-        self.alphas = np.array([hoppet.AlphaS(self._on_its_side(scale)) for scale in scales])
+        self.alphas = np.array([hoppet.AlphaS(_on_its_side(theory, scale)) for scale in scales])
 
     def _solve(self, partons: Floats, scales: Sequence[Scale]) -> Floats:
         nodes = _start(self.theory, float(self.x[0]))
@@ -44,21 +44,23 @@ class HoppetEvolver(Evolver):
             table = dict(zip(nodes, (to_nodes @ initial[:, :PARTONS]).tolist(), strict=True))
             hoppet.CachedEvolve(lambda node, _, table=table: table[node])
             for scale, at_scale in zip(scales, evolved, strict=True):
-                rows = map(hoppet.Eval, x, repeat(self._on_its_side(scale)))
+                rows = map(hoppet.Eval, x, repeat(_on_its_side(self.theory, scale)))
                 flat = np.fromiter(chain.from_iterable(rows), float)
                 at_scale[:, :PARTONS] = flat.reshape(len(x), PARTONS)
         return values
 
-    def _on_its_side(self, scale: Scale) -> float:
-        """Return Q, moved off a threshold, since HOPPET infers the flavours from it."""
-        low, high = (0, *thresholds(self.theory), math.inf)[scale.nf - 3 : scale.nf - 1]
-        return min(max(scale.q, low * (1 + 1e-9)), high * (1 - 1e-9))
+
+def _on_its_side(theory: TheoryCard, scale: Scale) -> float:
+    """Return Q, moved off a threshold, since HOPPET infers the flavours from it."""
+    low, high = (0, *thresholds(theory), math.inf)[scale.nf - 3 : scale.nf - 1]
+    return min(max(scale.q, low * (1 + 1e-9)), high * (1 - 1e-9))
 
 
 @functools.lru_cache(maxsize=1)
 def _start(theory: TheoryCard, x_min: float) -> list[float]:
     """Prepare HOPPET, which holds one set-up at a time; return the x at which it takes a PDF."""
     loops = theory.PTO + 1
+    q0, q_ref = (_on_its_side(theory, scale_at(theory, q)) for q in (theory.q0, theory.Qref))
     never = (1e10, 1e11, 1e12)
     nodes: list[float] = []
 
@@ -69,10 +71,10 @@ def _start(theory: TheoryCard, x_min: float) -> list[float]:
     with _without_banner():
         hoppet.SetPoleMassVFN(*map(min, thresholds(theory), never))
         hoppet.StartExtended(
-            math.ceil(-math.log(x_min)), STEP, theory.q0, Q_MAX, STEP / 4, loops, ORDER,
+            math.ceil(-math.log(x_min)), STEP, q0, Q_MAX, STEP / 4, loops, ORDER,
             hoppet.factscheme_MSbar,
         )  # fmt: skip
-    hoppet.PreEvolve(theory.alphas, theory.Qref, loops, 1.0, theory.q0)
+    hoppet.PreEvolve(theory.alphas, q_ref, loops, 1.0, q0)
     hoppet.CachedEvolve(record)
     return nodes
 

@@ -45,6 +45,7 @@ def _convert(path: Path, theory: TheoryCard) -> Operator:
             with tarfile.open(path) as archive:
                 archive.extractall(folder, filter="data")
             eko = EKO.load(Path(folder))
+            _mend_data_version(eko)
             _check(eko, theory, path)
             x = np.array(eko.xgrid.raw)
             steps = {
@@ -68,6 +69,12 @@ def _convert(path: Path, theory: TheoryCard) -> Operator:
             paths=tuple((steps[scale],) for scale in scales),
             method=f"eko {eko.metadata.version}, {eko_cards.METHODS[theory.ModEv]}, precomputed",
         )
+
+
+def _mend_data_version(eko: Any) -> None:
+    """Early files of eko 0.15 claim an older layout than they have, which eko then misreads."""
+    if "ref" in yaml.safe_load(eko.paths.theory_card.read_bytes())["couplings"]:
+        eko.metadata.data_version = max(eko.metadata.data_version, 3)
 
 
 def _check(eko: Any, theory: TheoryCard, path: Path) -> None:
@@ -94,6 +101,9 @@ def _check(eko: Any, theory: TheoryCard, path: Path) -> None:
         "polarized or time_like": (configs.polarized or configs.time_like, False),
         "skipped sectors": (debug.skip_singlet or debug.skip_non_singlet, False),
     }
+    if eko.metadata.data_version == 1:
+        # These files do not record it, and eko makes one up.
+        del found_and_wanted["PTO_matching"]
     faults = [
         f"{key}: {found}, not {wanted}"
         for key, (found, wanted) in found_and_wanted.items()

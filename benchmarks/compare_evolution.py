@@ -1,0 +1,69 @@
+"""Compare our evolution with a `.dat` file that NNPDF's code wrote for the same replica.
+
+    python benchmarks/compare_evolution.py FIT [--replica 1] [--scales 3.1 110]
+
+Each scale is moved to the nearest node of the file. For a theory with `ModEv: TRN` this needs
+n3fit[eko], and takes minutes for each scale the first time.
+"""
+
+import argparse
+import logging
+import time
+
+import numpy as np
+
+from n3fit.evolution import evolver
+from n3fit.evolution.scales import scale_at
+from n3fit.fit.runtime import available_cores
+from n3fit.fit.stored import read_fit
+from n3fit.flavours import PARTON_IDS
+from n3fit.pdf.writer import read_member
+from n3fit.resources import read_mapping
+from n3fit.theory import read_card
+
+TOLERANCE = 1e-3
+#: A flavour is near zero where it is below this share of the largest one at the same x.
+NEAR_ZERO = 1e-3
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("fit")
+    parser.add_argument("--replica", type=int, default=1)
+    parser.add_argument("--scales", type=float, nargs="+", default=[3.1, 110.0])
+    arguments = parser.parse_args()
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(message)s")
+    logging.getLogger("n3fit").setLevel(logging.INFO)
+
+    fit = read_fit(arguments.fit)
+    theory = read_card(fit.theory_id)
+    replica = next(each for each in fit.replicas if each.number == arguments.replica)
+    nodes, reference = read_member(replica.folder / f"{fit.name}.dat")
+    their_alphas = read_mapping(fit.path / "nnfit" / f"{fit.name}.info")["AlphaS_Vals"]
+    all_q = np.concatenate(nodes.q)
+    indices = [int(np.abs(np.log(all_q / q)).argmin()) for q in sorted(arguments.scales)]
+
+    start = time.process_time()
+    scales = [scale_at(theory, float(all_q[index])) for index in indices]
+    evolution = evolver(theory, replica.x, scales=scales, cores=available_cores())
+    evolved = evolution.evolve(replica.partons[None])[0]
+    print(f"{evolution.method}: {time.process_time() - start:.0f} s of this process's CPU")
+
+    worst = 0.0
+    inside = (replica.x > 1e-5) & (replica.x < 0.6)
+    for scale, index, xf, alphas in zip(scales, indices, evolved, evolution.alphas, strict=True):
+        ours, theirs = xf[inside], reference[index][inside]
+        counts = np.abs(theirs) > NEAR_ZERO * np.abs(theirs).max(axis=1, keepdims=True)
+        errors = np.abs(ours - theirs) / np.where(counts, np.abs(theirs), np.inf)
+        node, parton = np.unravel_index(errors.argmax(), errors.shape)
+        print(
+            f"Q = {scale.q:g} GeV: {counts.sum()} values, median {np.median(errors[counts]):.1e}, "
+            f"worst {errors.max():.1e} (parton {PARTON_IDS[parton]}, "
+            f"x = {replica.x[inside][node]:.2g}); alpha_s {alphas / their_alphas[index] - 1:+.1e}"
+        )
+        worst = max(worst, errors.max())
+    return int(worst > TOLERANCE)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

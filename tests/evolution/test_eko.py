@@ -1,0 +1,130 @@
+"""All around eko's solver. That is too slow for here: see benchmarks/compare_evolution.py."""
+
+import logging
+import tarfile
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from n3fit.errors import InputError
+from n3fit.evolution import Scale, evolver
+from n3fit.evolution.interface import interpolation
+from n3fit.fit.export import export
+from n3fit.fit.exportgrid import EXPORT_X
+from n3fit.pdf.writer import read_member
+from n3fit.theory import read_card
+from tests.evolution import les_houches as lh
+from tests.toy import Q0, THEORY_ID, toy_partons
+from tests.toy_fit import write_fit, write_theory
+
+pytest.importorskip("eko", reason="needs n3fit[eko]")
+
+from eko.io.items import Operator
+from eko.io.struct import EKO
+
+from n3fit.evolution import computed, eko_cards
+
+SCALES = [Scale(Q0, 4), Scale(4.92, 4), Scale(4.92, 5), Scale(100.0, 5)]
+
+
+def times(factor, size):
+    """Return eko's tensor for multiplying by a number."""
+    return factor * np.eye(14 * size).reshape(14, size, 14, size)
+
+
+@pytest.fixture
+def theory(tmp_path, monkeypatch):
+    write_theory(tmp_path, ModEv="TRN")
+    monkeypatch.setenv("N3FIT_PATH", str(tmp_path))
+    monkeypatch.setenv("N3FIT_CACHE", str(tmp_path / "cache"))
+    return read_card(THEORY_ID)
+
+
+def write_operator(path, theory, scales=SCALES):
+    """Write an archive whose operator multiplies by Q/Q0."""
+    x = computed.operator_nodes(40)
+    cards = eko_cards.theory_card(theory), eko_cards.operator_card(theory, x, scales)
+    with EKO.create(path) as builder:
+        eko = builder.load_cards(*cards).build()
+        for q, nf in scales:
+            eko[q**2, nf] = Operator(times(q / Q0, len(x)))
+    return path
+
+
+def test_a_real_operator_agrees_with_hoppet(shared):
+    theory, x = replace(lh.FOUR_FLAVOURS, PTO=0), computed.operator_nodes(200)
+    x = np.concatenate([[1e-7], x[x > 1.1e-7]])
+    initial, points = lh.initial(x)[None], interpolation(x, np.array([1e-5, 1e-3, 0.1, 0.3]))
+    with_eko = evolver(theory, x, shared / "samples/eko_v0.15.tar")
+    with_hoppet = evolver(theory, x, scales=with_eko.scales)
+    found, expected = (points @ each.evolve(initial)[0, 0] for each in (with_eko, with_hoppet))
+    np.testing.assert_allclose(found, expected, rtol=1e-3)
+    np.testing.assert_allclose(with_eko.alphas, with_hoppet.alphas, rtol=1e-6)
+
+
+def test_an_installed_operator_gives_the_set_its_scales_and_coupling(theory, tmp_path):
+    (tmp_path / "ekos").mkdir()
+    write_operator(tmp_path / f"ekos/eko_{THEORY_ID}.tar", theory)
+    nodes, xf = read_member(export(write_fit(tmp_path / "toy", [1]), 1) / "toy_0001.dat")
+    assert nodes.q == ((Q0, 4.92), (4.92, 100.0))
+    np.testing.assert_allclose(xf[3] * Q0 / 100, toy_partons(EXPORT_X, 1), rtol=1e-3, atol=1e-4)
+    # As in the .info file that NNPDF's code writes for these parameters
+    expected = [0.33074890793594997, 0.2134901078890125]
+    np.testing.assert_allclose(evolver(theory, EXPORT_X).alphas[:2], expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("changes", "key"),
+    [
+        ({"alphas": 0.119}, "alphas"), ({"PTO": 1}, "PTO"), ({"q0": 1.6}, "Q0"),
+        ({"ModEv": "EXA"}, "ModEv"), ({"mb": 4.5}, "mc, mb"), ({"kbThr": 2.0}, "thresholds"),
+    ],
+)  # fmt: skip
+def test_another_theorys_operator_is_refused(theory, tmp_path, changes, key):
+    path = write_operator(tmp_path / "other.tar", replace(theory, **changes), SCALES[-1:])
+    with pytest.raises(InputError, match=f"not an operator of theory {THEORY_ID}. It has {key}"):
+        evolver(theory, EXPORT_X, path)
+
+
+def test_bad_archives_are_refused(theory, tmp_path):
+    whole = write_operator(tmp_path / "whole.tar", theory, SCALES[-1:])
+    with pytest.raises(InputError, match="single scale"):
+        export(write_fit(tmp_path / "toy", [1]), 1, operator_file=whole)
+    (tmp_path / "cut.tar").write_bytes(whole.read_bytes()[:6000])
+    (tmp_path / "text.tar").write_text("Not Found")
+    with tarfile.open(tmp_path / "escaping.tar", "w") as archive:
+        archive.add(tmp_path / "text.tar", "../escaped")
+    with tarfile.open(tmp_path / "foreign.tar", "w") as archive:
+        archive.add(tmp_path / "text.tar", "notes")
+    for name in ("cut", "text", "escaping", "foreign"):
+        with pytest.raises(InputError, match=f"Cannot read .*{name}.tar as an eko operator"):
+            evolver(theory, EXPORT_X, tmp_path / f"{name}.tar")
+    assert not list(tmp_path.rglob("escaped"))
+
+
+def test_an_interrupted_computation_goes_on_where_it_stopped(theory, monkeypatch, caplog):
+    calls = []
+
+    def doubling(cards, recipe):
+        calls.append(recipe)
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        return SimpleNamespace(operator=times(2, len(cards.operator_card.xgrid)))
+
+    monkeypatch.setattr(computed, "parts", SimpleNamespace(evolve=doubling, match=doubling))
+    caplog.set_level(logging.INFO, "n3fit")
+    with pytest.raises(KeyboardInterrupt):
+        evolver(theory, EXPORT_X, scales=SCALES[1:])
+    with pytest.raises(InputError, match="not in the cache"):
+        evolver(theory, EXPORT_X, scales=SCALES[1:], compute=False)
+    evolver(theory, EXPORT_X, scales=SCALES[1:], cores=2)
+    assert calls.count(calls[0]) == 1
+    assert "step 4 of 4" in caplog.text
+
+    initial = toy_partons(EXPORT_X)
+    xf = evolver(theory, EXPORT_X, scales=SCALES[1:], compute=False).evolve(initial[None])[0]
+    np.testing.assert_allclose(xf[[0, 2]], [2 * initial, 8 * initial], rtol=1e-4, atol=1e-6)
+    with pytest.raises(InputError, match="not in the cache"):
+        evolver(replace(theory, alphas=0.119), EXPORT_X, scales=SCALES[1:], compute=False)

@@ -1,0 +1,69 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from n3fit.errors import InputError
+from n3fit.evolution import Scale, evolver
+from n3fit.evolution.interface import interpolation
+from n3fit.fit.exportgrid import EXPORT_X
+from n3fit.flavours import PARTON_IDS
+from tests.evolution import les_houches as lh
+from tests.toy import toy_partons
+
+FITTED_CHARM = replace(lh.VARIABLE, q0=1.65, IC=1, alphas=0.118, Qref=91.2, MaxNfPdf=5)
+
+
+@pytest.mark.parametrize("name", lh.TABLES)
+def test_les_houches_tables(name):
+    theory, table = lh.TABLES[name]
+    evolved = evolver(theory, EXPORT_X).at(lh.initial(EXPORT_X)[None], 100.0)[0]
+    found = lh.columns(interpolation(EXPORT_X, lh.X) @ evolved)
+    for column, expected in table.items():
+        np.testing.assert_allclose(found[column], expected, rtol=1e-4, err_msg=column)
+
+
+def test_les_houches_coupling():
+    # hep-ph/0511119, table 14
+    theory = lh.FOUR_FLAVOURS
+    alphas = evolver(theory, EXPORT_X, scales=[Scale(100.0, 4)]).alphas
+    assert alphas[0] == pytest.approx(0.110141, abs=1e-6)
+
+
+def test_bottom_appears_on_the_upper_side_of_its_threshold_and_top_never():
+    evolution = evolver(FITTED_CHARM, EXPORT_X)
+    initial = toy_partons(EXPORT_X)
+    xf = evolution.evolve(initial[None])[0]
+    below, above = (evolution.scales.index((4.5, nf)) for nf in (4, 5))
+    np.testing.assert_array_equal(xf[0], initial)
+    assert not xf[below, :, PARTON_IDS.index(5)].any()
+    assert xf[above, :, PARTON_IDS.index(5)].any()
+    assert not xf[..., PARTON_IDS.index(6)].any()
+    # The two-loop decoupling relation for a pole mass, hep-ph/9706430
+    low, high = evolution.alphas[[below, above]]
+    assert high / low - 1 == pytest.approx(7 / 24 * (low / np.pi) ** 2, rel=0.02)
+
+
+@settings(max_examples=5)
+@given(st.floats(-3, 3), st.floats(-3, 3), st.floats(2, 1e4))
+def test_evolution_is_linear(a, b, q):
+    one, other = toy_partons(EXPORT_X), lh.initial(EXPORT_X)
+    xf = evolver(FITTED_CHARM, EXPORT_X).at(np.array([one, other, a * one + b * other]), q)
+    np.testing.assert_allclose(xf[2], a * xf[0] + b * xf[1], rtol=1e-8, atol=1e-8)
+
+
+def test_two_evolvers_do_not_disturb_each_other():
+    first, initial = evolver(FITTED_CHARM, EXPORT_X), toy_partons(EXPORT_X)[None]
+    before = first.at(initial, 100.0)
+    evolver(replace(FITTED_CHARM, PTO=0), EXPORT_X)
+    np.testing.assert_array_equal(first.at(initial, 100.0), before)
+
+
+def test_nothing_is_extrapolated_or_made_from_nan():
+    evolution, initial = evolver(FITTED_CHARM, EXPORT_X), toy_partons(EXPORT_X)[None]
+    with pytest.raises(InputError, match=r"covers Q from 1\.65"):
+        evolution.at(initial, 1.0)
+    with pytest.raises(InputError, match="finite"):
+        evolution.evolve(initial * np.nan)

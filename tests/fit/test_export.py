@@ -1,0 +1,158 @@
+import errno
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.integrate import simpson
+
+from n3fit.errors import InputError
+from n3fit.fit.export import TooFewReplicas, export, exported_set
+from n3fit.fit.exportgrid import EXPORT_X
+from n3fit.flavours import PARTON_IDS
+from n3fit.pdf import find_member
+from n3fit.pdf.writer import read_member
+from n3fit.resources import read_mapping
+from tests.toy import Q0, toy_partons
+from tests.toy_fit import write_fit, write_replica, write_theory
+
+DESCRIPTION = '<script>alert("x")</script>\n=cmd(): # é'
+
+_ASK_LHAPDF = """
+import json, sys, lhapdf
+lhapdf.setVerbosity(0)
+ids, x, scales = json.load(sys.stdin)
+members = lhapdf.mkPDFs("toy")
+xf = [[[each.xfxQ(ids, node, q) for node in x] for q in scales] for each in members]
+print(json.dumps([xf, members[1].alphasQ(91.2), lhapdf.getPDFSet("toy").description]))
+"""
+
+
+@pytest.fixture
+def fit(tmp_path, monkeypatch):
+    write_theory(tmp_path)
+    monkeypatch.setenv("N3FIT_PATH", str(tmp_path))
+    return write_fit(tmp_path / "toy", (1, 2, 10), description=DESCRIPTION)
+
+
+def contents(folder):
+    return {path: path.stat().st_ino for path in folder.rglob("*") if path.suffix != ".lock"}
+
+
+def test_the_set_is_self_contained_with_the_mean_as_member_0(fit, tmp_path):
+    assert exported_set(fit) is None
+    folder = export(fit, 2)
+    assert folder == exported_set(fit) == fit / "postfit/toy"
+    assert (fit / "postfit/replica_2").readlink() == Path("../nnfit/replica_10")
+    assert json.loads((fit / "postfit/veto_count.json").read_text())["Total"] == [True] * 3
+
+    (tmp_path / "elsewhere").mkdir()
+    moved = folder.rename(tmp_path / "elsewhere/toy")
+    mean, first, second = (read_member(moved / f"toy_000{i}.dat")[1] for i in range(3))
+    np.testing.assert_allclose(mean, (first + second) / 2, rtol=2e-8, atol=1e-12)
+    assert "FromMCReplica: 10\n" in (moved / "toy_0002.dat").read_text()
+    gluon = toy_partons(np.array([0.02]), 10)[0, PARTON_IDS.index(21)]
+    assert find_member(moved, 2).xfxQ(21, 0.02, Q0) == pytest.approx(gluon, rel=1e-4)
+    info = read_mapping(moved / "toy.info")
+    assert (info["NumMembers"], info["N3fitDatasets"]) == (3, ["TOYDIS_NC_F2"])
+    assert info["AlphaS_Qs"].count(4.92) == 2
+
+
+def test_real_lhapdf_finds_the_input_the_coupling_and_the_sum_rules(fit):
+    if not (python := os.environ.get("N3FIT_LHAPDF_PYTHON")):
+        pytest.skip("set N3FIT_LHAPDF_PYTHON to an interpreter that imports lhapdf")
+    x = np.concatenate([np.geomspace(1.001e-9, 0.1, 400), np.linspace(0.1, 1, 200)[1:]])
+    folder = export(fit, 3)
+    answer = subprocess.run(
+        [python, "-c", _ASK_LHAPDF],
+        input=json.dumps([PARTON_IDS, x.tolist(), [Q0, 100.0]]),
+        env=os.environ | {"LHAPDF_DATA_PATH": str(folder.parent)},
+        stdout=subprocess.PIPE,
+        text=True,
+        check=True,
+    )
+    xf, alphas, description = json.loads(answer.stdout.splitlines()[0])
+    at_q0, at_100 = np.swapaxes(xf, 0, 1)
+
+    data_region = (x > 1e-5) & (x < 0.7)
+    for member, number in enumerate((1, 10, 2), start=1):
+        expected = toy_partons(x[data_region], number)
+        np.testing.assert_allclose(at_q0[member, data_region], expected, rtol=1e-4, atol=1e-7)
+    assert alphas == pytest.approx(0.118, rel=1e-5)
+    assert "</script> =cmd(): # é" in description
+    np.testing.assert_allclose(simpson(x * at_100.sum(axis=2), x=np.log(x)), 1, atol=1e-3)
+    for quark, count in {1: 1, 2: 2, 3: 0, 4: 0, 5: 0}.items():
+        valence = at_100[0, :, PARTON_IDS.index(quark)] - at_100[0, :, PARTON_IDS.index(-quark)]
+        assert simpson(valence, x=np.log(x)) == pytest.approx(count, abs=1e-3)
+
+
+def test_only_force_replaces_a_set_but_the_same_one_may_be_asked_for_again(fit):
+    export(fit, 1)
+    before = contents(fit)
+    export(fit, 1)
+    with pytest.raises(InputError, match="--force"):
+        export(fit, 2)
+    assert contents(fit) == before
+
+    write_replica(fit, 1, toy_partons(EXPORT_X, member=5))
+    with pytest.raises(InputError, match="--force"):
+        export(fit, 1)
+    assert len(list(export(fit, 1, at_least=True, force=True).glob("*.dat"))) == 4
+
+
+def test_a_set_that_lost_a_member_is_written_again(fit):
+    (export(fit, 1) / "toy_0001.dat").unlink()
+    assert exported_set(fit) is None
+    assert export(fit, 1) == exported_set(fit)
+
+
+def test_too_few_names_the_vetoes_and_the_next_replicas(fit):
+    write_replica(fit, 2, pos_state="POS_VETO")
+    write_replica(fit, 3, integrability=[0, 0.6, 0, 0, 0])
+    words = "2 of 4 .* 1 by convergence or positivity, 1 by integrability of T3.* 11 -r 14 "
+    with pytest.raises(TooFewReplicas, match=words) as caught:
+        export(fit, 4)
+    assert caught.value.next_replicas == range(11, 15)
+    assert not (fit / "postfit").exists()
+
+
+def test_a_damaged_replica_is_named_and_left_out(fit, caplog):
+    (fit / "nnfit/replica_1/toy.exportgrid").write_text("pdfgrid:\n- [0.1, ")
+    assert read_mapping(export(fit, 1) / "toy.info")["N3fitReplicas"] == [10]
+    for text in caplog.text, (fit / "postfit/postfit.log").read_text():
+        assert "Replica 1 is left out: toy.exportgrid is truncated" in text
+
+
+def test_a_full_disk_leaves_the_old_set_and_nothing_else(fit):
+    export(fit, 1)
+    before = contents(fit)
+    # A limit on the size of files makes a write fail halfway, as a full disk does.
+    script = (
+        "import resource, sys; from n3fit.cli.main import main;"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6)); sys.exit(main())"
+    )
+    command = [sys.executable, "-c", script, "export", str(fit), "-n", "2", "--force"]
+    answer = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert answer.returncode == 1
+    (line,) = answer.stderr.splitlines()
+    assert line.startswith(f"n3fit: Cannot write {fit}/postfit/toy: {os.strerror(errno.EFBIG)}.")
+    assert contents(fit) == before
+
+
+def test_another_theory_is_noticed(fit, tmp_path, caplog):
+    record = {"inputs": {"theory/theory_99000900/theory.yaml": "another hash"}}
+    (fit / "provenance.json").write_text(json.dumps(record))
+    export(fit, 1)
+    assert "has changed since the fit" in caplog.text
+    write_theory(tmp_path, Q0=2.0)
+    with pytest.raises(InputError, match=r"at Q0 = 1\.65 GeV"):
+        export(fit, 1)
+
+
+@pytest.mark.parametrize("n", [0, -1, 10_000])
+def test_impossible_sizes(fit, n):
+    with pytest.raises(InputError, match="from 1 to 9999"):
+        export(fit, n)
