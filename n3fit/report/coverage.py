@@ -44,7 +44,8 @@ def leading_order(name: str, kinematics: dict[str, Floats]) -> tuple[Floats, Flo
         # The larger rapidity of two jets is their boost plus y*; share it equally.
         y = kinematics["ymax"] / 2
     x = np.concatenate([mass / sqrt_s * np.exp(sign * y) for sign in (1, -1)])
-    return np.minimum(x, 1), np.tile(q**2, 2)
+    # The estimate is crude enough to overshoot at the edge of phase space.
+    return x[x < 1], np.tile(q**2, 2)[x < 1]
 
 
 def _energy_in_name(name: str) -> float | None:

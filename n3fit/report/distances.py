@@ -64,6 +64,8 @@ def distances(subject: Subject) -> Iterator[Item]:
             curves["Distance of variances"] = variance_distance(first, second)
         title = f"{subject.name} − {other.name}"
         caption = f"{title} at Q = {subject.q0:g} GeV."
+        if other.size == 1:
+            caption += f" The pull lacks the uncertainty of {other.name}."
         yield Plot(f"distances_{other.name}", caption, _curves(curves, title))
         for measure, values in curves.items():
             rms = np.sqrt(np.mean(values[_DATA_REGION] ** 2, axis=0))

@@ -15,13 +15,14 @@ from n3fit.errors import InputError
 from n3fit.evolution import evolver
 from n3fit.evolution.interface import interpolation
 from n3fit.evolution.scales import scale_at
+from n3fit.fit.export import fit_theory
+from n3fit.fit.export_folder import set_folder
 from n3fit.fit.interpolation import interpolate
 from n3fit.fit.selection import Thresholds, select
 from n3fit.fit.stored import StoredFit, StoredReplica, read_fit
 from n3fit.pdf.ensemble import Ensemble, read_set
 from n3fit.report.content import listed
 from n3fit.resources import MissingResource, find_fit
-from n3fit.theory import read_card
 
 Partons = Callable[[Floats, float], Floats]
 
@@ -43,14 +44,16 @@ def read_other(name: str | Path) -> Ensemble:
 
 def describing_replicas(fit: StoredFit) -> tuple[tuple[StoredReplica, ...], str]:
     """Return the exported replicas, or else those that pass selection; and which, in words."""
-    if not (exported := _exported_numbers(fit)):
+    members = sorted(set_folder(fit.path).glob("*_[0-9][0-9][0-9][0-9].dat"))
+    origins = [_origin(member) for member in members if not member.stem.endswith("_0000")]
+    if not any(origins):
         passed = select(fit.replicas, export_thresholds(fit)).passed
         return passed, f"{len(passed)} replicas that pass selection"
     by_number = {replica.number: replica for replica in fit.replicas if replica.converged}
-    found = tuple(by_number[number] for number in exported if number in by_number)
+    found = tuple(by_number[number] for number in origins if number in by_number)
     words = f"{len(found)} replicas of its exported set"
-    if lost := [number for number in exported if number not in by_number]:
-        words += f" (without {listed(lost)}, since lost or damaged)"
+    if lost := len(origins) - len(found):
+        words += f" (without {lost} since lost or damaged)"
     return found, words
 
 
@@ -89,15 +92,13 @@ class _FittedPartons:
         except InputError:
             # A set that was evolved elsewhere serves as well; it is only slower to read.
             with suppress(InputError):
-                if (exported := read_set(_set_folder(self._fit))).size == len(self._at_q0):
+                if (exported := read_set(set_folder(self._fit.path))).size == len(self._at_q0):
                     return exported.partons
             raise
 
     def _evolve(self) -> Partons:
         """Evolve to all the evolver's scales in one go, and interpolate between them later."""
-        theory = read_card(self._fit.theory_id)
-        if not np.isclose(theory.q0**2, self._q20, rtol=1e-6):
-            raise InputError(f"Theory {theory.id} has another Q0 than {self._fit.name}'s replicas.")
+        theory = fit_theory(self._fit)
         solver = evolver(theory, self._nodes, compute=False)
         scales, flavours = np.array(solver.scales).T
         # Single precision is ample for plots, and halves the megabyte that a replica takes.
@@ -109,7 +110,9 @@ class _FittedPartons:
         def partons(x: Floats, q: float) -> Floats:
             side = np.flatnonzero(flavours == scale_at(theory, q).nf)
             if not (len(side) and scales[side[0]] <= q <= scales[side[-1]]):
-                raise InputError(f"It is evolved only from {scales[0]:g} to {scales[-1]:g} GeV.")
+                raise InputError(
+                    f"{self._fit.name} is evolved only from {scales[0]:g} to {scales[-1]:g} GeV."
+                )
             weights = interpolation(scales[side], np.array([q]))[0].astype(np.float32)
             at_q = np.tensordot(weights, table[side[0] : side[-1] + 1], axes=1)
             return interpolate(self._nodes, at_q.astype(float), x)
@@ -117,15 +120,9 @@ class _FittedPartons:
         return partons
 
 
-def _set_folder(fit: StoredFit) -> Path:
-    return fit.path / "postfit" / fit.name
-
-
-def _exported_numbers(fit: StoredFit) -> list[int]:
-    """Return the replicas behind the members of the fit's LHAPDF set, if it has one."""
-    numbers = []
-    for member in sorted(_set_folder(fit).glob("*_[0-9][0-9][0-9][0-9].dat")):
-        with suppress(OSError), member.open("rb") as stream:
-            if found := re.search(rb"^FromMCReplica: *(\d+)", stream.read(500), re.MULTILINE):
-                numbers.append(int(found[1]))
-    return numbers
+def _origin(member: Path) -> int:
+    """Return the number of the replica behind a member of a set, or 0 if it does not say."""
+    with suppress(OSError), member.open("rb") as stream:
+        if found := re.search(rb"^FromMCReplica: *(\d+)", stream.read(500), re.MULTILINE):
+            return int(found[1])
+    return 0

@@ -60,8 +60,8 @@ def training(subject: Subject) -> Iterator[Item]:
     yield (
         "Each replica keeps the weights of its look-back point: the epoch with the lowest "
         "validation loss among those that satisfy positivity. Both measures are against the "
-        "replica's own pseudodata, so a good χ²/N is near 2. The training loss is not divided by "
-        "N, and includes penalties that grow during the fit."
+        "replica's own pseudodata, whose noise adds about 1 to χ²/N. The training loss is not "
+        "divided by N, and includes penalties that grow during the fit."
     )
     typical = curves[len(curves) // 2]
     yield Plot(

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from n3fit.errors import InputError
+from n3fit.fit.export import export
 from n3fit.flavours import PARTON_IDS
 from n3fit.pdf.ensemble import read_set
 from n3fit.report.constraints import sum_rule_integrals
@@ -38,7 +39,7 @@ def test_an_exported_fit_is_its_exported_replicas(make_fit):
     shutil.rmtree(fit / "nnfit" / "replica_6")
     subject = Subject(fit)
     assert [replica.number for replica in subject.replicas] == [2, 5]
-    assert "without 6" in subject.which
+    assert "without 1 since lost" in subject.which
 
 
 def test_vetoes_use_the_thresholds_of_the_export(make_fit):
@@ -57,6 +58,14 @@ def test_evolution_keeps_the_sum_rules_and_makes_bottom(make_fit):
     assert not ensemble.partons(X, 4.0)[..., bottom].any()
     with pytest.raises(InputError, match="evolved only from"):
         ensemble.partons(X, 1.0)
+
+
+def test_an_exported_fit_agrees_with_its_lhapdf_set(make_fit):
+    fit = make_fit(count=7)
+    ours, theirs = read_set(export(fit, 5)), read_other(fit)
+    assert ours.size == theirs.size == 5
+    for q in (Q0, 4.0, 100.0, 3000.0):
+        np.testing.assert_allclose(ours.partons(X, q), theirs.partons(X, q), rtol=1e-3, atol=1e-6)
 
 
 def test_without_evolution_the_exported_set_serves(make_fit):
