@@ -8,10 +8,28 @@ from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
 
-from n3fit.cli import check, evolven3fit, export, fit, postfit, predict, report, vp_setupfit
+from n3fit.cli import (
+    check,
+    evolven3fit,
+    export,
+    fit,
+    iterate,
+    postfit,
+    predict,
+    report,
+    run,
+    vp_setupfit,
+)
 from n3fit.errors import InputError, suggestion
 
-COMMANDS = {"check": check, "predict": predict, "export": export, "report": report}
+COMMANDS = {
+    "run": run,
+    "check": check,
+    "predict": predict,
+    "export": export,
+    "report": report,
+    "iterate": iterate,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

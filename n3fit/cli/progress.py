@@ -39,10 +39,11 @@ class Display:
 
         if isinstance(event, Started):
             self._steps, self._epochs = dict.fromkeys(event.numbers, 0), event.epochs
-            print(
-                f"Fitting {len(event.numbers)} replicas, {event.epochs} epochs at most.", flush=True
-            )
+            print(f"Fitting {_counted(event.numbers)}, {event.epochs} epochs at most.", flush=True)
+            self._finished, self._first_block = 0, None
             if self._bar:
+                for task in self._bar.task_ids:
+                    self._bar.remove_task(task)
                 self._bar.add_task("compiling", total=len(event.numbers) * event.epochs)
                 self._bar.start()
             return
@@ -77,6 +78,10 @@ class Display:
         elif now >= self._next_line:
             self._next_line = now + LOG_INTERVAL
             print(text, flush=True)
+
+
+def _counted(numbers: tuple[int, ...]) -> str:
+    return f"replica {numbers[0]}" if len(numbers) == 1 else f"{len(numbers)} replicas"
 
 
 def _outcome(result: "Result") -> str:

@@ -1,4 +1,4 @@
-"""The numbers by which replicas are later selected. PDFs are xf (points, 14), by evolution basis."""
+"""The numbers by which replicas are later selected. PDFs are xf (x, 14) in the evolution basis."""
 
 import numpy as np
 from scipy.integrate import simpson

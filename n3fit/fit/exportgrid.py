@@ -14,7 +14,7 @@ LABELS = "TBAR BBAR CBAR SBAR UBAR DBAR GLUON D U S C B T PHT".split()  # noqa: 
 def _export_x() -> Floats:
     """Return 196 points from 1e-9 to 1, evenly spaced in y = −ln x + 30 (1 − x)."""
     y = np.linspace(-np.log(1e-9) + 30 * (1 - 1e-9), 0, 196)
-    x = lambertw(30 * np.exp(30 - y)).real / 30
+    x = np.asarray(lambertw(30 * np.exp(30 - y))).real / 30
     return np.concatenate([[1e-9], x[1:-1], [1.0]])
 
 

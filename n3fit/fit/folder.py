@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +30,11 @@ class FitFolder:
                 f"{self.name!r} cannot name a fit: use only letters, digits, _ and -. "
                 "Rename the runcard, or choose a folder with -o."
             )
+
+    @classmethod
+    def of(cls, runcard: Path | str, output: Path | str | None) -> "FitFolder":
+        """Return `output`, or else the runcard's stem in the working folder."""
+        return cls(Path(output or Path(runcard).stem))
 
     @property
     def name(self) -> str:
@@ -69,7 +74,7 @@ class FitFolder:
             if not (self.path / "filter.yml").exists():
                 with staged(self.path / "filter.yml") as draft:
                     draft.write_bytes(runcard)
-            contents = {
+            contents: dict[str, Callable[[], str]] = {
                 "md5": lambda: digest(self.path / "filter.yml", "md5"),
                 "md5fk": lambda: "".join(
                     f"{file.name.removesuffix('.pineappl.lz4')} {digest(file, 'md5')}\n"

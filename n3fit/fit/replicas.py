@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from n3fit.errors import InputError
 from n3fit.fit.folder import FitFolder, fingerprint
 from n3fit.fit.runtime import available_cores, prepare_environment
+from n3fit.fit.t0 import settle_inputs
 from n3fit.fit.timing import read_clocks
-from n3fit.problem.inputs import resolve
 from n3fit.problem.members import make_replica
 from n3fit.problem.problem import load_problem
 from n3fit.problem.starts import find_starts
@@ -43,13 +43,13 @@ def fit_replicas(
     start = read_clocks()
     numbers = _numbers(replicas)
     card, text = load_runcard(runcard), Path(runcard).read_bytes()
-    folder = FitFolder(Path(output or Path(runcard).stem))
+    folder = FitFolder.of(runcard, output)
     if check_folder:
         folder.check(text)
     for note in card.notes():
         log.info("Note: %s", note)
 
-    inputs = resolve(card)
+    inputs = settle_inputs(card, folder.path)
     problem = load_problem(inputs)
     hashes = dict(problem.hashes)
     if network:
@@ -100,7 +100,7 @@ def fit_replicas(
 
 
 def _numbers(replicas: Iterable[int]) -> list[int]:
-    numbers = {}
+    numbers: dict[int, None] = {}
     for number in replicas:
         if not 1 <= number <= MAX_REPLICA:
             raise InputError(f"Replicas are numbered from 1 to {MAX_REPLICA}; {number} is not.")

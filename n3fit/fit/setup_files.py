@@ -13,8 +13,10 @@ import yaml
 from n3fit.data import Dataset
 from n3fit.files import as_text, staged
 from n3fit.fit.folder import FitFolder
-from n3fit.problem.inputs import resolve
+from n3fit.fit.t0 import settle_inputs
+from n3fit.problem.fast_tables import EXACT, FAST
 from n3fit.problem.problem import Problem, load_problem
+from n3fit.problem.simplify import fast_tables
 from n3fit.runcard import load_runcard
 
 log = logging.getLogger(__name__)
@@ -23,18 +25,19 @@ COVARIANCE_TABLE = "datacuts_theory_fitting_covmat_table.csv"
 
 
 def set_up_fit(runcard: Path | str, output: Path | str | None = None) -> Path:
-    """Write the fit folder's own files and fill the cache of data; return the folder.
+    """Write the fit folder's own files and fill the cache of data and tables; return the folder.
 
     A fit does not need this, and never reads `filter/` or `tables/`: they are for other programs.
     """
     card, text = load_runcard(runcard), Path(runcard).read_bytes()
-    folder = FitFolder(Path(output or Path(runcard).stem))
+    folder = FitFolder.of(runcard, output)
     folder.check(text)
     for note in card.notes():
         log.info("Note: %s", note)
-    inputs = resolve(card)
+    inputs = settle_inputs(card, folder.path)
     problem = load_problem(inputs)
     folder.set_up(text, dict(problem.hashes), inputs.fk_files, check=True)
+    fast_tables(problem, card.fitting, EXACT if card.exact_tables else FAST)
 
     with staged(folder.path / "filter") as draft:
         for dataset in problem.datasets:

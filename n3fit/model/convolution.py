@@ -29,7 +29,7 @@ class Tables(NamedTuple):
     @classmethod
     def of(cls, fast: FastTables) -> "Tables":
         stacked = np.vstack([fast.jacobian, *fast.projections])
-        rest = fast.forms.swapaxes(2, 3), fast.numerators, fast.denominators, fast.shifts
+        rest = fast.forms, fast.numerators, fast.denominators, fast.shifts
         return cls(fast.centre, fast.constants, stacked, stacked.T, *rest)
 
 
@@ -75,8 +75,7 @@ def _product(matrix: Tensor, transposed: Tensor, columns: Tensor) -> Tensor:
     XLA repacks a product's right factor at every call, so the large one must always be on the left.
     """
 
-    @ops.custom_gradient
     def product(columns: Tensor) -> Tensor:
         return ops.matmul(matrix, columns), lambda upstream: ops.matmul(transposed, upstream)
 
-    return product(columns)
+    return ops.custom_gradient(product)(columns)

@@ -74,24 +74,20 @@ class CustomNetwork(Layer):
         self, builder: NetworkBuilder, inputs: int, outputs: int, replicas: int, dtype: str
     ) -> None:
         super().__init__("network", dtype)
-        self.new_model = lambda: builder(inputs, outputs)
+        self.new_model: Callable[[], keras.Model] = lambda: builder(inputs, outputs)
         template = self.new_model()
         if (shape := tuple(template(ops.zeros((3, inputs), dtype)).shape)) != (3, outputs):
             raise InputError(f"The network must map (3, {inputs}) to (3, {outputs}), not {shape}.")
         if any(variable.dtype != dtype for variable in template.weights):
             raise InputError(f"The fit is in {dtype}: give the network's layers dtype={dtype!r}.")
         # A closure hides the template's own variables from Keras: only the copies are trained.
-        self.run = lambda *arguments: template.stateless_call(*arguments)[0]
-        self.free, self.frozen = (
-            [
-                self.add_weight((replicas, 1, *v.shape), "zeros", v.dtype, trainable, name=v.name)
-                for v in variables
-            ]
-            for variables, trainable in (
-                (template.trainable_variables, True),
-                (template.non_trainable_variables, False),
-            )
-        )
+        self.run: Callable[..., Tensor] = lambda *arguments: template.stateless_call(*arguments)[0]
+        self.free = [self._copy(v, replicas) for v in template.trainable_variables]
+        self.frozen = [self._copy(v, replicas) for v in template.non_trainable_variables]
+
+    def _copy(self, variable: keras.Variable, replicas: int) -> keras.Variable:
+        shape = (replicas, 1, *variable.shape)
+        return self.add_weight(shape, "zeros", trainable=variable.trainable, name=variable.name)
 
     @property
     def kernels(self) -> list[keras.Variable]:

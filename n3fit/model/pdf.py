@@ -2,6 +2,7 @@
 
 import keras
 import numpy as np
+from keras import ops
 
 from n3fit.arrays import Floats
 from n3fit.model.architecture import Architecture
@@ -34,7 +35,10 @@ class PdfModel(keras.Model):
         points = grid.logs.shape[-1] - grid.weights.shape[-1] - 1
         outputs = self.network(grid.features, noise, points=points)
         if self.feature_scaling:
-            outputs = outputs - outputs[:, :, -1:]
+            # At x = 1 itself, rounding would leave the difference short of zero.
+            outputs = ops.where(
+                grid.logs[0] < 0, outputs - outputs[:, :, -1:], ops.zeros_like(outputs)
+            )
         xf = self.basis_rotation(self.preprocessing(outputs, grid.logs))
         return self.sum_rules(xf, grid.weights)
 

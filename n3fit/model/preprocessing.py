@@ -33,7 +33,7 @@ class Preprocessing(Layer):
         return outputs * ops.exp((1 - alpha) * logs[0] + beta * logs[1])
 
     def draw(self, rng: np.random.Generator) -> dict[int, Floats]:
-        return {id(self.exponents): rng.uniform(self.low, self.high)}
+        return {id(self.exponents): rng.uniform(self.low, self.high, self.low.shape)}
 
     def _clip(self, exponents: Tensor) -> Tensor:
         clipped = ops.clip(exponents, self.constant(self.low), self.constant(self.high))

@@ -9,6 +9,7 @@ from n3fit.data import covariance, load_dataset
 from n3fit.problem.inputs import Inputs, kept_points
 from n3fit.problem.starts import find_starts
 from n3fit.problem.survey import DATA, Survey
+from n3fit.problem.t0 import first_guess
 from n3fit.runcard import Runcard
 from n3fit.theory import load_observable
 
@@ -44,7 +45,11 @@ class Verdict:
 
 def check(card: Runcard) -> Verdict:
     """Find and read all that a fit of `card` needs, going on after each failure."""
-    survey = Survey(card)
+    notes, guess = card.notes(), None
+    if card.datacuts.t0pdfset is None:
+        notes.append("There is no `t0pdfset`, so the fit will first find t0 by short fits.")
+        guess = first_guess()
+    survey = Survey(card, guess)
     survey.check_basis()
     counts, kept = [], {}
     for key, infos in survey.infos.items():
@@ -57,7 +62,7 @@ def check(card: Runcard) -> Verdict:
     _read_everything(survey, kept)
     with survey.attempt():
         find_starts(card, replicas=[])
-    return Verdict(tuple(card.notes()), tuple(counts), tuple(survey.missing), tuple(survey.faults))
+    return Verdict(tuple(notes), tuple(counts), tuple(survey.missing), tuple(survey.faults))
 
 
 def _read_everything(survey: Survey, kept: dict[str, Ints]) -> None:

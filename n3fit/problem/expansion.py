@@ -26,7 +26,7 @@ class Row:
 def list_rows(observables: Iterable[Observable]) -> tuple[list[Row], Ints, Ints]:
     """Return the rows in the order of `Problem.rows`, and each point's numerator and denominator.
 
-    The denominator is −1 where there is none.
+    Where there is no denominator, its index is one past the last row: append a 1 there.
     """
     rows: list[Row] = []
     numerators, denominators = [], []
@@ -38,7 +38,7 @@ def list_rows(observables: Iterable[Observable]) -> tuple[list[Row], Ints, Ints]
             rows += [Row(side, n) for n in range(bins)]
         numerators.append(indices[0])
         denominators.append(np.broadcast_to(indices[1], indices[0].shape))
-    return rows, np.concatenate(numerators), np.concatenate(denominators)
+    return rows, np.concatenate(numerators), np.concatenate(denominators) % (len(rows) + 1)
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,10 @@ class Layout:
     @property
     def flavours(self) -> int:
         return int(self.positions.max()) + 1
+
+    def unfold(self, f: Floats) -> Floats:
+        """Turn f (flavours, x) into xf (x, 14)."""
+        return np.where(self.positions >= 0, f.T[:, self.positions], 0)
 
     def linear(self, row: Row) -> Floats:
         """Return the row's J."""

@@ -127,8 +127,8 @@ def kept_points(info: DatasetInfo, cuts: Sequence[Cuts]) -> Ints:
     return kept
 
 
-def resolve(card: Runcard) -> Inputs:
+def resolve(card: Runcard, t0: PDF | None = None) -> Inputs:
     """Find all that a fit of `card` reads, or raise one error that lists all that is amiss."""
-    survey = Survey(card)
+    survey = Survey(card, t0)
     survey.check_basis()
     return Inputs.from_survey(survey)

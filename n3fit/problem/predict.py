@@ -82,7 +82,7 @@ def predict(card: Runcard, pdf: str | Path | PDF, member: int = 0) -> Prediction
             name, member = pdf.set().name, pdf.memberID
     note = f"The card has no `datacuts.t0pdfset`, so {stand_in_name} is used for t0."
 
-    inputs = Inputs.from_survey(Survey(card, default_t0=stand_in))
+    inputs = Inputs.from_survey(Survey(card, t0=stand_in))
     count = len(inputs.datasets)
     kept = [inputs.kept(entry) for entry in inputs.entries]
     observables = list(map(inputs.observable, inputs.entries, kept))

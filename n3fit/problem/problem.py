@@ -1,6 +1,6 @@
 """Everything that a runcard says about data and theory, as arrays. Its predictions are exact."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ from n3fit.data import (
     eigenmodes,
 )
 from n3fit.files import digest
+from n3fit.pdf.grid import GridPdf
 from n3fit.problem.cache import cache_key, cached
 from n3fit.problem.inputs import Inputs, resolve
 from n3fit.runcard import Runcard
@@ -76,11 +77,20 @@ class Problem:
         """Return the undivided χ² of predictions (..., N) against the central data."""
         return self.covariance.chi2(self.data - predictions)
 
+    def with_t0(self, xf: Floats) -> "Problem":
+        """Return this problem with xf (len(x), 14) as t0 in the χ²; pseudodata do not change."""
+        fitting = covariance(self.datasets, self.predict(xf[None])[0])
+        modes = eigenmodes(fitting) if self.modes else None
+        key = cache_key(self.key, xf.tolist())
+        return replace(self, key=key, t0_pdf=xf, covariance=fitting, modes=modes)
+
 
 def load_problem(source: Runcard | Inputs) -> Problem:
     """Return a runcard's problem, from the cache unless the card or one of its files changed."""
     inputs = resolve(source) if isinstance(source, Runcard) else source
     hashes = tuple(sorted((label, digest(path)) for label, path in inputs.files.items()))
+    if isinstance(inputs.t0, GridPdf):
+        hashes += (("t0", inputs.t0.digest()),)
     seed_names = [entry.info.seed_name for entry in inputs.entries]
     key = cache_key(inputs.card.model_dump(mode="json", include=_KEYS), hashes, seed_names)
     classes = [Problem, Observable, FKTable, Dataset, Covariance, Block, Eigenmodes, ModeBlock]

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from n3fit.data import Cuts, DatasetInfo, UnknownDataset, find_dataset
 from n3fit.errors import InputError
-from n3fit.pdf import PDF, find_member
+from n3fit.pdf import PDF
+from n3fit.problem.t0 import find_t0
 from n3fit.resources import MissingResource, data_roots
 from n3fit.runcard import Runcard
 from n3fit.runcard.bases import fits_charm
@@ -38,10 +39,10 @@ class Entry:
 class Survey:
     """What a runcard names, as far as it was found, and what stood in the way of the rest.
 
-    `default_t0` stands in if the card has no `t0pdfset`.
+    `t0` stands in for the card's `t0pdfset`.
     """
 
-    def __init__(self, card: Runcard, default_t0: PDF | None = None) -> None:
+    def __init__(self, card: Runcard, t0: PDF | None = None) -> None:
         self.card = card
         #: Resources that are not on this machine.
         self.missing: list[str] = []
@@ -54,11 +55,12 @@ class Survey:
         self._folders: dict[int, Path] = {}
         self._id = card.theory.theoryid
         self._t0_id = self._id if card.theory.t0theoryid is None else card.theory.t0theoryid
-        self.t0 = default_t0
+        self.t0 = t0
         self._roots = data_roots()
 
         self._find_theories()
-        self._find_t0()
+        if t0 is None:
+            self._find_t0()
         self._find_datasets()
 
     @contextmanager
@@ -107,8 +109,8 @@ class Survey:
     def _find_t0(self) -> None:
         if self.card.datacuts.t0pdfset is not None:
             with self.attempt():
-                self.t0 = find_member(self.card.datacuts.t0pdfset)
-        elif self.t0 is None:
+                self.t0 = find_t0(self.card.datacuts.t0pdfset)
+        else:
             self.missing.append(
                 "datacuts.t0pdfset is not set, and the covariance needs it. Name an installed "
                 "PDF set there, such as NNPDF40_nnlo_as_01180 or an earlier fit's."

@@ -14,6 +14,7 @@ from n3fit.data.points import read_kinematics
 from n3fit.errors import InputError
 from n3fit.fit.selection import select
 from n3fit.fit.stored import StoredReplica, read_fit
+from n3fit.fit.t0 import stored_t0
 from n3fit.pdf.ensemble import Ensemble
 from n3fit.problem.inputs import kept_points, resolve
 from n3fit.problem.survey import DATA, Survey
@@ -87,7 +88,8 @@ class Subject:
         """The comparison, or why there is none; either is found only once."""
         try:
             self.require_replicas()
-            inputs = resolve(load_runcard(self.fit.path / "filter.yml"))
+            card = load_runcard(self.fit.path / "filter.yml")
+            inputs = resolve(card, stored_t0(card, self.fit.path))
             return Comparison(inputs, self.ensembles)
         except InputError as error:
             return f"The fit cannot be compared with its data. {error}"

@@ -91,7 +91,7 @@ def compile_stride(model: FitModel) -> Callable[[State, Given, Shared], tuple[St
         start = (
             ops.zeros((), "int32"),
             state,
-            Reading(state.steps, *[zeros] * 3, given.constants, features),
+            Reading(state.steps, zeros, zeros, zeros, given.constants, features),
         )
         _, state, reading = ops.while_loop(lambda count, *_: count <= STRIDE, one_pass, start)
         return state, reading
@@ -154,7 +154,7 @@ def _update(
     moved = _choose(
         moves, (weights, slots, state.steps + 1), (state.weights, state.slots, state.steps)
     )
-    return State(*moved, state.best)
+    return State._make([*moved, state.best])
 
 
 def _choose(members: Tensor, new: Any, old: Any) -> Any:

@@ -15,8 +15,9 @@ from n3fit.model.fit_model import FitModel
 from n3fit.model.grid import make_grid
 from n3fit.model.layer import Weights
 from n3fit.model.pdf import PdfModel
-from n3fit.problem.fast_tables import EXACT, Accuracy, FastTables, fast_tables
+from n3fit.problem.fast_tables import EXACT, Accuracy, FastTables
 from n3fit.problem.problem import Problem
+from n3fit.problem.simplify import fast_tables
 from n3fit.training.backend import backend
 from n3fit.training.loop import Given, Reading, Shared, State, compile_stride
 from n3fit.training.schedule import Schedule, constraint_sizes
@@ -35,7 +36,7 @@ class PdfEvaluator:
 
     def __call__(self, weights: Weights) -> Floats:
         xf = self._run(_stack([weights]), self._grid)
-        return np.array(xf, float)[0].T
+        return np.array(xf, float).squeeze(0).T
 
 
 class Programs:
@@ -53,7 +54,7 @@ class Programs:
     def advance(
         self, members: Sequence[tuple[State, Given]], accuracy: Accuracy, size: int, strides: int
     ) -> list[tuple[State, list[Reading]]]:
-        """Train up to `size` members; return each one's state, and its reading after each stride."""
+        """Train up to `size` members; return each one's state, and its reading by stride."""
         stride = self._once((accuracy, size), lambda: self._compile(accuracy, size))
         shared = self._once((accuracy, "inputs"), lambda: self._shared(accuracy))
         padded = [*members, *[members[0]] * (size - len(members))]

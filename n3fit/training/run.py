@@ -29,8 +29,8 @@ TIGHTER = {FAST: TIGHT, TIGHT: EXACT}
 ALLOWED_ERROR, ALLOWED_SHARE = 2.0, 0.1
 #: A bad block adds a strike and a good one takes one away. This many tighten the tables.
 STRIKES = 3
-#: Optimisers make brief excursions far from the data. A χ² that grew by more than this factor
-#: per block marks one, and a correction made there would be wrong after the return.
+#: Optimisers make brief excursions far from the data. If the fast and the exact χ² both grew by
+#: more than this factor per block, a correction made there would be wrong after the return.
 EXCURSION = 1.2
 
 
@@ -104,7 +104,7 @@ class Run:
         self.state = state._replace(best=before.best)
         refuted = len(exact) > 1 and self._confirm(state.best, exact[1], chi2[1])
         change, self._chi2 = abs(self._chi2 - chi2[0]), float(chi2[0])
-        on_excursion = self._chi2 > self._ceiling
+        on_excursion = min(self._chi2, last.validation_chi2) > self._ceiling
         self._ceiling = EXCURSION * min(self._chi2, self._ceiling)
         log.debug(
             "%d %d %s chi2 %.1f err %.3f change %.1f new %d refuted %d",
@@ -152,7 +152,7 @@ class Run:
         subsets = Subset(self._setting.problem, self.member.split.training), self._validation
         grams = [subset.grams(self._tables, self.member.data) for subset in subsets]
         dtype = self.state.weights[0].dtype
-        self.given = Given(
+        self.given: Given = Given(
             fixed_weights=self._fixed,
             constants=self._tables.constants,
             grams=[np.hstack(pair).astype(dtype) for pair in zip(*grams, strict=True)],

@@ -12,6 +12,8 @@ from n3fit.training.optimisers import OPTIMISERS
 
 #: Multipliers grow, and the curves get a point, after this many steps.
 STRIDE = 100
+#: The longest warm-up. By then a network has the signs of all denominators right.
+WARM_UP = 1000
 
 
 class Schedule(NamedTuple):
@@ -32,7 +34,8 @@ class Schedule(NamedTuple):
 def make_schedule(card: Runcard, problem: Problem) -> Schedule:
     parameters, optimiser = card.parameters, card.parameters.optimizer
     strides = parameters.epochs // STRIDE
-    sets = [(parameters.positivity, each.maxlambda) for each in card.positivity.posdatasets]
+    sets: list[tuple[MultiplierSchedule, float]] = []
+    sets += [(parameters.positivity, each.maxlambda) for each in card.positivity.posdatasets]
     sets += [
         (parameters.integrability, each.maxlambda) for each in card.integrability.integdatasets
     ]
@@ -42,7 +45,7 @@ def make_schedule(card: Runcard, problem: Problem) -> Schedule:
     return Schedule(
         epochs=strides * STRIDE or parameters.epochs,
         patience=int(parameters.epochs * min(parameters.stopping_patience, 1)),
-        warm_up=parameters.epochs // 5,
+        warm_up=min(parameters.epochs // 5, WARM_UP),
         stopping_delta=parameters.stopping_delta,
         threshold_chi2=parameters.threshold_chi2,
         positivity_threshold=parameters.positivity.threshold,
@@ -54,7 +57,7 @@ def make_schedule(card: Runcard, problem: Problem) -> Schedule:
 
 
 def multipliers(given: MultiplierSchedule, maxlambda: float, strides: int) -> tuple[float, float]:
-    """Return a set's first λ and its factor, choosing what is not given so that λ ends at its max."""
+    """Return a set's first λ and its factor. What is not given makes λ end at `maxlambda`."""
     if given.multiplier is None:
         initial = given.initial or 1.0
         return initial, (maxlambda / initial) ** (1 / max(strides, 1))

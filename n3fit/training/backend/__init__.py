@@ -14,7 +14,7 @@ class Backend(Protocol):
         """Prepare the process for training; call it before any tensor is made."""
 
     def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """Return `function` compiled by XLA for the shapes of its first call; any thread may call."""
+        """Compile `function` by XLA for the shapes of its first call, from any thread."""
 
     def gradient(self, function: Callable[[Any], tuple[Any, Any]], weights: Any) -> tuple[Any, Any]:
         """For function(weights) = (scalar, extra), return the scalar's gradient and the extra."""

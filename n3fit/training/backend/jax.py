@@ -9,7 +9,7 @@ import keras
 
 def configure(cores: int, dtype: str) -> None:
     # TF32 keeps ten bits of each factor, too few for a χ² of thousands.
-    jax.config.update("jax_default_matmul_precision", "highest")
+    jax.config.update("jax_default_matmul_precision", "highest")  # type: ignore[no-untyped-call]
     if dtype == "float64":
         keras.config.set_x64_mode("explicit_x64")
 

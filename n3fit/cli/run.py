@@ -1,0 +1,34 @@
+"""Fit until N replicas pass, then write their LHAPDF set and the report."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from n3fit.cli import export
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("runcard", type=Path, metavar="CARD", help="the runcard")
+    add("-n", type=int, required=True, metavar="N", help="the number of replicas in the set")
+    add("-o", "--output", type=Path, metavar="DIR", help="the fit folder (default: CARD's stem)")
+    export.add_selection_arguments(parser)
+
+
+def run(arguments: Namespace) -> int:
+    from n3fit.cli.progress import Display
+    from n3fit.fit.export import export as write_set
+    from n3fit.fit.until import fit_until
+    from n3fit.report import report
+
+    options = export.selection_options(arguments)
+    with Display() as display:
+        folder = fit_until(
+            arguments.runcard,
+            arguments.n,
+            arguments.output,
+            thresholds=options["thresholds"],
+            watch=display.show,
+        )
+    export.announce(write_set(folder, arguments.n, **options))
+    print(f"The report is {report(folder)}.")
+    return 0

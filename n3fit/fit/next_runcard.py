@@ -1,0 +1,61 @@
+"""The runcard of a fit's next iteration: that fit as t0, and preprocessing ranges from its shape.
+
+The effective exponents of a flavour are α(x) = 1 − ln|xf| / ln x and β(x) = ln|xf| / ln(1 − x).
+A new range is the envelope, over a few x, of twice the replicas' 68% interval about their median.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from n3fit.arrays import Floats
+from n3fit.errors import InputError
+from n3fit.fit.interpolation import interpolate
+from n3fit.fit.selection import select
+from n3fit.fit.stored import read_fit
+from n3fit.flavours import EVOLUTION_FROM_PARTONS
+from n3fit.problem.basis import rotation
+from n3fit.runcard import load_runcard
+
+SMALL_X, LARGE_X = np.array([1e-6, 1e-3]), np.array([0.65, 0.95])
+#: These must have a finite number integral, so α ≤ 1. The rest need finite momentum: α ≤ 2.
+INTEGRABLE = ("v", "v3", "v8", "v15", "t3", "t8")
+FEWEST_REPLICAS = 10
+
+
+def next_runcard(fit_path: Path | str) -> str:
+    """Return the text of the next runcard."""
+    fit = read_fit(fit_path)
+    card, selection = load_runcard(fit.path / "filter.yml"), select(fit.replicas)
+    if len(passed := selection.passed) < FEWEST_REPLICAS:
+        raise InputError(
+            f"{fit.path}: {selection.describe()} Ranges need at least {FEWEST_REPLICAS}: fit more."
+        )
+    partons = np.array([replica.partons for replica in passed])
+    to_fitted = np.linalg.pinv(rotation(card.fitting)) @ EVOLUTION_FROM_PARTONS
+    small, large = (
+        np.log(np.abs(interpolate(passed[0].x, partons, x) @ to_fitted.T) + 1e-30).T
+        for x in (SMALL_X, LARGE_X)
+    )
+    basis = []
+    for entry, at_small, at_large in zip(card.fitting.basis, small, large, strict=True):
+        alpha = 1 - at_small / np.log(SMALL_X)[:, None]
+        # The gluon and the singlet are still far from their asymptotic growth at 1e-3.
+        alpha = alpha[:1] if entry.fl in ("g", "sng") else alpha
+        ranges = {"smallx": _envelope(alpha, -np.inf, 1 if entry.fl in INTEGRABLE else 2)}
+        if not card.parameters.feature_scaling_points:
+            ranges["largex"] = _envelope(at_large / np.log1p(-LARGE_X)[:, None], 0, np.inf)
+        basis.append({"fl": entry.fl, "trainable": entry.trainable, **ranges})
+
+    content = fit.runcard()
+    content["datacuts"] = (content.get("datacuts") or {}) | {"t0pdfset": str(fit.path)}
+    content["fitting"] = (content.get("fitting") or {}) | {"basis": basis}
+    return yaml.safe_dump(content, sort_keys=False, default_flow_style=None, width=100)
+
+
+def _envelope(exponents: Floats, least: float, most: float) -> list[float]:
+    """Take exponents (x, replicas)."""
+    low, median, high = np.percentile(exponents, [16, 50, 84], axis=1)
+    ends = np.clip([np.min(2 * low - median), np.max(2 * high - median)], least, most)
+    return [round(float(end), 4) for end in ends]

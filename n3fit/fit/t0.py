@@ -1,0 +1,59 @@
+"""A fit's own t0 PDF. Unless it is an LHAPDF set it is kept in the folder, so that it stays put."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+
+from n3fit.errors import InputError
+from n3fit.files import write_text
+from n3fit.fit.folder import FORMAT_VERSION
+from n3fit.fit.runtime import prepare_environment
+from n3fit.pdf.grid import GridPdf
+from n3fit.problem.inputs import Inputs, resolve
+from n3fit.problem.problem import load_problem
+from n3fit.problem.t0 import first_guess
+from n3fit.runcard import Runcard
+
+
+def stored_t0(card: Runcard, folder: Path) -> GridPdf | None:
+    """Return the t0 PDF that the fit in `folder` keeps for this card, if any."""
+    path = folder / "t0.json"
+    if not path.is_file():
+        return None
+    try:
+        content = json.loads(path.read_bytes())
+        if content["t0pdfset"] != card.datacuts.t0pdfset:
+            return None
+        x, partons = (np.array(content[key], float) for key in ("x", "partons"))
+        return GridPdf(str(path), float(content["q0"]), x, partons.reshape(len(x), 14))
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is damaged. Restore it, or fit into a new folder.") from None
+
+
+def settle_inputs(card: Runcard, folder: Path) -> Inputs:
+    """Find a card's inputs for the fit in `folder`, first iterating t0 if the card names none."""
+    if stored := stored_t0(card, folder):
+        return resolve(card, stored)
+    inputs = resolve(card, None if card.datacuts.t0pdfset else first_guess())
+    if not isinstance(t0 := inputs.t0, GridPdf):
+        return inputs
+    problem = load_problem(inputs)
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".t0.lock"):
+        if stored_t0(card, folder) is None:
+            if card.datacuts.t0pdfset is None:
+                prepare_environment()
+                from n3fit.fit.t0_iteration import iterate_t0
+
+                t0 = iterate_t0(inputs, problem)
+            content = {
+                "format_version": FORMAT_VERSION,
+                "t0pdfset": card.datacuts.t0pdfset,
+                "q0": t0.q0,
+                "x": t0.x.tolist(),
+                "partons": t0.partons.tolist(),
+            }
+            write_text(folder / "t0.json", json.dumps(content))
+    return resolve(card, stored_t0(card, folder))

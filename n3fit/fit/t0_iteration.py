@@ -1,0 +1,61 @@
+"""Finding t0 without an earlier PDF: short fits to the central data, each the next one's t0."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from n3fit.errors import InputError
+from n3fit.fit.exportgrid import EXPORT_X
+from n3fit.fit.runtime import available_cores
+from n3fit.flavours import PARTONS_FROM_EVOLUTION
+from n3fit.model.architecture import make_architecture
+from n3fit.pdf.grid import GridPdf
+from n3fit.problem.inputs import Inputs
+from n3fit.problem.members import make_replica
+from n3fit.problem.problem import Problem
+from n3fit.training.programs import PdfEvaluator
+from n3fit.training.result import Result
+from n3fit.training.schedule import make_schedule
+from n3fit.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+NETWORKS, EPOCHS, ROUNDS = 6, 3000, 6
+#: Networks whose χ² is within this factor of the lowest make the mean.
+GOOD = 1.1
+#: t0 is stable when a round moves its predictions by less than this χ² per point.
+STABLE = 0.05
+
+
+def iterate_t0(inputs: Inputs, problem: Problem) -> GridPdf:
+    """Start from the t0 of `problem`, and return the PDF at which it stays."""
+    card = inputs.card
+    architecture = make_architecture(card, problem)
+    schedule = make_schedule(card, problem)
+    epochs = min(schedule.epochs, EPOCHS)
+    schedule = schedule._replace(epochs=epochs, warm_up=epochs)
+    pdf = PdfEvaluator(architecture, np.append(EXPORT_X, problem.x))
+    members = [
+        replace(make_replica(problem, card, n), data=problem.data) for n in range(1, NETWORKS + 1)
+    ]
+    log.info("The runcard names no t0pdfset, so short fits will find one.")
+    for count in range(1, ROUNDS + 1):
+        trainer = Trainer(problem, architecture, schedule, cores=available_cores(card.maxcores))
+        results = [event for event in trainer.train(members) if isinstance(event, Result)]
+        results.sort(key=lambda result: result.member.number)
+        lowest = min((each.chi2 for each in results if np.isfinite(each.chi2)), default=np.nan)
+        if not (good := [pdf(each.weights) for each in results if each.chi2 <= GOOD * lowest]):
+            break
+        on_export, mean = np.split(np.mean(good, axis=0), [len(EXPORT_X)])
+        before, after = problem.predict(np.array([problem.t0_pdf, mean]))
+        shift = problem.covariance.chi2(after - before) / len(after)
+        log.info("t0 round %d: chi2/N %.3f, and it moved by %.3g per point.", count, lowest, shift)
+        if shift < STABLE:
+            partons = on_export @ PARTONS_FROM_EVOLUTION.T
+            return GridPdf("the iterated t0", inputs.theory.q0, EXPORT_X, partons)
+        problem = problem.with_t0(mean)
+    raise InputError(
+        "Short fits did not settle on a t0 PDF. Name a set or an earlier fit as "
+        "datacuts.t0pdfset, or check that `parameters` can fit these data."
+    )

@@ -1,0 +1,91 @@
+"""Fitting replicas until enough of them pass the vetoes."""
+
+import itertools
+import logging
+import math
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from n3fit.errors import InputError
+from n3fit.fit.folder import FitFolder
+from n3fit.fit.replicas import MAX_REPLICA, fit_replicas
+from n3fit.fit.selection import DEFAULT_THRESHOLDS, Selection, Thresholds, select
+from n3fit.fit.stored import read_fit
+
+if TYPE_CHECKING:
+    from n3fit.model.network import NetworkBuilder
+    from n3fit.training.result import Event
+
+log = logging.getLogger(__name__)
+
+#: The share of replicas that is expected to pass, until this fit's own is known.
+USUAL_PASS_RATE = 0.95
+#: A fit is given up if, of at least this many replicas, less than that share passes.
+FAIR_TRIAL, HOPELESS = 10, 0.2
+#: The most replicas that are fitted before the vetoes are looked at again.
+ROUND = 128
+
+
+def fit_until(
+    runcard: Path | str,
+    n: int,
+    output: Path | str | None = None,
+    *,
+    thresholds: Thresholds = DEFAULT_THRESHOLDS,
+    network: "NetworkBuilder | None" = None,
+    watch: "Callable[[Event], None]" = lambda event: None,
+) -> Path:
+    """Add replicas to the fit folder until `n` pass, and return the folder."""
+    if not 1 <= n <= MAX_REPLICA // 10:
+        raise InputError(f"-n must be from 1 to {MAX_REPLICA // 10}, not {n}.")
+    folder = FitFolder.of(runcard, output)
+    for first_round in itertools.chain([True], itertools.repeat(False)):
+        selection, taken = select([], thresholds), set()
+        if (folder.path / "filter.yml").is_file():
+            folder.check(Path(runcard).read_bytes())
+            fit = read_fit(folder.path)
+            selection = select(fit.replicas, thresholds)
+            # A damaged replica is left as it is, for its owner to look at.
+            taken = {each.number for each in fit.replicas} | set(
+                filter(folder.is_finished, fit.damaged)
+            )
+        passed, tried = len(selection.passed), len(taken)
+        if passed >= n:
+            break
+        if tried >= FAIR_TRIAL and passed < HOPELESS * tried:
+            raise InputError(_diagnosis(folder, selection, damaged=tried - len(selection.replicas)))
+        if not first_round:
+            log.info("%s Fitting more, to reach %d.", selection.describe(), n)
+        rate = max(passed / tried, HOPELESS) if tried else USUAL_PASS_RATE
+        free = (number for number in itertools.count(1) if number not in taken)
+        numbers = itertools.islice(free, min(math.ceil((n - passed) / rate), ROUND))
+        fit_replicas(runcard, numbers, folder.path, network=network, watch=watch)
+    return folder.path
+
+
+_REMEDIES = {
+    "threshold_chi2": "never reached `threshold_chi2`. See with `n3fit predict` whether a known "
+    "PDF describes these data; if so, raise `epochs` or change the optimiser",
+    "positivity": "never passed positivity. Raise `maxlambda` or `epochs`, or cut the points that "
+    "fail",
+    "not finite": "became NaN. Lower `learning_rate` or `clipnorm`",
+    "unconfirmed": "failed on the exact tables. Set `exact_tables: true`",
+    "passed": "converged but fell to a later veto. For integrability, add `integrability` sets "
+    "or lower the `smallx` ranges",
+}
+
+
+def _diagnosis(folder: FitFolder, selection: Selection, damaged: int) -> str:
+    vetoed = [each.summary for each in selection.replicas if each not in selection.passed]
+    lines = [f"Giving up on {folder.path}: {selection.describe()}"]
+    for status, count in Counter(each.get("status") for each in vetoed).most_common():
+        if status in _REMEDIES:
+            example = next(each["reason"] for each in vetoed if each.get("status") == status)
+            lines.append(
+                f"{count} {_REMEDIES[status]}." + (f" For one, {example}." if example else "")
+            )
+    if damaged:
+        lines.append(f"{damaged} are damaged. Remove their folders, and they are fitted again.")
+    return "\n- ".join(lines)
