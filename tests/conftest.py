@@ -1,10 +1,14 @@
 """Fixtures for all tests: a private cache and profile, and the reference material if present."""
 
+import copy
 import os
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from n3fit.runcard.methodology import NNPDF40_PARAMETERS
+from tests.toy import write_toy
 
 REFERENCE_MATERIAL = Path(__file__).resolve().parents[2] / "shared"
 
@@ -32,3 +36,22 @@ def shared():
             pytest.fail("the reference material is not in ../shared")
         pytest.skip("needs the reference material in ../shared")
     return REFERENCE_MATERIAL
+
+
+@pytest.fixture(scope="session")
+def toy_world(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("toy")
+    return folder, write_toy(folder)
+
+
+@pytest.fixture
+def toy_card(toy_world, monkeypatch):
+    """A function that returns the toy world's runcard as a mapping, with some keys changed."""
+    folder, card = toy_world
+    monkeypatch.setenv("N3FIT_PATH", str(folder))
+
+    def change(parameters=None, **keys):
+        chosen = NNPDF40_PARAMETERS.model_dump(mode="json", exclude_none=True) | {"epochs": 1000}
+        return copy.deepcopy(card) | {"parameters": chosen | (parameters or {})} | keys
+
+    return change

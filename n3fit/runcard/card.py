@@ -96,7 +96,7 @@ class Runcard(Block):
     exact_tables: Flag = False
     """Train on the exact FK tables throughout, not the compressed ones. Not an NNPDF key."""
     parallel_models: Flag = True
-    """Train a range of replicas together."""
+    """Accepted, with no effect: a range of replicas always trains together."""
     double_precision: Flag = False
     """Train in 64-bit floats."""
     maxcores: Count | None = None

@@ -50,7 +50,8 @@ class DataCuts(CutConstants):
     """Cuts, and the PDF set for the t0 covariance."""
 
     t0pdfset: Name | None = None
-    """The set whose member 0 scales multiplicative uncertainties. A fit needs one."""
+    """The LHAPDF set or earlier fit that scales multiplicative uncertainties. If unset, short
+    fits find one."""
     use_cuts: Literal["internal", "fromintersection"] = "internal"
     """Cut under the fit's own theory, or under all of `cuts_intersection_spec`."""
     cuts_intersection_spec: tuple[CutTheory, ...] = ()

@@ -21,14 +21,12 @@ _INTRODUCTION = f"""\
 
 <!-- Generated from the schema: python -m n3fit.runcard.reference > docs/runcard.md -->
 
-Runcards are NNPDF 4.1's. Only `dataset_inputs` and `theory` are required, and a fit also needs
-`datacuts.t0pdfset`:
+Runcards are NNPDF 4.1's. Only `dataset_inputs` and `theory` are required:
 
 ```yaml
 dataset_inputs:
 - {{dataset: HERA_NC_318GEV_EP-SIGMARED, variant: legacy}}
 theory: {{theoryid: 40_000_000}}
-datacuts: {{t0pdfset: NNPDF40_nnlo_as_01180}}
 ```
 
 `n3fit check CARD` lists all of a card's mistakes. An unknown key is one. In messages, list entries

@@ -106,17 +106,6 @@ class Run:
         change, self._chi2 = abs(self._chi2 - chi2[0]), float(chi2[0])
         on_excursion = min(self._chi2, last.validation_chi2) > self._ceiling
         self._ceiling = EXCURSION * min(self._chi2, self._ceiling)
-        log.debug(
-            "%d %d %s chi2 %.1f err %.3f change %.1f new %d refuted %d",
-            self.member.number,
-            state.steps,
-            self.accuracy.name,
-            chi2[0],
-            abs(last.validation_chi2 - chi2[0]),
-            change,
-            len(exact) > 1,
-            refuted,
-        )
         if not on_excursion:
             rows = self._tables.exact_rows(exact[0].xf[None], exact[0].rows[None])[0]
             self.given = self.given._replace(constants=self.given.constants + (rows - last.rows))
@@ -165,7 +154,9 @@ class Run:
         """Keep a new best epoch if it is one on the exact tables; tell if they contradict it."""
         previous, error = self.state.best, float(best.validation_chi2 - chi2)
         loss = float(best.loss) - error
-        if exact.negative or not abs(error) <= ALLOWED_ERROR:
+        # A look-back that was misled should choose again, if it has the time or an earlier choice.
+        can_choose_again = previous.epoch >= 0 or self.state.steps < self._setting.schedule.epochs
+        if exact.negative or (can_choose_again and not abs(error) <= ALLOWED_ERROR):
             return True
         if loss < previous.loss and (previous.epoch >= 0 or chi2 < self._threshold):
             self.state = self.state._replace(best=best._replace(loss=loss, validation_chi2=chi2))

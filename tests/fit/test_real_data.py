@@ -1,0 +1,50 @@
+"""The global fit, against NNPDF 4.1.5's own replica of it."""
+
+import json
+
+import numpy as np
+import pytest
+import yaml
+
+import n3fit
+from n3fit.fit.exportgrid import EXPORT_X
+from n3fit.fit.interpolation import interpolate
+from n3fit.flavours import EVOLUTION_FROM_PARTONS
+from n3fit.problem.fast_tables import FAST
+from n3fit.problem.members import make_replica
+from n3fit.problem.problem import load_problem
+from n3fit.problem.simplify import fast_tables
+
+
+@pytest.fixture
+def runcard(shared, monkeypatch):
+    monkeypatch.setenv("N3FIT_PATH", str(shared))
+    return shared / "runcards/global.yml"
+
+
+def test_exact_and_fast_tables_give_the_chi2_of_nnpdfs_replica(shared, runcard):
+    card, folder = n3fit.load_runcard(runcard), shared / "reference/global_fit/replica_1"
+    problem, summary = load_problem(card), json.loads((folder / "global.json").read_text())
+    partons = np.array(yaml.safe_load((folder / "global.exportgrid").read_text())["pdfgrid"], float)
+    xf = interpolate(EXPORT_X, partons @ EVOLUTION_FROM_PARTONS.T, problem.x)[None]
+    assert problem.chi2(problem.predict(xf)) / 2913 == pytest.approx([summary["chi2"]], rel=1e-4)
+
+    # The formulae of `FastTables`, with no correction towards the exact tables.
+    tables = fast_tables(problem, card.fitting, FAST)
+    delta = xf[0].T[tables.flavours].ravel() - tables.centre
+    rows, projected = tables.constants + tables.jacobian @ delta, tables.projections @ delta
+    quadratic = np.einsum("gi,ginj,gj->gn", projected, tables.forms, projected).ravel()
+    rows[: len(quadratic)] += quadratic
+    features = rows[tables.numerators] / rows[tables.denominators] - tables.shifts
+    assert problem.chi2(tables.predict(features[None])) == pytest.approx(
+        [summary["chi2"] * 2913], abs=5
+    )
+    assert make_replica(problem, card, 1).split.training.sum() == 2184
+
+
+def test_global_replicas_fit_as_well_as_nnpdfs(runcard, tmp_path):
+    results = n3fit.fit_replicas(runcard, [1, 2], tmp_path / "global")
+    # NNPDF's has 1.281. One replica in dozens is trapped or stops early, so the better one counts.
+    best = min((each for each in results if each.passed), key=lambda each: each.chi2)
+    assert 1.25 < best.chi2 < 1.35
+    assert abs(best.fast_error) < 3

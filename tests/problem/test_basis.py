@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+from n3fit.flavours import EVOLUTION
+from n3fit.problem.basis import merged_flavours, rotation
+from tests.model.bases import fitting_of
+
+
+def evolution_of(u, ubar, d, dbar, s, sbar, g, c=0.0, cbar=0.0):
+    up, dp, sp, cp = u + ubar, d + dbar, s + sbar, c + cbar
+    um, dm, sm, cm = u - ubar, d - dbar, s - sbar, c - cbar
+    sng, v = up + dp + sp + cp, um + dm + sm + cm
+    return {
+        "photon": 0, "sng": sng, "g": g, "cp": cp,
+        "v": v, "v3": um - dm, "v8": um + dm - 2 * sm, "v15": v - 4 * cm, "v24": v, "v35": v,
+        "t3": up - dp, "t8": up + dp - 2 * sp, "t15": sng - 4 * cp, "t24": sng, "t35": sng,
+    }  # fmt: skip
+
+
+LIGHT = {"u": 7.0, "ubar": 1.1, "d": 4.3, "dbar": 1.7, "s": 0.9, "sbar": 0.6, "g": 13.0}
+WORLDS = {
+    "EVOL": {"c": 0.2, "cbar": 0.2},
+    "NN31IC": {"c": 0.2, "cbar": 0.2},
+    "FLAVOUR": {"c": 0.2, "cbar": 0.2},
+    "CCBAR_ASYMM": {"c": 0.3, "cbar": 0.1},
+    "CCBAR_ASYMM_FLAVOUR": {"c": 0.3, "cbar": 0.1},
+    "NN31PC": {},
+    "FLAVOURPC": {},
+    "PDF4LHC20": {"sbar": 0.9},
+}
+
+
+@pytest.mark.parametrize("name", WORLDS)
+def test_each_basis_spans_the_protons_that_it_is_meant_for(name):
+    partons = LIGHT | WORLDS[name]
+    expected = evolution_of(**partons)
+    fitting = fitting_of(name, reverse=True)
+    fitted = [(partons | expected)[entry.fl] for entry in fitting.basis]
+    assert rotation(fitting) @ fitted == pytest.approx([expected[each] for each in EVOLUTION])
+
+
+@pytest.mark.parametrize(
+    ("name", "rules", "count"),
+    [
+        ("EVOL", "ALL", 8),
+        ("PDF4LHC20", "ALL", 6),
+        ("CCBAR_ASYMM", "ALL", 9),
+        ("EVOL", "ALLBUTCSR", 9),
+    ],
+)
+def test_flavours_merge_only_if_the_sum_rules_treat_them_alike(name, rules, count):
+    fitting = fitting_of(name, rules)
+    distinct, positions = merged_flavours(fitting)
+    assert len(distinct) == count
+    assert positions[EVOLUTION.index("photon")] == -1
+    np.testing.assert_array_equal(rotation(fitting)[distinct][positions[1:]], rotation(fitting)[1:])

@@ -1,0 +1,76 @@
+"""The compiled loop against plain NumPy with dense matrices."""
+
+import numpy as np
+import pytest
+
+from n3fit.model.layer import Weights
+from n3fit.problem.fast_tables import EXACT
+from n3fit.training.backend import backend
+from n3fit.training.programs import Programs
+from n3fit.training.run import Run, Setting
+from tests.training.rig import Rig
+
+
+def chi2(problem, mask, residuals):
+    matrix = problem.covariance.dense()
+    if problem.modes is None:
+        return residuals[mask] @ np.linalg.solve(matrix[np.ix_(mask, mask)], residuals[mask])
+    return (problem.modes.rotate(residuals) ** 2 / problem.modes.values)[mask].sum()
+
+
+def losses(rig, member, weights, growth=1):
+    """Return the training and look-back losses, with first multipliers 20 and 3."""
+    problem, xf = rig.problem, rig.pdf(weights)[None]
+    residuals = member.data - problem.predict(xf)[0]
+    positive = np.hstack([each.predict(problem.x, xf) for each in problem.positivity])
+    integrable = problem.integrability[0].predict(problem.x, xf)
+
+    def positivity(factor):
+        z = -factor * positive
+        return np.where(z > 0, z, 1e-7 * np.expm1(np.minimum(z, 0))).sum()
+
+    training = chi2(problem, member.split.training, residuals) + positivity(20 * growth)
+    training += np.sum((3 * growth * integrable) ** 2)
+    training += sum(0.5 * np.abs(k).sum() + 2 * np.sum(k**2) for k in weights.trainable[::2])
+    return training, chi2(problem, member.split.validation, residuals) + positivity(20)
+
+
+@pytest.mark.parametrize("diagonal", [True, False])
+def test_exact_tables_give_the_loss_and_its_gradient(toy_card, diagonal):
+    parameters = {
+        "nodes_per_layer": [4, 8],
+        "activation_per_layer": ["tanh", "linear"],
+        "optimizer": {"optimizer_name": "SGD", "learning_rate": 1e-14, "clipnorm": 1e30},
+        "positivity": {"initial": 20, "multiplier": 1.5},
+        "integrability": {"initial": 3, "multiplier": 1.5},
+        "regularizer": "l1_l2",
+        "regularizer_args": {"l1": 0.5, "l2": 2},
+    }
+    card = toy_card(parameters, diagonal_basis=diagonal, double_precision=True)
+    for dataset in card["dataset_inputs"]:
+        dataset["frac"] = 0.75
+    rig = Rig(card)
+    backend.configure(1, "float64")
+    # One step, from 200 to 201: the multipliers have grown twice.
+    schedule = rig.schedule._replace(epochs=201, warm_up=0)
+    programs = Programs(rig.problem, rig.architecture, schedule)
+    (member,) = rig.members(3)
+    before = rig.pdf.model.draw(member.seed)
+    run = Run(member, before, Setting(rig.problem, schedule, programs, EXACT, (0,)))
+    ((state, (reading,)),) = programs.advance(
+        [(run.state._replace(steps=200), run.given)], EXACT, 2, 1
+    )
+
+    expected = losses(rig, member, Weights(state.weights, before.fixed), 1.5**2)
+    assert (reading.training_loss, reading.validation_loss) == pytest.approx(expected, rel=1e-9)
+
+    direction = [np.random.default_rng(0).normal(size=w.shape) for w in before.trainable]
+    ends = [
+        before._replace(
+            trainable=[w + h * d for w, d in zip(before.trainable, direction, strict=True)]
+        )
+        for h in (1e-7, -1e-7)
+    ]
+    slope = np.subtract(*(losses(rig, member, end, 1.5**2)[0] for end in ends)) / 2e-7
+    moves = zip(before.trainable, state.weights, direction, strict=True)
+    assert sum(np.sum((a - b) * d) for a, b, d in moves) / 1e-14 == pytest.approx(slope, rel=1e-4)

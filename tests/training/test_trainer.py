@@ -1,0 +1,141 @@
+import logging
+from dataclasses import replace
+
+import keras
+import numpy as np
+import pytest
+from keras import ops
+
+from n3fit.errors import InputError
+from n3fit.problem.fast_tables import EXACT, FAST, TIGHT
+from n3fit.runcard import CUSTOM_ACTIVATIONS, register_activation
+from n3fit.runcard.methodology import NNPDF40_BASIS
+from n3fit.training import run, trainer
+from n3fit.training.result import Status
+from tests.toy import toy_partons, write_pdf_set
+from tests.training.rig import Rig
+
+
+def test_replicas_fit_the_toy_data_and_stop_by_their_own_patience(toy_card):
+    rig = Rig(toy_card({"epochs": 6000, "stopping_patience": 0.05}))
+    results = rig.train(rig.members(*range(1, 9)), cores=2)
+    # The toy's ratios trap a network now and then, as real ones do.
+    results = [result for result in results if result.passed]
+    assert len(results) >= 4
+    assert np.median([result.chi2 for result in results]) < 1.5
+    assert min(result.stop_epoch for result in results) < 6000
+    for result in results:
+        assert result.stop_epoch == min(result.best_epoch + 302, 6000)
+        assert [point.steps for point in result.curve] == list(
+            range(100, result.stop_epoch + 1, 100)
+        )
+        # The weights are those of the best epoch, and the numbers are exact.
+        xf = rig.pdf(result.weights)[None]
+        residuals = rig.problem.data - rig.problem.predict(xf)[0]
+        chi2 = residuals @ np.linalg.solve(rig.problem.covariance.dense(), residuals)
+        assert result.chi2 == pytest.approx(chi2 / 102, rel=1e-9)
+        assert all(
+            (each.predict(rig.problem.x, xf) > -1e-8).all() for each in rig.problem.positivity
+        )
+        assert abs(result.fast_error) < 0.5
+
+
+def test_a_replica_is_the_same_alone_and_beside_one_that_diverges(toy_card):
+    rig = Rig(toy_card({"epochs": 200, "dropout": 0.1}, double_precision=True))
+    first, second, third = rig.members(1, 2, 3)
+    (alone,) = rig.train([third])
+    start = rig.pdf.model.draw(second.seed)
+    start.trainable[2][:] = np.nan
+    _, broken, together = rig.train([first, second, third], {2: start})
+    assert broken.status is Status.NOT_FINITE
+    assert "NaN" in broken.reason
+    for a, b in zip(alone.weights.trainable, together.weights.trainable, strict=True):
+        np.testing.assert_allclose(a, b, atol=1e-7)
+
+
+def test_a_veto_gives_its_true_reason(toy_card):
+    rig = Rig(toy_card({"epochs": 530, "threshold_chi2": 0.01}))
+    (result,) = rig.train(rig.members(1))
+    assert result.status is Status.THRESHOLD_CHI2
+    assert (result.best_epoch, result.stop_epoch) == (499, 500)
+
+    rig = Rig(toy_card({"epochs": 500, "threshold_chi2": 1e6}))
+    gluon, drell_yan = rig.problem.positivity
+    (table,) = gluon.numerator
+    # No PDF is both positive and negative.
+    opposite = replace(gluon, name="MINUS", numerator=(replace(table, values=-table.values),))
+    rig.problem = replace(rig.problem, key="opposite", positivity=(gluon, drell_yan, opposite))
+    rig.schedule = rig.schedule._replace(first_multipliers=np.ones(22), log_growth=np.zeros(22))
+    (result,) = rig.train(rig.members(1))
+    assert result.status is Status.POSITIVITY
+    assert "MINUS" in result.reason
+
+
+def test_tables_that_are_too_coarse_are_tightened_up_to_the_exact_ones(
+    toy_card, monkeypatch, caplog
+):
+    coarse = replace(FAST, tolerance=10.0, rank=1)
+    still_coarse = replace(TIGHT, tolerance=9.0, rank=1)
+    monkeypatch.setattr(trainer, "FAST", coarse)
+    monkeypatch.setattr(run, "FAST", coarse)
+    monkeypatch.setattr(run, "TIGHTER", {coarse: still_coarse, still_coarse: EXACT})
+    rig = Rig(toy_card({"epochs": 6000, "threshold_chi2": 1e3, "stopping_patience": 1}))
+    with caplog.at_level(logging.INFO, "n3fit"):
+        (result,) = rig.train(rig.members(1))
+    assert "tight tables" in caplog.text
+    assert (result.tables, result.status) == ("exact", Status.PASSED)
+    assert result.chi2 < 1.6
+    assert abs(result.fast_error) < 0.05
+
+
+def test_a_t0_set_far_from_the_data_does_no_harm(toy_card, tmp_path):
+    write_pdf_set(tmp_path / "far", partons=lambda x, _: toy_partons(x) * (0.4 + 3 * x[:, None]))
+    rig = Rig(toy_card({"epochs": 3000}, datacuts={"t0pdfset": str(tmp_path / "far")}))
+    results = [result for result in rig.train(rig.members(*range(1, 7))) if result.passed]
+    assert len(results) >= 3
+    assert np.median([abs(result.fast_error) for result in results]) < 0.5
+    assert np.median([result.chi2 for result in results]) < 1.8
+
+
+def test_without_validation_data_stopping_follows_the_training_loss(toy_card):
+    rig = Rig(toy_card({"epochs": 1500}, diagonal_frac=1, genrep=False))
+    (result,) = rig.train(rig.members(1))
+    assert result.passed
+    assert result.chi2 == pytest.approx(result.training_chi2) == result.validation_chi2
+    assert all(point.validation_loss == point.training_loss for point in result.curve)
+
+
+def test_only_trainable_exponents_move_and_they_stay_in_range(toy_card):
+    basis = [entry.model_dump() | {"trainable": entry.fl != "g"} for entry in NNPDF40_BASIS]
+    rig = Rig(toy_card({"epochs": 300}, fitting={"basis": basis}))
+    (member,) = rig.members(1)
+    (result,) = rig.train([member])
+    before, after = map(rig.pdf.model.exponents, (rig.pdf.model.draw(member.seed), result.weights))
+    assert (before != after).any(axis=0).tolist() == [entry["trainable"] for entry in basis]
+    low, high = np.array([[e["smallx"], e["largex"]] for e in basis]).T
+    assert ((low - 1e-6 <= after) & (after <= high + 1e-6)).all()
+
+
+def skip_network(inputs, outputs):
+    features = keras.Input((inputs,))
+    hidden = keras.layers.Dense(20, "tanh")(features)
+    hidden = hidden + keras.layers.Dense(20, "tanh")(hidden)
+    return keras.Model(features, keras.layers.Dense(outputs)(hidden))
+
+
+def test_users_can_swap_the_network(toy_card):
+    rig = Rig(toy_card({"epochs": 2000}), skip_network)
+    results = rig.train(rig.members(1, 2, 3))
+    assert min(result.chi2 for result in results) < 1.5
+    assert results[0].weights.trainable[2].shape == (1, 20, 20)
+    assert not np.allclose(*(result.weights.trainable[0] for result in results[:2]), atol=0.1)
+    with pytest.raises(InputError, match=r"must map \(3, 2\) to \(3, 8\)"):
+        Rig(toy_card(), lambda inputs, outputs: skip_network(inputs, 3))
+
+
+def test_users_can_add_an_activation(toy_card, request):
+    register_activation("own_tanh", lambda h: 2 * ops.sigmoid(2 * h) - 1)
+    request.addfinalizer(lambda: CUSTOM_ACTIVATIONS.pop("own_tanh"))
+    own = Rig(toy_card({"activation_per_layer": ["own_tanh", "own_tanh", "linear"]}))
+    weights = own.pdf.model.draw(1)
+    np.testing.assert_allclose(own.pdf(weights), Rig(toy_card()).pdf(weights), rtol=1e-3, atol=1e-3)
