@@ -1,8 +1,8 @@
-"""Compare our evolution with a `.dat` file that NNPDF's code wrote for the same replica.
+"""Compare our use of eko with a `.dat` file that NNPDF's code wrote for the same replica.
 
-    python benchmarks/compare_evolution.py FIT [--replica 1] [--scales 3.1 110]
+    python benchmarks/compare_evolution.py FIT [--replica 1] [--scales 4.92 110]
 
-Each scale is moved to the nearest node of the file. For a theory with `ModEv: TRN` this needs
+Each scale is moved to the nearest node of the file; a threshold is taken from below. This needs
 n3fit[eko], and takes minutes for each scale the first time.
 """
 
@@ -12,8 +12,10 @@ import time
 
 import numpy as np
 
-from n3fit.evolution import evolver
-from n3fit.evolution.scales import scale_at
+from n3fit.evolution.computed import NODES, compute_operator
+from n3fit.evolution.interface import interpolation
+from n3fit.evolution.operator import OperatorEvolver
+from n3fit.evolution.scales import Scale, scale_at
 from n3fit.fit.runtime import available_cores
 from n3fit.fit.stored import read_fit
 from n3fit.flavours import PARTON_IDS
@@ -30,10 +32,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("fit")
     parser.add_argument("--replica", type=int, default=1)
-    parser.add_argument("--scales", type=float, nargs="+", default=[3.1, 110.0])
+    parser.add_argument("--scales", type=float, nargs="+", default=[4.92, 110.0])
     arguments = parser.parse_args()
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(message)s")
-    logging.getLogger("n3fit").setLevel(logging.INFO)
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
 
     fit = read_fit(arguments.fit)
     theory = read_card(fit.theory_id)
@@ -44,15 +45,17 @@ def main() -> int:
     indices = [int(np.abs(np.log(all_q / q)).argmin()) for q in sorted(arguments.scales)]
 
     start = time.process_time()
-    scales = [scale_at(theory, float(all_q[index])) for index in indices]
-    evolution = evolver(theory, replica.x, scales=scales, cores=available_cores())
-    evolved = evolution.evolve(replica.partons[None])[0]
+    scales = [Scale(q, scale_at(theory, q * (1 - 1e-9)).nf) for q in all_q[indices].tolist()]
+    # A PDF at x depends only on larger x, so the lowest nodes would only cost time.
+    operator = compute_operator(theory, scales, available_cores(), x=NODES[NODES > 4e-6])
+    evolution = OperatorEvolver(theory, operator.x, operator)
+    evolved = evolution.evolve(interpolation(replica.x, operator.x) @ replica.partons[None])[0]
     print(f"{evolution.method}: {time.process_time() - start:.0f} s of this process's CPU")
 
     worst = 0.0
     inside = (replica.x > 1e-5) & (replica.x < 0.6)
     for scale, index, xf, alphas in zip(scales, indices, evolved, evolution.alphas, strict=True):
-        ours, theirs = xf[inside], reference[index][inside]
+        ours, theirs = interpolation(operator.x, replica.x[inside]) @ xf, reference[index][inside]
         counts = np.abs(theirs) > NEAR_ZERO * np.abs(theirs).max(axis=1, keepdims=True)
         errors = np.abs(ours - theirs) / np.where(counts, np.abs(theirs), np.inf)
         node, parton = np.unravel_index(errors.argmax(), errors.shape)

@@ -22,6 +22,7 @@ from n3fit.errors import InputError
 from n3fit.evolution import eko_cards
 from n3fit.evolution.operator import Operator, Step
 from n3fit.evolution.scales import Scale
+from n3fit.evolution.truncated import truncated_nnlo
 from n3fit.problem.cache import cached
 from n3fit.theory import TheoryCard
 
@@ -74,8 +75,7 @@ def compute_operator(
             )
         _announce(done, len(recipes), durations)
         start = time.monotonic()
-        solve = parts.evolve if isinstance(recipe, Evolution) else parts.match
-        step = Step.from_eko(solve(cards, recipe).operator, x)
+        step = Step.from_eko(_solve(theory, cards, recipe), x)
         durations.append(time.monotonic() - start)
         return step
 
@@ -90,6 +90,14 @@ def compute_operator(
         paths=tuple(tuple(steps[recipe] for recipe in path) for path in paths),
         method=f"eko {version('eko')}, {eko_cards.METHODS[theory.ModEv]}",
     )
+
+
+def _solve(theory: TheoryCard, cards: Any, recipe: Any) -> Floats:
+    if isinstance(recipe, Matching):
+        return np.asarray(parts.match(cards, recipe).operator)
+    if (theory.ModEv, theory.PTO) == ("TRN", 2):
+        return truncated_nnlo(cards, recipe)
+    return np.asarray(parts.evolve(cards, recipe).operator)
 
 
 def _recipe(piece: Any) -> Any:

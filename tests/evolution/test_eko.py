@@ -3,7 +3,6 @@
 import logging
 import tarfile
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -25,6 +24,7 @@ from eko.io.items import Operator
 from eko.io.struct import EKO
 
 from n3fit.evolution import computed, eko_cards
+from n3fit.evolution.truncated import singlet_solution
 
 SCALES = [Scale(Q0, 4), Scale(4.92, 4), Scale(4.92, 5), Scale(100.0, 5)]
 
@@ -107,13 +107,13 @@ def test_bad_archives_are_refused(theory, tmp_path):
 def test_an_interrupted_computation_goes_on_where_it_stopped(theory, monkeypatch, caplog):
     calls = []
 
-    def doubling(cards, recipe):
+    def doubling(theory, cards, recipe):
         calls.append(recipe)
         if len(calls) == 2:
             raise KeyboardInterrupt
-        return SimpleNamespace(operator=times(2, len(cards.operator_card.xgrid)))
+        return times(2, len(cards.operator_card.xgrid))
 
-    monkeypatch.setattr(computed, "parts", SimpleNamespace(evolve=doubling, match=doubling))
+    monkeypatch.setattr(computed, "_solve", doubling)
     caplog.set_level(logging.INFO, "n3fit")
     with pytest.raises(KeyboardInterrupt):
         evolver(theory, EXPORT_X, scales=SCALES[1:])
@@ -128,3 +128,11 @@ def test_an_interrupted_computation_goes_on_where_it_stopped(theory, monkeypatch
     np.testing.assert_allclose(xf[[0, 2]], [2 * initial, 8 * initial], rtol=1e-4, atol=1e-6)
     with pytest.raises(InputError, match="not in the cache"):
         evolver(replace(theory, alphas=0.119), EXPORT_X, scales=SCALES[1:], compute=False)
+
+
+def test_the_truncated_solution_is_the_expansion_of_the_ordered_one():
+    lo, u1, u2 = np.random.default_rng(1).normal(size=(3, 2, 2))
+    a1, a0 = 1e-4, 3e-4
+    after, before = (np.eye(2) + a * u1 + a**2 * u2 for a in (a1, a0))
+    expected = after @ lo @ np.linalg.inv(before)
+    np.testing.assert_allclose(singlet_solution(lo, u1, u2, a1, a0), expected, rtol=0, atol=1e-9)
