@@ -17,9 +17,9 @@ from n3fit.evolution.interface import interpolation
 from n3fit.evolution.operator import OperatorEvolver
 from n3fit.evolution.scales import Scale, scale_at
 from n3fit.fit.runtime import available_cores
-from n3fit.fit.stored import read_fit
 from n3fit.flavours import PARTON_IDS
 from n3fit.pdf.writer import read_member
+from n3fit.replicas.stored import read_fit
 from n3fit.resources import read_mapping
 from n3fit.theory import read_card
 

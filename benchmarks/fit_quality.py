@@ -13,8 +13,8 @@ import numpy as np
 import yaml
 from scipy import stats
 
-from n3fit.fit.interpolation import interpolate
 from n3fit.flavours import EVOLUTION, EVOLUTION_FROM_PARTONS
+from n3fit.pdf.interpolation import interpolate
 from n3fit.problem.problem import load_problem
 from n3fit.runcard import load_runcard
 

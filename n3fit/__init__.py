@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from n3fit.errors import InputError
-    from n3fit.fit.replicas import fit_replicas
+    from n3fit.fit.job import fit_replicas
     from n3fit.problem.check import check
     from n3fit.problem.predict import predict
     from n3fit.runcard import load_runcard, parse_runcard, register_activation
@@ -24,7 +24,7 @@ __all__ = [
 _MODULES = {
     "InputError": "errors",
     "check": "problem.check",
-    "fit_replicas": "fit.replicas",
+    "fit_replicas": "fit.job",
     "load_runcard": "runcard",
     "parse_runcard": "runcard",
     "predict": "problem.predict",

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import yaml
 
-from n3fit.fit.exportgrid import EXPORT_X, LABELS
+from n3fit.replicas.exportgrid import EXPORT_X, LABELS
 from tests.toy import Q0, THEORY_CARD, THEORY_ID, toy_partons
 
 

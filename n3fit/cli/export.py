@@ -28,7 +28,7 @@ def add_selection_arguments(parser: ArgumentParser) -> None:
 
 
 def selection_options(arguments: Namespace) -> dict[str, Any]:
-    from n3fit.fit.selection import Thresholds
+    from n3fit.replicas.selection import Thresholds
 
     thresholds = Thresholds(
         arguments.chi2_threshold, arguments.arclength_threshold, arguments.integrability_threshold

@@ -19,7 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     from n3fit.cli.progress import Display
-    from n3fit.fit.replicas import fit_replicas
+    from n3fit.fit.job import fit_replicas
 
     first = arguments.replica
     last = first if arguments.replica_range is None else arguments.replica_range

@@ -57,4 +57,4 @@ def _beyond_hoppet(theory: TheoryCard) -> str | None:
 
 def _require_eko(purpose: str) -> None:
     if find_spec("eko") is None:
-        raise InputError(f"{purpose} needs the eko package. Run: pip install 'n3fit[eko]'")
+        raise InputError(f"{purpose} needs the eko package. Run: pip install 'eko>=0.15.8,<0.16'")

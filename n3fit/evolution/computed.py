@@ -23,7 +23,7 @@ from n3fit.evolution import eko_cards
 from n3fit.evolution.operator import Operator, Step
 from n3fit.evolution.scales import Scale
 from n3fit.evolution.truncated import truncated_nnlo
-from n3fit.problem.cache import cached
+from n3fit.problem.cache import cached, is_cached
 from n3fit.theory import TheoryCard
 
 log = logging.getLogger(__name__)
@@ -68,11 +68,6 @@ def compute_operator(
     durations: list[float] = []
 
     def build(done: int, recipe: Any) -> Step:
-        if not compute:
-            raise InputError(
-                f"The evolution operator of theory {theory.id} is not in the cache. "
-                "`n3fit export` computes it, which can take hours."
-            )
         _announce(done, len(recipes), durations)
         start = time.monotonic()
         step = Step.from_eko(_solve(theory, cards, recipe), x)
@@ -82,6 +77,11 @@ def compute_operator(
     steps = {}
     for done, recipe in enumerate(recipes):
         key = hashlib.sha256(repr((settings, asdict(recipe))).encode()).hexdigest()[:32]
+        if not (compute or is_cached("evolution step", key)):
+            raise InputError(
+                f"The evolution operator of theory {theory.id} is not in the cache. "
+                "`n3fit export` computes it, which can take hours."
+            )
         steps[recipe] = cached("evolution step", key, partial(build, done, recipe), [Step])
     return Operator(
         x=x,

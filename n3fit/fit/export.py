@@ -25,9 +25,9 @@ from n3fit.fit.export_folder import (
 )
 from n3fit.fit.export_info import set_info
 from n3fit.fit.runtime import available_cores
-from n3fit.fit.selection import DEFAULT_THRESHOLDS, Thresholds
-from n3fit.fit.stored import StoredFit, StoredReplica, read_fit
 from n3fit.pdf.writer import Nodes, member_text
+from n3fit.replicas.selection import DEFAULT_THRESHOLDS, Thresholds
+from n3fit.replicas.stored import StoredFit, StoredReplica, read_fit
 from n3fit.resources import find_operator
 from n3fit.theory import TheoryCard, find_card, read_card
 

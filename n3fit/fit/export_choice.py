@@ -4,8 +4,8 @@ import logging
 import math
 
 from n3fit.errors import InputError
-from n3fit.fit.selection import Selection, Thresholds, select
-from n3fit.fit.stored import StoredFit, StoredReplica
+from n3fit.replicas.selection import Selection, Thresholds, select
+from n3fit.replicas.stored import StoredFit, StoredReplica
 
 log = logging.getLogger(__name__)
 

@@ -10,9 +10,9 @@ from filelock import FileLock
 
 from n3fit.errors import InputError
 from n3fit.files import scratch
-from n3fit.fit.selection import Selection
-from n3fit.fit.stored import StoredFit, StoredReplica
 from n3fit.pdf.writer import info_text
+from n3fit.replicas.selection import Selection
+from n3fit.replicas.stored import StoredFit, StoredReplica
 from n3fit.resources import find_fit, read_mapping
 
 #: The `.info` key with a hash of all that the set was made from.

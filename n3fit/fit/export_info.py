@@ -4,8 +4,8 @@ from importlib.metadata import version
 from typing import Any
 
 from n3fit.evolution import Evolver
-from n3fit.fit.stored import StoredFit
 from n3fit.pdf.writer import FILE_IDS
+from n3fit.replicas.stored import StoredFit
 
 #: The version of the keys that we add to an `.info` file, all of which start with `N3fit`.
 FORMAT_VERSION = 1

@@ -20,9 +20,9 @@ from n3fit.fit.export_folder import (
     writing,
 )
 from n3fit.fit.export_info import set_info
-from n3fit.fit.selection import DEFAULT_THRESHOLDS, Thresholds
-from n3fit.fit.stored import StoredFit, StoredReplica, read_fit
 from n3fit.pdf.writer import Nodes, info_text, member_text, read_member
+from n3fit.replicas.selection import DEFAULT_THRESHOLDS, Thresholds
+from n3fit.replicas.stored import StoredFit, StoredReplica, read_fit
 from n3fit.resources import read_mapping
 
 log = logging.getLogger(__name__)

@@ -13,6 +13,7 @@ from filelock import FileLock
 
 from n3fit.errors import InputError
 from n3fit.files import digest, scratch, staged, write_text
+from n3fit.replicas.stored import check_name
 
 #: The version of all that we add to NNPDF's layout: provenance, extra keys and weights.
 FORMAT_VERSION = 1
@@ -30,6 +31,7 @@ class FitFolder:
                 f"{self.name!r} cannot name a fit: use only letters, digits, _ and -. "
                 "Rename the runcard, or choose a folder with -o."
             )
+        check_name(self.path)
 
     @classmethod
     def of(cls, runcard: Path | str, output: Path | str | None) -> "FitFolder":
@@ -44,8 +46,8 @@ class FitFolder:
         return self.path / "nnfit" / f"replica_{number}"
 
     def is_finished(self, number: int) -> bool:
-        files = (f"{self.name}.json", f"{self.name}.exportgrid", "chi2exps.log")
-        return all((self.replica(number) / file).is_file() for file in files)
+        """Tell whether the replica has results, which may be damaged but are never just replaced."""
+        return any(self.replica(number).glob(f"{self.name}.*"))
 
     def check(self, runcard: bytes, inputs: Mapping[str, str] | None = None) -> None:
         """Refuse to mix replicas of another runcard, or of other input files, into this fit."""

@@ -11,11 +11,11 @@ import yaml
 
 from n3fit.arrays import Floats
 from n3fit.errors import InputError
-from n3fit.fit.interpolation import interpolate
-from n3fit.fit.selection import select
-from n3fit.fit.stored import read_fit
 from n3fit.flavours import EVOLUTION_FROM_PARTONS
+from n3fit.pdf.interpolation import interpolate
 from n3fit.problem.basis import rotation
+from n3fit.replicas.selection import select
+from n3fit.replicas.stored import read_fit
 from n3fit.runcard import load_runcard
 
 SMALL_X, LARGE_X = np.array([1e-6, 1e-3]), np.array([0.65, 0.95])

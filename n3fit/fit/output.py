@@ -13,7 +13,6 @@ import numpy as np
 
 from n3fit.files import digest
 from n3fit.fit.diagnostics import ARC_LENGTH_X, INTEGRABILITY_X, arc_lengths, integrability
-from n3fit.fit.exportgrid import EXPORT_X, exportgrid
 from n3fit.fit.pseudodata_tables import write_pseudodata
 from n3fit.fit.timing import read_clocks, timing
 from n3fit.fit.weights import save_weights
@@ -21,6 +20,7 @@ from n3fit.model.architecture import Architecture
 from n3fit.problem.inputs import Inputs
 from n3fit.problem.members import replica_seeds
 from n3fit.problem.problem import Problem
+from n3fit.replicas.exportgrid import EXPORT_X, exportgrid
 from n3fit.training.programs import PdfEvaluator
 from n3fit.training.result import Result
 

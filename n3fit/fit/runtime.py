@@ -7,6 +7,7 @@ import platform
 from contextlib import suppress
 from pathlib import Path
 
+from n3fit.errors import InputError
 from n3fit.resources import cache_folder
 
 
@@ -19,8 +20,22 @@ def available_cores(limit: int | None = None) -> int:
     return min((count for count in counts if count), default=1)
 
 
-def prepare_environment() -> None:
+def start_keras(cores: int) -> None:
+    """Import Keras, with its back end set up for this job."""
+    _set_variables(cores)
+    try:
+        importlib.import_module("keras")
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"Keras needs {error.name}, which is not installed. Set KERAS_BACKEND to tensorflow, "
+            "or to jax after `pip install jax`."
+        ) from None
+
+
+def _set_variables(cores: int) -> None:
     """Set the back ends' variables, leaving alone those that the user has set."""
+    for name in ("TF_NUM_INTRAOP_THREADS", "PJRT_NPROC"):
+        os.environ.setdefault(name, str(cores))
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # oneDNN has no part in compiled programs, but announces itself.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")

@@ -1,5 +1,6 @@
 """A fit's own t0 PDF. Unless it is an LHAPDF set it is kept in the folder, so that it stays put."""
 
+import hashlib
 import json
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from filelock import FileLock
 from n3fit.errors import InputError
 from n3fit.files import write_text
 from n3fit.fit.folder import FORMAT_VERSION
-from n3fit.fit.runtime import prepare_environment
+from n3fit.fit.runtime import available_cores, start_keras
 from n3fit.pdf.grid import GridPdf
 from n3fit.problem.inputs import Inputs, resolve
 from n3fit.problem.problem import load_problem
@@ -24,7 +25,9 @@ def stored_t0(card: Runcard, folder: Path) -> GridPdf | None:
         return None
     try:
         content = json.loads(path.read_bytes())
-        if content["t0pdfset"] != card.datacuts.t0pdfset:
+        # Until the folder has its runcard, this may be left over from a card that failed to start.
+        is_stale = content["card"] != _hash(card) and not (folder / "filter.yml").exists()
+        if is_stale or content["t0pdfset"] != card.datacuts.t0pdfset:
             return None
         x, partons = (np.array(content[key], float) for key in ("x", "partons"))
         return GridPdf(str(path), float(content["q0"]), x, partons.reshape(len(x), 14))
@@ -43,13 +46,16 @@ def settle_inputs(card: Runcard, folder: Path) -> Inputs:
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".t0.lock"):
         if stored_t0(card, folder) is None:
+            if (folder / "t0.json").exists() and (folder / "filter.yml").exists():
+                raise InputError(f"{folder} keeps another t0 PDF. Choose another folder with -o.")
             if card.datacuts.t0pdfset is None:
-                prepare_environment()
+                start_keras(available_cores(card.maxcores))
                 from n3fit.fit.t0_iteration import iterate_t0
 
                 t0 = iterate_t0(inputs, problem)
             content = {
                 "format_version": FORMAT_VERSION,
+                "card": _hash(card),
                 "t0pdfset": card.datacuts.t0pdfset,
                 "q0": t0.q0,
                 "x": t0.x.tolist(),
@@ -57,3 +63,7 @@ def settle_inputs(card: Runcard, folder: Path) -> Inputs:
             }
             write_text(folder / "t0.json", json.dumps(content))
     return resolve(card, stored_t0(card, folder))
+
+
+def _hash(card: Runcard) -> str:
+    return hashlib.sha256(card.model_dump_json().encode()).hexdigest()

@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from n3fit.errors import InputError
-from n3fit.fit.exportgrid import EXPORT_X
 from n3fit.fit.runtime import available_cores
 from n3fit.flavours import PARTONS_FROM_EVOLUTION
 from n3fit.model.architecture import make_architecture
+from n3fit.model.layer import Weights
 from n3fit.pdf.grid import GridPdf
 from n3fit.problem.inputs import Inputs
 from n3fit.problem.members import make_replica
 from n3fit.problem.problem import Problem
+from n3fit.replicas.exportgrid import EXPORT_X
 from n3fit.training.programs import PdfEvaluator
 from n3fit.training.result import Result
 from n3fit.training.schedule import make_schedule
@@ -40,9 +41,10 @@ def iterate_t0(inputs: Inputs, problem: Problem) -> GridPdf:
         replace(make_replica(problem, card, n), data=problem.data) for n in range(1, NETWORKS + 1)
     ]
     log.info("The runcard names no t0pdfset, so short fits will find one.")
+    starts: dict[int, Weights] = {}
     for count in range(1, ROUNDS + 1):
         trainer = Trainer(problem, architecture, schedule, cores=available_cores(card.maxcores))
-        results = [event for event in trainer.train(members) if isinstance(event, Result)]
+        results = [event for event in trainer.train(members, starts) if isinstance(event, Result)]
         results.sort(key=lambda result: result.member.number)
         lowest = min((each.chi2 for each in results if np.isfinite(each.chi2)), default=np.nan)
         if not (good := [pdf(each.weights) for each in results if each.chi2 <= GOOD * lowest]):
@@ -51,11 +53,13 @@ def iterate_t0(inputs: Inputs, problem: Problem) -> GridPdf:
         before, after = problem.predict(np.array([problem.t0_pdf, mean]))
         shift = problem.covariance.chi2(after - before) / len(after)
         log.info("t0 round %d: chi2/N %.3f, and it moved by %.3g per point.", count, lowest, shift)
-        if shift < STABLE:
+        if shift < STABLE and lowest < card.parameters.threshold_chi2:
             partons = on_export @ PARTONS_FROM_EVOLUTION.T
             return GridPdf("the iterated t0", inputs.theory.q0, EXPORT_X, partons)
         problem = problem.with_t0(mean)
+        # Going on from these weights lets slow learners converge, and shows if they still move.
+        starts = {each.member.number: each.weights for each in results}
     raise InputError(
-        "Short fits did not settle on a t0 PDF. Name a set or an earlier fit as "
-        "datacuts.t0pdfset, or check that `parameters` can fit these data."
+        "Short fits did not settle on a t0 PDF below threshold_chi2. Name a set or an earlier "
+        "fit as datacuts.t0pdfset, or check that `parameters` can fit these data."
     )

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from n3fit.errors import InputError
+from n3fit.fit.export_choice import MAX_MEMBER
 from n3fit.fit.folder import FitFolder
-from n3fit.fit.replicas import MAX_REPLICA, fit_replicas
-from n3fit.fit.selection import DEFAULT_THRESHOLDS, Selection, Thresholds, select
-from n3fit.fit.stored import read_fit
+from n3fit.fit.job import fit_replicas
+from n3fit.replicas.selection import DEFAULT_THRESHOLDS, Selection, Thresholds, select
+from n3fit.replicas.stored import read_fit
 
 if TYPE_CHECKING:
     from n3fit.model.network import NetworkBuilder
@@ -38,8 +39,8 @@ def fit_until(
     watch: "Callable[[Event], None]" = lambda event: None,
 ) -> Path:
     """Add replicas to the fit folder until `n` pass, and return the folder."""
-    if not 1 <= n <= MAX_REPLICA // 10:
-        raise InputError(f"-n must be from 1 to {MAX_REPLICA // 10}, not {n}.")
+    if not 1 <= n <= MAX_MEMBER:
+        raise InputError(f"-n must be from 1 to {MAX_MEMBER}, not {n}.")
     folder = FitFolder.of(runcard, output)
     for first_round in itertools.chain([True], itertools.repeat(False)):
         selection, taken = select([], thresholds), set()

@@ -7,8 +7,8 @@ import numpy as np
 
 from n3fit.arrays import Floats
 from n3fit.errors import InputError
-from n3fit.fit.interpolation import interpolate
 from n3fit.flavours import PARTON_IDS
+from n3fit.pdf.interpolation import interpolate
 
 
 @dataclass(frozen=True, eq=False)

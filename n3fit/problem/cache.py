@@ -28,7 +28,7 @@ def cache_key(*inputs: Any) -> str:
 
 def cached(what: str, key: str, build: Callable[[], T], classes: Iterable[type]) -> T:
     """Return the entry `key`, memory-mapped. One process builds it while the others wait."""
-    folder = cache_folder() / f"{what.replace(' ', '-')}-{key}"
+    folder = _folder(what, key)
     if (entry := _read(folder, classes)) is not None:
         return cast(T, entry)
     try:
@@ -45,6 +45,14 @@ def cached(what: str, key: str, build: Callable[[], T], classes: Iterable[type])
             "Set N3FIT_CACHE to a writable folder with free space."
         ) from None
     return cast(T, storage.load(folder, classes))
+
+
+def is_cached(what: str, key: str) -> bool:
+    return _folder(what, key).is_dir()
+
+
+def _folder(what: str, key: str) -> Path:
+    return cache_folder() / f"{what.replace(' ', '-')}-{key}"
 
 
 def _read(folder: Path, classes: Iterable[type]) -> Any:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from n3fit.arrays import Ints
-from n3fit.data import covariance, load_dataset
+from n3fit.data import covariance, eigenmodes, load_dataset
 from n3fit.problem.inputs import Inputs, kept_points
+from n3fit.problem.members import diagonal_split
 from n3fit.problem.starts import find_starts
 from n3fit.problem.survey import DATA, Survey
 from n3fit.problem.t0 import first_guess
@@ -79,4 +80,7 @@ def _read_everything(survey: Survey, kept: dict[str, Ints]) -> None:
     if not (survey.faults or survey.missing):
         with survey.attempt():
             t0 = Inputs.from_survey(survey).t0_predictions([d.kept for d in datasets], observables)
-            covariance(datasets, np.concatenate(t0))
+            matrix, card = covariance(datasets, np.concatenate(t0)), survey.card
+            if card.diagonal_basis:
+                values = eigenmodes(matrix).values if card.threshold else np.ones(matrix.size)
+                diagonal_split(card, values, replica=1)

@@ -45,11 +45,19 @@ def make_replica(problem: Problem, card: Runcard, replica: int) -> Member:
     if problem.modes is None:
         fractions = [entry.frac for entry in card.dataset_inputs]
         split = split_points(problem.datasets, fractions, groups, seeds["trvlseed"])
-        remedy = "Raise `frac`."
+        _require_training(split, replica, "Raise `frac`.")
     else:
-        values = problem.modes.values
-        split = split_modes(values, card.diagonal_frac, card.threshold, seeds["trvlseed"])
-        remedy = "Raise `diagonal_frac` or lower `threshold`."
+        split = diagonal_split(card, problem.modes.values, replica)
+    return Member(replica, data, split, seeds["nnseed"])
+
+
+def diagonal_split(card: Runcard, eigenvalues: Floats, replica: int) -> Split:
+    seed = replica_seeds(card, replica)["trvlseed"]
+    split = split_modes(eigenvalues, card.diagonal_frac, card.threshold, seed)
+    _require_training(split, replica, "Raise `diagonal_frac` or lower `threshold`.")
+    return split
+
+
+def _require_training(split: Split, replica: int, remedy: str) -> None:
     if not split.training.any():
         raise InputError(f"Replica {replica} has nothing to train on. {remedy}")
-    return Member(replica, data, split, seeds["nnseed"])

@@ -45,7 +45,10 @@ def _build(problem: Problem, flavours: Ints, layout: Layout, accuracy: Accuracy)
     points = values[above] / values[below]
     weights = _row_weights(problem, values, above, below)
     quadratic = quadratic_terms(rows, layout, centre, prior, weights, accuracy.rank)
-    slopes = [quadratic.slopes + [layout.linear(row) for row in rows], np.zeros((1, centre.size))]
+    slopes: list[Floats] = [
+        quadratic.slopes + [layout.linear(row) for row in rows],
+        np.zeros((1, centre.size)),
+    ]
 
     is_linear = (below == one) & ~np.array([row.hadronic for row in rows])[above]
     designs, features = [], []

@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+import h5py
+
+from n3fit.errors import InputError
 from n3fit.resources import MissingResource, find_fit
 from n3fit.runcard import Runcard
 
@@ -12,6 +15,8 @@ def find_starts(card: Runcard, replicas: Iterable[int]) -> dict[int, Path]:
     if card.load:
         if not (path := Path(card.load).expanduser()).is_file():
             raise MissingResource(f"load: there is no weights file {card.load}. Mend the path.")
+        if not h5py.is_hdf5(path):
+            raise InputError(f"load: {path} is damaged, or is not a file that `save` wrote.")
         return dict.fromkeys(replicas, path)
     if card.load_weights_from_fit:
         fit = find_fit(card.load_weights_from_fit)

@@ -5,11 +5,11 @@ from contextlib import suppress
 import numpy as np
 
 from n3fit.errors import InputError
-from n3fit.fit.selection import select
-from n3fit.fit.stored import read_fit
 from n3fit.flavours import PARTON_IDS
 from n3fit.pdf import PDF, find_member
 from n3fit.pdf.grid import GridPdf
+from n3fit.replicas.selection import select
+from n3fit.replicas.stored import read_fit
 from n3fit.resources import MissingResource, find_fit
 
 

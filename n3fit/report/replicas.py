@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from n3fit.arrays import Floats, Mask
-from n3fit.fit.selection import ARC_LENGTHS, VETO_WORDS
+from n3fit.replicas.selection import ARC_LENGTHS, VETO_WORDS
 from n3fit.report import style
 from n3fit.report.content import Cell, Gap, Item, Plot, Table
 from n3fit.report.subject import Subject, recorded

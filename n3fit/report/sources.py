@@ -17,10 +17,10 @@ from n3fit.evolution.interface import interpolation
 from n3fit.evolution.scales import scale_at
 from n3fit.fit.export import fit_theory
 from n3fit.fit.export_folder import set_folder
-from n3fit.fit.interpolation import interpolate
-from n3fit.fit.selection import Thresholds, select
-from n3fit.fit.stored import StoredFit, StoredReplica, read_fit
 from n3fit.pdf.ensemble import Ensemble, read_set
+from n3fit.pdf.interpolation import interpolate
+from n3fit.replicas.selection import Thresholds, select
+from n3fit.replicas.stored import StoredFit, StoredReplica, read_fit
 from n3fit.report.content import listed
 from n3fit.resources import MissingResource, find_fit
 

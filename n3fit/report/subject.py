@@ -12,12 +12,12 @@ from n3fit.arrays import Floats
 from n3fit.data import DatasetInfo
 from n3fit.data.points import read_kinematics
 from n3fit.errors import InputError
-from n3fit.fit.selection import select
-from n3fit.fit.stored import StoredReplica, read_fit
 from n3fit.fit.t0 import stored_t0
 from n3fit.pdf.ensemble import Ensemble
 from n3fit.problem.inputs import kept_points, resolve
 from n3fit.problem.survey import DATA, Survey
+from n3fit.replicas.selection import select
+from n3fit.replicas.stored import StoredReplica, read_fit
 from n3fit.report.comparison import Comparison
 from n3fit.report.sources import describing_replicas, export_thresholds, fit_ensemble, read_other
 from n3fit.runcard import load_runcard

@@ -28,6 +28,8 @@ class Best(NamedTuple):
     epoch: Tensor
     loss: Tensor
     validation_chi2: Tensor
+    #: The epoch from which patience counts: this one, or a later one that was refuted.
+    since: Tensor
 
 
 class State(NamedTuple):
@@ -70,7 +72,7 @@ class Shared(NamedTuple):
 
 def is_running(state: State, schedule: Schedule) -> Tensor:
     """Tell who has both epochs and patience left. It works on NumPy arrays too."""
-    waited = state.steps - 1 - state.best.epoch
+    waited = state.steps - 1 - state.best.since
     return (state.steps < schedule.epochs) & (
         (state.best.epoch < 0) | (waited <= schedule.patience)
     )
@@ -130,7 +132,9 @@ def _look_back(
         & (loss < best.loss - schedule.stopping_delta)
         & ops.all(positivity < schedule.positivity_threshold, axis=1)
     )
-    best = _choose(improved, Best(state.weights, state.steps - 1, loss, chi2), best)
+    best = _choose(
+        improved, Best(state.weights, state.steps - 1, loss, chi2, state.steps - 1), best
+    )
     return state._replace(best=best), Reading(
         state.steps, output.loss, loss, chi2, output.rows, output.features
     )

@@ -29,6 +29,7 @@ class PdfEvaluator:
     """xf (len(x), 14) of one replica's weights, normalised on the finest quadrature."""
 
     def __init__(self, architecture: Architecture, x: Floats) -> None:
+        backend.set_precision(architecture.dtype)
         self.model = model = PdfModel(architecture)
         self._dtype = architecture.dtype
         self._grid = to_tensors(make_grid(x, EXACT.pieces, architecture.scaling), self._dtype)
@@ -43,6 +44,7 @@ class Programs:
     """The training loop for each accuracy and batch size. Threads share them."""
 
     def __init__(self, problem: Problem, architecture: Architecture, schedule: Schedule) -> None:
+        backend.set_precision(architecture.dtype)
         self._problem, self._architecture, self._schedule = problem, architecture, schedule
         self._made: dict[Any, Any] = {}
         self._lock = threading.RLock()

@@ -47,6 +47,8 @@ class Setting:
 
 
 class Run:
+    given: Given
+
     def __init__(self, member: Member, weights: Weights, setting: Setting) -> None:
         self.member, self._setting, self._fixed = member, setting, weights.fixed
         self._has_validation = bool(member.split.validation.any())
@@ -56,7 +58,7 @@ class Run:
         slots = [[np.full_like(w, start) for start in setting.slots] for w in weights.trainable]
         #: Between blocks, its best epoch is one that the exact tables have confirmed.
         self.state = State(
-            weights.trainable, slots, 0, Best(weights.trainable, -1, FIRST_BEST_LOSS, 0.0)
+            weights.trainable, slots, 0, Best(weights.trainable, -1, FIRST_BEST_LOSS, 0.0, -1)
         )
         self._fast_error: float | None = None
         self._chi2 = self._ceiling = np.inf
@@ -141,7 +143,7 @@ class Run:
         subsets = Subset(self._setting.problem, self.member.split.training), self._validation
         grams = [subset.grams(self._tables, self.member.data) for subset in subsets]
         dtype = self.state.weights[0].dtype
-        self.given: Given = Given(
+        self.given = Given(
             fixed_weights=self._fixed,
             constants=self._tables.constants,
             grams=[np.hstack(pair).astype(dtype) for pair in zip(*grams, strict=True)],
@@ -154,14 +156,17 @@ class Run:
         """Keep a new best epoch if it is one on the exact tables; tell if they contradict it."""
         previous, error = self.state.best, float(best.validation_chi2 - chi2)
         loss = float(best.loss) - error
-        # A look-back that was misled should choose again, if it has the time or an earlier choice.
-        can_choose_again = previous.epoch >= 0 or self.state.steps < self._setting.schedule.epochs
-        if exact.negative or (can_choose_again and not abs(error) <= ALLOWED_ERROR):
-            return True
-        if loss < previous.loss and (previous.epoch >= 0 or chi2 < self._threshold):
+        misled, gain = not abs(error) <= ALLOWED_ERROR, previous.loss - loss
+        # A look-back that was misled chooses again, unless that could lose much or time is up.
+        worth_keeping = self.state.steps >= self._setting.schedule.epochs or (
+            previous.epoch >= 0 and ALLOWED_SHARE * gain > abs(error)
+        )
+        if exact.negative or (misled and not worth_keeping):
+            self.state = self.state._replace(best=previous._replace(since=best.epoch))
+        elif gain > 0 and (previous.epoch >= 0 or chi2 < self._threshold):
             self.state = self.state._replace(best=best._replace(loss=loss, validation_chi2=chi2))
             self._fast_error = error
-        return False
+        return misled or bool(exact.negative)
 
     def _control(self, bad_block: bool) -> None:
         """Move to tighter tables if these are wrong too often."""

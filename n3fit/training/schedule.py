@@ -12,7 +12,7 @@ from n3fit.training.optimisers import OPTIMISERS
 
 #: Multipliers grow, and the curves get a point, after this many steps.
 STRIDE = 100
-#: The longest warm-up. By then a network has the signs of all denominators right.
+#: The longest warm-up. It is over well before the usual first best epoch.
 WARM_UP = 1000
 
 

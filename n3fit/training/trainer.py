@@ -15,7 +15,6 @@ from n3fit.model.layer import Weights
 from n3fit.problem.fast_tables import EXACT, FAST
 from n3fit.problem.members import Member
 from n3fit.problem.problem import Problem
-from n3fit.training.backend import backend
 from n3fit.training.exact import Oracle
 from n3fit.training.optimisers import OPTIMISERS
 from n3fit.training.programs import Programs
@@ -43,7 +42,6 @@ class Trainer:
         exact_tables: bool = False,
         cores: int = 1,
     ) -> None:
-        backend.configure(cores, architecture.dtype)
         self._cores = cores
         self._oracle = Oracle(problem, architecture, schedule)
         self._setting = Setting(

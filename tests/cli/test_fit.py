@@ -10,10 +10,11 @@ import pytest
 import yaml
 
 from n3fit.cli.main import main
-from n3fit.fit.interpolation import interpolate
 from n3fit.flavours import EVOLUTION_FROM_PARTONS
+from n3fit.pdf.interpolation import interpolate
 from n3fit.problem.problem import load_problem
 from n3fit.runcard import load_runcard
+from tests.toy_fit import write_fit
 
 
 def read(fit, replica, suffix):
@@ -165,3 +166,21 @@ def test_a_fit_that_cannot_start_says_why_and_leaves_nothing(
     assert main([write_card(**keys), *arguments]) == 1
     assert message in capsys.readouterr().err
     assert [path.name for path in Path().iterdir()] == ["toy.yml"]
+
+
+def test_a_renamed_fit_is_refused_not_overwritten(write_card, capsys):
+    write_fit(Path("toy"))
+    Path("toy").rename("moved")
+    before = snapshot("moved")
+    for words in (
+        [write_card(), "1", "-o", "moved", "--skip-md5-check"],
+        ["export", "moved", "-n", "1"],
+    ):
+        assert main(words) == 1
+        assert "holds a fit named toy" in capsys.readouterr().err
+    assert snapshot("moved") == before
+
+
+def test_check_sees_that_nothing_is_left_to_train_on(write_card, capsys):
+    assert main(["check", write_card(threshold=1e3)]) == 1
+    assert "nothing to train on" in capsys.readouterr().out

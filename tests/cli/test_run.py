@@ -70,3 +70,11 @@ def test_a_hopeless_fit_is_given_up_with_a_diagnosis(write_card, capsys):
     assert "0 of 11 replicas pass" in error
     assert "11 never reached `threshold_chi2`" in error
     assert not Path("toy/postfit").exists()
+
+
+def test_networks_that_learn_nothing_do_not_make_a_t0(write_card, capsys, monkeypatch):
+    monkeypatch.setattr("n3fit.fit.t0_iteration.ROUNDS", 2)
+    idle = {"epochs": 10, "threshold_chi2": 3.5, "optimizer": {"learning_rate": 1e-9}}
+    assert main([write_card(parameters=idle, datacuts={}), "1"]) == 1
+    assert "did not settle" in capsys.readouterr().err
+    assert not Path("toy/t0.json").exists()

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from n3fit.errors import InputError
 from n3fit.evolution import evolver
 from n3fit.evolution.scales import standard_scales
-from n3fit.fit.exportgrid import EXPORT_X
+from n3fit.replicas.exportgrid import EXPORT_X
 from n3fit.theory import read_card
 
 
@@ -57,5 +57,5 @@ def test_settings_that_cannot_be_honoured_are_named(nnpdf40, key, value):
 )
 def test_what_hoppet_cannot_do_asks_for_eko(nnpdf40, monkeypatch, changes, why):
     monkeypatch.setitem(sys.modules, "eko", None)
-    with pytest.raises(InputError, match=rf"{why}.*pip install 'n3fit\[eko\]'"):
+    with pytest.raises(InputError, match=rf"{why}.*pip install 'eko"):
         evolver(replace(nnpdf40, **changes), EXPORT_X)

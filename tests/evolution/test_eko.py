@@ -11,14 +11,14 @@ from n3fit.errors import InputError
 from n3fit.evolution import Scale, evolver
 from n3fit.evolution.interface import interpolation
 from n3fit.fit.export import export
-from n3fit.fit.exportgrid import EXPORT_X
 from n3fit.pdf.writer import read_member
+from n3fit.replicas.exportgrid import EXPORT_X
 from n3fit.theory import read_card
 from tests.evolution import les_houches as lh
 from tests.toy import Q0, THEORY_ID, toy_partons
 from tests.toy_fit import write_fit, write_theory
 
-pytest.importorskip("eko", reason="needs n3fit[eko]")
+pytest.importorskip("eko", reason="needs the eko extra")
 
 from eko.io.items import Operator
 from eko.io.struct import EKO

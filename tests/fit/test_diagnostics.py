@@ -7,9 +7,9 @@ import pytest
 import yaml
 
 from n3fit.fit.diagnostics import ARC_LENGTH_X, INTEGRABILITY_X, arc_lengths, integrability
-from n3fit.fit.exportgrid import EXPORT_X
-from n3fit.fit.interpolation import interpolate
 from n3fit.flavours import EVOLUTION_FROM_PARTONS
+from n3fit.pdf.interpolation import interpolate
+from n3fit.replicas.exportgrid import EXPORT_X
 
 
 def test_diagnostics_and_grid_match_nnpdf(shared):

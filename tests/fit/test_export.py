@@ -11,10 +11,10 @@ from scipy.integrate import simpson
 
 from n3fit.errors import InputError
 from n3fit.fit.export import TooFewReplicas, export, exported_set
-from n3fit.fit.exportgrid import EXPORT_X
 from n3fit.flavours import PARTON_IDS
 from n3fit.pdf import find_member
 from n3fit.pdf.writer import read_member
+from n3fit.replicas.exportgrid import EXPORT_X
 from n3fit.resources import read_mapping
 from tests.toy import Q0, toy_partons
 from tests.toy_fit import write_fit, write_replica, write_theory

@@ -5,7 +5,6 @@ import pytest
 
 from n3fit.model.layer import Weights
 from n3fit.problem.fast_tables import EXACT
-from n3fit.training.backend import backend
 from n3fit.training.programs import Programs
 from n3fit.training.run import Run, Setting
 from tests.training.rig import Rig
@@ -50,7 +49,6 @@ def test_exact_tables_give_the_loss_and_its_gradient(toy_card, diagonal):
     for dataset in card["dataset_inputs"]:
         dataset["frac"] = 0.75
     rig = Rig(card)
-    backend.configure(1, "float64")
     # One step, from 200 to 201: the multipliers have grown twice.
     schedule = rig.schedule._replace(epochs=201, warm_up=0)
     programs = Programs(rig.problem, rig.architecture, schedule)

@@ -1,4 +1,4 @@
-"""The little that `keras.ops` cannot say: gradients, compilation and threads."""
+"""The little that `keras.ops` cannot say: precision, compilation and gradients."""
 
 import importlib
 from collections.abc import Callable
@@ -10,8 +10,8 @@ from n3fit.errors import InputError
 
 
 class Backend(Protocol):
-    def configure(self, cores: int, dtype: str) -> None:
-        """Prepare the process for training; call it before any tensor is made."""
+    def set_precision(self, dtype: str) -> None:
+        """Make arithmetic in `dtype` as precise as its name says; call it before any model."""
 
     def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Compile `function` by XLA for the shapes of its first call, from any thread."""

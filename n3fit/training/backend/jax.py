@@ -7,11 +7,13 @@ import jax
 import keras
 
 
-def configure(cores: int, dtype: str) -> None:
+def set_precision(dtype: str) -> None:
     # TF32 keeps ten bits of each factor, too few for a χ² of thousands.
     jax.config.update("jax_default_matmul_precision", "highest")  # type: ignore[no-untyped-call]
-    if dtype == "float64":
+    if dtype == "float64" and keras.config.x64_mode() == "off":
         keras.config.set_x64_mode("explicit_x64")
+        # Without this, the gradients of some operations fall back to float32.
+        jax.config.update("jax_enable_x64", True)  # type: ignore[no-untyped-call]
 
 
 def compile(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import tensorflow as tf
@@ -10,12 +9,9 @@ import tensorflow as tf
 _tracing = threading.Lock()
 
 
-def configure(cores: int, dtype: str) -> None:
+def set_precision(dtype: str) -> None:
     # TF32 keeps ten bits of each factor, too few for a χ² of thousands.
     tf.config.experimental.enable_tensor_float_32_execution(False)
-    # Threads cannot be changed once TensorFlow has run, as it has before a second fit.
-    with suppress(RuntimeError):
-        tf.config.threading.set_intra_op_parallelism_threads(cores)
 
 
 def compile(function: Callable[..., Any]) -> Callable[..., Any]:

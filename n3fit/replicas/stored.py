@@ -12,7 +12,7 @@ import yaml
 
 from n3fit.arrays import Floats
 from n3fit.errors import InputError
-from n3fit.fit.exportgrid import LABELS
+from n3fit.replicas.exportgrid import LABELS
 from n3fit.resources import find_fit
 from n3fit.runcard.yaml12 import read_document
 
@@ -77,6 +77,7 @@ def read_fit(path: Path | str) -> StoredFit:
     folder = folder.resolve() if folder.name == ".." else folder
     if not (folder / "filter.yml").is_file():
         raise InputError(f"{folder} is not a fit folder: it has no filter.yml.")
+    check_name(folder)
     replicas, damaged = [], {}
     for entry in folder.glob("nnfit/replica_*"):
         if match := re.fullmatch(r"replica_([1-9][0-9]*)", entry.name):
@@ -94,6 +95,15 @@ def read_fit(path: Path | str) -> StoredFit:
                 damaged[each.number] = "its exportgrid has another q20 or xgrid than the rest"
     sound = tuple(each for each in replicas if each.number not in damaged)
     return StoredFit(folder.name, folder, sound, dict(sorted(damaged.items())))
+
+
+def check_name(folder: Path) -> None:
+    """Refuse a fit that was renamed: its files carry the old name, and would seem to be missing."""
+    grid = next(folder.glob("nnfit/replica_*/*.exportgrid"), None)
+    if grid and not grid.with_stem(folder.absolute().name).exists():
+        raise InputError(
+            f"{folder} holds a fit named {grid.stem}. Give the folder that name again."
+        )
 
 
 class _Damage(Exception):

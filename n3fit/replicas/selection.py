@@ -13,7 +13,7 @@ import numpy as np
 
 from n3fit.arrays import Floats, Mask
 from n3fit.errors import InputError
-from n3fit.fit.stored import DIAGNOSTICS, StoredReplica
+from n3fit.replicas.stored import DIAGNOSTICS, StoredReplica
 
 CONVERGENCE, CHI2 = "Convergence check", "ChiSquared"
 INTEGRABILITY = {f"IntegNumber_{i}": name for i, name in enumerate(("V", "T3", "V3", "T8", "V8"))}

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from n3fit.errors import InputError
-from n3fit.fit.selection import VETO_WORDS, Thresholds, select
-from n3fit.fit.stored import StoredReplica, read_fit
+from n3fit.replicas.selection import VETO_WORDS, Thresholds, select
+from n3fit.replicas.stored import StoredReplica, read_fit
 from tests.toy_fit import summary
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from n3fit.errors import InputError
 from n3fit.fit.folder import FitFolder, fingerprint
-from n3fit.fit.runtime import available_cores, prepare_environment
+from n3fit.fit.runtime import available_cores, start_keras
 from n3fit.fit.t0 import settle_inputs
 from n3fit.fit.timing import read_clocks
 from n3fit.problem.members import make_replica
@@ -49,6 +49,7 @@ def fit_replicas(
     for note in card.notes():
         log.info("Note: %s", note)
 
+    find_starts(card, [])  # A missing file is reported before the slow steps.
     inputs = settle_inputs(card, folder.path)
     problem = load_problem(inputs)
     hashes = dict(problem.hashes)
@@ -68,7 +69,7 @@ def fit_replicas(
     log.info("%d data points from %d datasets.", len(problem.data), len(problem.datasets))
 
     # Keras takes seconds to import, so it comes after all that can be refused without it.
-    prepare_environment()
+    start_keras(cores := available_cores(card.maxcores))
     from n3fit.fit.output import ReplicaWriter
     from n3fit.fit.weights import load_weights
     from n3fit.model.architecture import make_architecture
@@ -82,7 +83,7 @@ def fit_replicas(
         architecture,
         make_schedule(card, problem),
         exact_tables=card.exact_tables,
-        cores=available_cores(card.maxcores),
+        cores=cores,
     )
     loaded = {path: load_weights(path, architecture) for path in set(start_files.values())}
     folder.set_up(text, hashes, inputs.fk_files, check=check_folder)

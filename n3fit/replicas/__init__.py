@@ -1,0 +1,1 @@
+"""Fitted replicas on disk: their files, and the vetoes that choose among them."""

@@ -1,0 +1,42 @@
+"""How a block's best epoch is judged, on outcomes that are made by hand."""
+
+from dataclasses import replace
+
+import pytest
+
+from n3fit.problem.fast_tables import FAST
+from n3fit.problem.subset import Subset
+from n3fit.training.exact import Oracle
+from n3fit.training.loop import Best, Reading
+from n3fit.training.programs import Programs
+from n3fit.training.run import Run, Setting
+from tests.training.rig import Rig
+
+
+@pytest.mark.parametrize(
+    ("gain", "error", "negative", "best_epoch"),
+    [(1, 0.5, (), 950), (1, 0.5, ("POS",), 400), (1, 5, (), 400), (100, 5, (), 950)],
+)
+def test_a_new_best_needs_the_exact_tables_consent_and_training_goes_on_either_way(
+    toy_card, gain, error, negative, best_epoch
+):
+    rig = Rig(toy_card({"epochs": 2000, "stopping_patience": 0.05}))
+    parts = rig.problem, rig.architecture, rig.schedule
+    (member,) = rig.members(1)
+    weights = rig.pdf.model.draw(member.seed)
+    (exact,) = Oracle(*parts)([weights])
+    (chi2,) = Subset(rig.problem, member.split.validation).chi2(
+        member.data - exact.predictions[None]
+    )
+
+    run = Run(member, weights, Setting(rig.problem, rig.schedule, Programs(*parts), FAST, (0, 0)))
+    earlier = Best(weights.trainable, 400, chi2 + gain, chi2 + gain, 400)
+    run.state = run.state._replace(steps=500, best=earlier)
+    claimed = Best(weights.trainable, 950, chi2 - error, chi2 - error, 950)
+    reading = Reading(1000, 1.0, chi2, chi2, run.given.constants, None)
+    verdicts = [exact, replace(exact, negative=negative)]
+    run.review(run.state._replace(steps=1000, best=claimed), [reading], verdicts)
+
+    assert run.state.best.epoch == best_epoch
+    assert run.state.best.loss == pytest.approx(chi2 + gain * (best_epoch == 400), abs=1e-6)
+    assert run.running
