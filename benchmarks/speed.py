@@ -40,6 +40,8 @@ def timed(command: list[str], folder: Path, until: str | None = None, **variable
     process = subprocess.Popen(command, cwd=folder, env=environment, text=True, **pipes)
     for line in process.stdout:
         lines.append((time.perf_counter() - start, line))
+        with (folder / "output.log").open("a") as log:
+            log.write(f"{lines[-1][0]:8.1f} {line}")
         if stopped := bool(until and re.search(until, line)):
             os.kill(process.pid, signal.SIGKILL)
             break

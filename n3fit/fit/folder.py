@@ -46,7 +46,7 @@ class FitFolder:
         return self.path / "nnfit" / f"replica_{number}"
 
     def is_finished(self, number: int) -> bool:
-        """Tell whether the replica has results, which may be damaged but are never just replaced."""
+        """Tell whether the replica has results. Even damaged ones are not replaced unasked."""
         return any(self.replica(number).glob(f"{self.name}.*"))
 
     def check(self, runcard: bytes, inputs: Mapping[str, str] | None = None) -> None:
