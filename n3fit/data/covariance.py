@@ -8,6 +8,7 @@ multiplicative σ and β is scaled by T0_i / D_i, which removes the d'Agostini b
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
@@ -134,7 +135,8 @@ def _sources(datasets: Sequence[Dataset], errors: list[Floats]) -> tuple[Floats,
 
 def _correlated_sets(shifts: sparse.csr_array, owners: Ints) -> list[Ints]:
     """Group the points that sources link. Each dataset's lone points make one more group."""
-    graph = sparse.block_array([[None, shifts], [shifts.T, None]])
+    parts: list[list[Any]] = [[None, shifts], [shifts.T, None]]
+    graph = sparse.block_array(parts)
     count, labels = connected_components(graph, directed=False)
     labels = labels[: len(owners)]
     labels = np.where(np.bincount(labels)[labels] == 1, count + owners, labels)
