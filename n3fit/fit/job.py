@@ -32,6 +32,8 @@ def fit_replicas(
     network: "NetworkBuilder | None" = None,
     refit: bool = False,
     check_folder: bool = True,
+    cores: int | None = None,
+    batch: int | None = None,
     watch: "Callable[[Event], None]" = lambda event: None,
 ) -> "list[Result]":
     """Fit those of `replicas`, counted from 1, that the fit folder lacks, and return their results.
@@ -69,7 +71,7 @@ def fit_replicas(
     log.info("%d data points from %d datasets.", len(problem.data), len(problem.datasets))
 
     # Keras takes seconds to import, so it comes after all that can be refused without it.
-    start_keras(cores := available_cores(card.maxcores))
+    start_keras(cores := cores or available_cores(card.maxcores))
     from n3fit.fit.output import ReplicaWriter
     from n3fit.fit.weights import load_weights
     from n3fit.model.architecture import make_architecture
