@@ -75,7 +75,8 @@ def find_theory(theory_id: int) -> Path:
     folders = [
         *(root / "theories" for root in _listed("N3FIT_PATH")),
         profile.folder(profile.theories_path),
-        _user_folder() / "theories",
+        user_folder() / "theories",
+        embedded_folder() / "theories",
     ]
     name = f"theory_{theory_id}"
     remedy = f"Add a folder that holds theories/{name}/ to N3FIT_PATH."
@@ -88,7 +89,7 @@ def find_operator(theory_id: int) -> Path | None:
     folders = [
         *(root / "ekos" for root in _listed("N3FIT_PATH")),
         profile.folder(profile.ekos_path),
-        _user_folder() / "ekos",
+        user_folder() / "ekos",
     ]
     paths = (folder / f"eko_{theory_id}.tar" for folder in folders)
     return next((path for path in paths if path.is_file()), None)
@@ -100,7 +101,8 @@ def find_pdf(name: str | Path) -> Path:
         *(root / "pdfs" for root in _listed("N3FIT_PATH")),
         *_listed("LHAPDF_DATA_PATH"),
         Path(sys.prefix, "share", "LHAPDF"),
-        _user_folder() / "pdfs",
+        user_folder() / "pdfs",
+        embedded_folder() / "pdfs",
         Path.cwd(),
     ]
     if isinstance(name, Path) or os.sep in name or name.startswith("."):
@@ -137,8 +139,25 @@ def cache_folder() -> Path:
     return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("n3fit")
 
 
-def _user_folder() -> Path:
+def user_folder() -> Path:
+    """Return the user's data folder, laid out like one of `N3FIT_PATH`. It may not exist yet."""
     return platformdirs.user_data_path("n3fit")
+
+
+def embedded_folder() -> Path:
+    """Return the theories and PDF sets that come with n3fit, laid out like `user_folder`."""
+    return _shipped("theory_grids")
+
+
+def runcards_folder() -> Path:
+    """Return the folder of example runcards."""
+    return _shipped("runcards")
+
+
+def _shipped(name: str) -> Path:
+    """A wheel has the folder inside the package, and a checkout beside it."""
+    package = Path(__file__).parent
+    return package / name if (package / name).exists() else package.parent / name
 
 
 def _listed(variable: str) -> list[Path]:

@@ -39,6 +39,23 @@ def test_pdf_sets_are_found_in_order(tmp_path, monkeypatch):
     assert resources.find_pdf("lhapdf/set/") == tmp_path / "lhapdf/set"
 
 
+def test_shipped_folders_are_in_the_wheel_or_else_beside_the_package(tmp_path, monkeypatch):
+    monkeypatch.setattr(resources, "__file__", str(tmp_path / "n3fit/resources.py"))
+    assert resources.embedded_folder() == tmp_path / "theory_grids"
+    (tmp_path / "n3fit/theory_grids").mkdir(parents=True)
+    assert resources.embedded_folder() == tmp_path / "n3fit/theory_grids"
+    assert resources.runcards_folder() == tmp_path / "runcards"
+
+
+def test_the_users_folder_precedes_the_embedded_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(resources, "__file__", str(tmp_path / "n3fit/resources.py"))
+    monkeypatch.setattr(resources, "user_folder", lambda: tmp_path / "user")
+    for root in ("theory_grids", "user"):
+        (theory := tmp_path / root / "theories/theory_7").mkdir(parents=True)
+        pdf = make_set(tmp_path / root / "pdfs")
+        assert (resources.find_theory(7), resources.find_pdf("set")) == (theory, pdf)
+
+
 def test_a_missing_set_says_where_it_was_sought_and_what_is_near(tmp_path, monkeypatch):
     monkeypatch.setenv("LHAPDF_DATA_PATH", str(tmp_path))
     make_set(tmp_path, "CT18NNLO")
