@@ -1,0 +1,1 @@
+"""Running work on other cores and machines. Nothing here knows about fits."""

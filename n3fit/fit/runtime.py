@@ -7,17 +7,9 @@ import platform
 from contextlib import suppress
 from pathlib import Path
 
+from n3fit.cluster.cores import available_cores as available_cores
 from n3fit.errors import InputError
 from n3fit.resources import cache_folder
-
-
-def available_cores(limit: int | None = None) -> int:
-    """Count the cores that this job may use: a cluster node has more than it was given."""
-    ours = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    # HTCondor tells a job its share through OMP_NUM_THREADS.
-    granted = (os.environ.get(name, "") for name in ("SLURM_CPUS_PER_TASK", "OMP_NUM_THREADS"))
-    counts = [ours, limit, *(int(text) for text in granted if text.isdecimal())]
-    return min((count for count in counts if count), default=1)
 
 
 def start_keras(cores: int) -> None:
