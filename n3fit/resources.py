@@ -18,7 +18,7 @@ class MissingResource(InputError):
 
 
 class Profile(BaseModel):
-    """The keys of NNPDF's `nnprofile.yaml` that name folders; others are NNPDF's business."""
+    """The keys of NNPDF's `nnprofile.yaml` that name folders; `fetch` reads its servers."""
 
     nnpdf_share: str = "RELATIVE_TO_PYTHON"
     theories_path: str = "theories"
@@ -51,8 +51,8 @@ def bad_keys(path: Path, error: ValidationError) -> InputError:
     return InputError(f"Mend these keys of {path}: {faults}.")
 
 
-def read_profile() -> Profile:
-    """Return the user's NNPDF profile, or the default one if there is none."""
+def find_profile() -> Path | None:
+    """Return the file of the user's NNPDF profile, if there is one."""
     config = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser() / "NNPDF"
     paths = [
         path for path in (config / "nnprofile.yaml", config / "nnprofile.yml") if path.exists()
@@ -61,12 +61,17 @@ def read_profile() -> Profile:
         paths = [Path(chosen).expanduser()]
         if not paths[0].is_file():
             raise InputError(f"NNPDF_PROFILE_PATH is {chosen}, which is no file. Mend or unset it.")
-    if not paths:
+    return paths[0] if paths else None
+
+
+def read_profile() -> Profile:
+    """Return the user's NNPDF profile, or the default one if there is none."""
+    if (path := find_profile()) is None:
         return Profile()
     try:
-        return Profile.model_validate(read_mapping(paths[0]))
+        return Profile.model_validate(read_mapping(path))
     except ValidationError as error:
-        raise bad_keys(paths[0], error) from None
+        raise bad_keys(path, error) from None
 
 
 def find_theory(theory_id: int) -> Path:
@@ -79,7 +84,10 @@ def find_theory(theory_id: int) -> Path:
         embedded_folder() / "theories",
     ]
     name = f"theory_{theory_id}"
-    remedy = f"Add a folder that holds theories/{name}/ to N3FIT_PATH."
+    remedy = (
+        f"Download it with `n3fit fetch --theory {theory_id}`, or add a folder that holds "
+        f"theories/{name}/ to N3FIT_PATH."
+    )
     return _first(name, folders, f"Theory {theory_id}", remedy)
 
 
@@ -109,7 +117,10 @@ def find_pdf(name: str | Path) -> Path:
         path = Path(os.path.normpath(Path(name).expanduser().absolute()))
         return _first(path.name, [path.parent], f"The PDF set {name}", "Mend the path.")
     # A fit's folder has the name of its set, so a folder counts only if it has the .info file.
-    remedy = "Unpack it in one of them, or add its parent folder to LHAPDF_DATA_PATH."
+    remedy = (
+        f"Download it with `n3fit fetch --pdf {name}`, or add its parent folder to "
+        "LHAPDF_DATA_PATH."
+    )
     try:
         return _first(f"{name}/{name}.info", folders, f"The PDF set {name}", remedy).parent
     except MissingResource as error:

@@ -63,6 +63,13 @@ def test_a_missing_set_says_where_it_was_sought_and_what_is_near(tmp_path, monke
         resources.find_pdf("CT18NLO")
 
 
+def test_what_is_missing_can_be_fetched():
+    with pytest.raises(MissingResource, match="`n3fit fetch --theory 7`"):
+        resources.find_theory(7)
+    with pytest.raises(MissingResource, match="`n3fit fetch --pdf absent`"):
+        resources.find_pdf("absent")
+
+
 def test_fits_are_found_by_path_or_by_name(tmp_path, profile):
     (fit := tmp_path / "share/results/old").mkdir(parents=True)
     assert resources.find_fit("old") == resources.find_fit(fit) == fit

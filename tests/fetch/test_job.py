@@ -1,0 +1,118 @@
+import logging
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import yaml
+
+from n3fit import resources
+from n3fit.errors import InputError
+from n3fit.fetch import fetch
+from n3fit.fetch.needs import needed_by
+from n3fit.runcard import Runcard
+from tests.fetch.web import TABLE, link, pdf_set, tar, theory
+from tests.toy import THEORY_CARD, THEORY_ID
+
+OPERATOR = tar(("./metadata.yaml", b"{}"), ("./operators/1.npz.lz4", b"numbers"), mode="w")
+
+
+def card(**keys):
+    least = {"dataset_inputs": [{"dataset": "A_B"}], "theory": {"theoryid": THEORY_ID}}
+    return Runcard.model_validate(least | keys)
+
+
+def publish_theory(web, **keys):
+    content = yaml.safe_dump(THEORY_CARD | keys).encode()
+    archive = theory(b"", ("top/theory.yaml", content))
+    web.publish("a", "theorydata.json", {f"theory_{THEORY_ID}.tgz": archive})
+
+
+def test_what_is_fetched_is_found_and_not_fetched_again(web, root):
+    web.publish("a", "theorydata.json", {"theory_7.tgz": theory()})
+    web.publish("ekos", "ekodata.json", {"eko_7.tar": OPERATOR})
+    web.files["/lhapdf/as_0.118.tar.gz"] = pdf_set("as_0.118")
+    expected = [root / "theories/theory_7", root / "ekos/eko_7.tar", root / "pdfs/as_0.118"]
+    assert fetch(theories=[7, 7], operators=[7], pdfs=["as_0.118"]) == expected
+    found = resources.find_theory(7), resources.find_operator(7), resources.find_pdf("as_0.118")
+    assert list(found) == expected
+    assert expected[1].read_bytes() == OPERATOR
+    web.asked.clear()
+    assert fetch(theories=[7], operators=[7], pdfs=["as_0.118"], into="elsewhere") == expected
+    assert not web.asked
+
+
+def test_a_fits_set_is_taken_from_postfit(web, root):
+    archive = tar(
+        ("fit/postfit/fit/fit.info", b"info"),
+        link("fit/postfit/fit/fit_0001.dat", "../replica_1/fit.dat"),
+        link("fit/postfit/replica_1", "../nnfit/replica_3"),
+        ("fit/nnfit/replica_3/fit.dat", b"third"),
+    )
+    web.publish("fits", "fitdata.json", {"fit.tar.gz": archive})
+    fetch(pdfs=["fit"])
+    contents = {path.name: path.read_bytes() for path in (root / "pdfs/fit").iterdir()}
+    assert contents == {"fit.info": b"info", "fit_0001.dat": b"third"}
+
+
+def test_failures_are_listed_together_after_the_rest_is_installed(web, root):
+    (root / "pdfs/mine").mkdir(parents=True)
+    web.files |= {f"/lhapdf/{name}.tar.gz": pdf_set("good") for name in ("good", "mine", "other")}
+    with pytest.raises(InputError, match=r"(?s)2 problems.*mine is in the way.*other\.info"):
+        fetch(pdfs=["mine", "other", "good"])
+    assert sorted(path.name for path in (root / "pdfs").iterdir()) == [".fetch", "good", "mine"]
+    assert not list((root / "pdfs/mine").iterdir())
+
+
+def test_two_fetches_at_once_download_once(web, root, caplog):
+    caplog.set_level(logging.INFO, "n3fit")
+    web.files["/theory_7.tgz"] = theory()
+    web.go.clear()
+    with ThreadPoolExecutor(2) as pool:
+        jobs = [pool.submit(fetch, theories=[7], mirrors=[web.url]) for _ in range(2)]
+        deadline = time.monotonic() + 5
+        while "Waiting for another fetch" not in caplog.text:
+            assert time.monotonic() < deadline
+            time.sleep(0.005)
+        web.go.set()
+    assert [job.result() for job in jobs] == [[root / "theories/theory_7"]] * 2
+    assert (root / "theories/theory_7/fastkernel/A.pineappl.lz4").read_bytes() == TABLE
+    assert len(web.asked) == 1
+
+
+def test_what_a_card_needs(tmp_path):
+    closure = {"fakedata": True, "fakepdf": "truth", "faketheoryid": 3}
+    full = card(
+        theory={"theoryid": 1, "t0theoryid": 2},
+        datacuts={"t0pdfset": "t0"},
+        closuretest=closure,
+        theorycovmatconfig={"point_prescriptions": ["7 point"], "pdf": "varied"},
+    )
+    assert [item.key for item in needed_by(full)] == [1, 2, 3, "t0", "truth", "varied"]
+    (tmp_path / "earlier").mkdir()
+    (tmp_path / "earlier/filter.yml").touch()
+    plain = card(datacuts={"t0pdfset": "earlier"}, closuretest=closure | {"fakedata": False})
+    assert [item.key for item in needed_by(plain)] == [THEORY_ID]
+
+
+@pytest.mark.parametrize(
+    ("keys", "wanted"),
+    [({}, False), ({"ModEv": "TRN"}, True), ({"kbThr": 2}, True), ({"ModEv": "EXP"}, False)],
+)
+def test_a_card_gets_an_operator_only_if_export_would_use_it(keys, wanted, web, root):
+    publish_theory(web, **keys)
+    web.publish("ekos", "ekodata.json", {f"eko_{THEORY_ID}.tar": OPERATOR})
+    fetch(card())
+    assert (root / f"ekos/eko_{THEORY_ID}.tar").exists() == wanted
+
+
+def test_an_absent_operator_is_a_note_unless_it_is_named(web, caplog):
+    caplog.set_level(logging.INFO, "n3fit")
+    publish_theory(web, ModEv="TRN")
+    web.publish("ekos", "ekodata.json", {})
+    assert len(fetch(card())) == 1
+    assert "so export computes it" in caplog.text
+    with pytest.raises(InputError, match=f"operator of theory {THEORY_ID} is on no server"):
+        fetch(card(), operators=[THEORY_ID])
+    web.files["/ekos/ekodata.json"] = 503
+    with pytest.raises(InputError, match="HTTP status 503"):
+        fetch(card())
