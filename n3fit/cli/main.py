@@ -12,6 +12,7 @@ from n3fit.cli import (
     check,
     evolven3fit,
     export,
+    fetch,
     fit,
     iterate,
     postfit,
@@ -29,6 +30,7 @@ COMMANDS = {
     "export": export,
     "report": report,
     "iterate": iterate,
+    "fetch": fetch,
 }
 
 
