@@ -72,12 +72,14 @@ class _Meter:
     """A bar on a terminal, and plain lines in a log."""
 
     def __init__(self) -> None:
+        # Asked once: while a bar is shown, rich replaces stdout by something that is no terminal.
+        self._terminal = sys.stdout.isatty()
         self._bar: progress.Progress | None = None
         self._total: int | None = None
         self._next_line = 0.0
 
     def show(self, done: int, total: int | None) -> None:
-        if sys.stdout.isatty():
+        if self._terminal:
             self._draw(done, total)
         elif done == total or time.monotonic() >= self._next_line:
             self._next_line = time.monotonic() + LOG_INTERVAL

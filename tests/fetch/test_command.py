@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from n3fit.cli.main import main
-from tests.fetch.web import pdf_set, tar
+from tests.fetch.web import TABLE, tar
 from tests.toy import THEORY_ID
 
 
@@ -33,12 +33,14 @@ def test_fetch_supplies_what_check_misses(toy_world, web, tmp_path, monkeypatch,
 @pytest.mark.parametrize("terminal", [False, True])
 def test_into_another_folder(terminal, web, root, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: terminal)
-    web.files["/set.tar.gz"] = pdf_set("set")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr("rich._console", None)
+    web.files["/set.tar.gz"] = tar(("set/set.info", b""), ("set/set_0000.dat", TABLE))
     assert main(["fetch", "--pdf", "set", "--into", "here", "--mirror", web.url]) == 0
-    assert (tmp_path / "here/pdfs/set/set_0000.dat").read_bytes() == b"central"
+    assert (tmp_path / "here/pdfs/set/set_0000.dat").read_bytes() == TABLE
     assert not root.exists()
     out = capsys.readouterr().out
-    assert ("0.0 of 0.0 MB\n" in out) != terminal
+    assert ("0.2 of 0.2 MB" in out) != terminal
     assert f"Add {tmp_path}/here to N3FIT_PATH" in out
 
 
