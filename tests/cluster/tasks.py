@@ -1,0 +1,87 @@
+"""Small tasks for workers to import, and stand-ins for the batch systems' commands."""
+
+import logging
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+from n3fit.errors import InputError
+
+
+def square(x, context):
+    logging.getLogger("n3fit.test").info("Said by all.")
+    for step in range(3):
+        context.report((x, step))
+    return x * x
+
+
+def surroundings(_, context):
+    return Path.cwd(), os.environ.get("N3FIT_PATH"), context.cores
+
+
+def own_pid(_, context):
+    return os.getpid()
+
+
+def die(task, context):
+    """Kill the worker on this task's first `deaths` attempts, and count all attempts."""
+    tally, deaths = task
+    with tally.open("a") as stream:
+        stream.write("x")
+    if len(tally.read_text()) <= deaths:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return len(tally.read_text())
+
+
+def fail(error, context):
+    raise error
+
+
+def refuse(_, context):
+    raise InputError("card.yml: mend it.")
+
+
+def work_until_stopped(saved, context):
+    try:
+        while True:
+            context.report(os.getpid())
+            time.sleep(0.02)
+    finally:
+        saved.write_text("saved")
+
+
+def wait_for(condition, timeout=30):
+    deadline = time.monotonic() + timeout
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+#: It keeps the script, starts it as the batch system would, and gives its process as the job's id.
+_SUBMIT = """#!{python}
+import pathlib, re, shlex, subprocess, sys
+text, folder = pathlib.Path(sys.argv[-1]).read_text(), pathlib.Path(sys.argv[0]).parent
+if (folder / "refuse").exists():
+    sys.exit("error: invalid partition")
+command = ["sleep", "60"] if (folder / "hold").exists() else ["bash", "-c", text]
+if condor := re.search('(?m)^Arguments = "-c \\'(.*)\\'"$', text):
+    command[-1] = condor[1].replace("''", "'").replace('""', '"').replace("$(DOLLAR)", "$")
+quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
+job = subprocess.Popen(command, start_new_session=True, cwd="/", **quiet).pid
+(folder / f"{{job}}.job").write_text(text)
+print(f"submitted to cluster {{job}}")
+"""
+_CANCEL = '#!/bin/bash\ntouch "${0%/*}/${1%.0}.cancelled"; kill -9 -- "-${1%.0}"\n'
+
+
+def write_batch_commands(folder):
+    folder.mkdir()
+    for names, text in (
+        (("sbatch", "qsub", "condor_submit"), _SUBMIT.format(python=sys.executable)),
+        (("scancel", "qdel", "condor_rm"), _CANCEL),
+    ):
+        for name in names:
+            (folder / name).write_text(text)
+            (folder / name).chmod(0o755)

@@ -1,0 +1,198 @@
+import logging
+import os
+import socket
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from n3fit.cluster.door import open_cluster
+from n3fit.cluster.where import Request, Where
+from n3fit.errors import InputError
+from tests.cluster import tasks
+
+dask = pytest.importorskip("dask")
+distributed = pytest.importorskip("distributed")
+psutil = pytest.importorskip("psutil")
+
+ONE = Where("local", workers=1, request=Request(cores=1))
+LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _importable_tasks():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+        yield
+
+
+@pytest.fixture(scope="module")
+def local(tmp_path_factory):
+    with open_cluster(replace(ONE, workers=2), tmp_path_factory.mktemp("logs")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def queue(tmp_path, monkeypatch):
+    """The folder of stand-in batch commands, which keep each job's script and fate there."""
+    tasks.write_batch_commands(tmp_path / "bin")
+    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
+    yield tmp_path / "bin"
+    jobs, cancelled = ({p.stem for p in tmp_path.glob(f"bin/*.{e}")} for e in ("job", "cancelled"))
+    assert jobs == cancelled
+
+
+def test_results_come_in_order_with_all_events_and_each_log_line_once(local, caplog):
+    events = []
+    with caplog.at_level(logging.INFO, "n3fit"):
+        assert local.map(tasks.square, range(5), events.append) == [0, 1, 4, 9, 16]
+    assert sorted(events, key=lambda e: e[0]) == [(x, n) for x in range(5) for n in range(3)]
+    assert caplog.messages.count("Said by all.") == 1
+    assert local.map(tasks.square, []) == []
+
+
+def test_a_local_cluster_listens_on_loopback_only_and_wants_its_key(local):
+    (worker,) = local.map(tasks.own_pid, [0])
+    for pid in (os.getpid(), worker):
+        sockets = [c for c in psutil.Process(pid).net_connections() if c.status == "LISTEN"]
+        assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
+    assert "--protocol=tls" in psutil.Process(worker).cmdline()
+
+
+def test_errors_arrive_as_themselves(local):
+    with pytest.raises(InputError, match=r"^card\.yml: mend it\.$"):
+        local.map(tasks.refuse, [0])
+    with pytest.raises(OSError, match="No space"):
+        local.map(tasks.fail, [OSError(28, "No space left on device")])
+    for bug in (ZeroDivisionError, KeyError):
+        with pytest.raises(bug):
+            local.map(tasks.fail, [bug()])
+
+
+def test_only_the_task_of_a_lost_worker_runs_again(local, tmp_path):
+    deaths = [0, 2, 0]
+    attempts = local.map(tasks.die, [(tmp_path / str(n), k) for n, k in enumerate(deaths)])
+    assert attempts == [1, 3, 1]
+
+
+def test_a_task_that_kills_every_worker_is_given_up(local, tmp_path, monkeypatch):
+    monkeypatch.setattr("n3fit.cluster.dispatch.ATTEMPTS", 2)
+    with pytest.raises(InputError, match=r"lost 2 workers.*--memory"):
+        local.map(tasks.die, [(tmp_path / "tally", 99)])
+
+
+def test_an_interruption_lets_tasks_save_and_then_ends_the_workers(tmp_path):
+    def interrupt(pid):
+        raise KeyboardInterrupt(pid)
+
+    with pytest.raises(KeyboardInterrupt) as caught, open_cluster(ONE, tmp_path) as cluster:
+        cluster.map(tasks.work_until_stopped, [tmp_path / "saved"], interrupt)
+    assert not psutil.pid_exists(caught.value.args[0])
+    assert sorted(path.name[:6] for path in tmp_path.iterdir()) == ["saved", "worker"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "request_", "lines"),
+    [
+        (
+            "slurm",
+            Request(3, "2GB", "short", "1-02:00:00", None, ("--qos=long",)),
+            ["-p short", "-A site", "--cpus-per-task=3", "--mem=2G", "-t 26:00:00", "--qos=long"],
+        ),
+        ("pbs", Request(3, queue="short"), ["-q short", "-A site", "ncpus=3:mem=7168MB"]),
+        (
+            "htcondor",
+            Request(3, walltime="00:10:00", directives=('+JobFlavour = "espresso"',)),
+            ["Cores = 3", "+MaxRuntime = 600", '+JobFlavour = "espresso"'],
+        ),
+    ],
+)
+def test_batch_jobs_carry_the_request_and_the_configuration(
+    queue, tmp_path, monkeypatch, kind, request_, lines
+):
+    (odd := tmp_path / 'it\'s $(a) "folder"').mkdir()
+    monkeypatch.chdir(odd)
+    monkeypatch.setenv("N3FIT_PATH", "relative")
+    site = {"account": "site", "memory": "7GiB", "job-script-prologue": ["unset N3FIT_PATH"]}
+    where = Where(kind, workers=5, request=request_, interface=LOOPBACK)
+    with (
+        dask.config.set({f"jobqueue.{kind}.{key}": value for key, value in site.items()}),
+        open_cluster(where, Path("logs")) as cluster,
+    ):
+        assert cluster.map(tasks.surroundings, [0]) == [(odd, "relative", 3)]
+        assert next(odd.glob("logs/.keys-*")).stat().st_mode & 0o077 == 0
+    (script,) = (path.read_text() for path in queue.glob("*.job"))
+    assert all(line in script for line in [*lines, "unset N3FIT_PATH", "tls://127.0.0.1"])
+
+
+@pytest.mark.parametrize(
+    ("mishap", "message"),
+    [
+        ("refuse", "sbatch refused the worker's job: error: invalid partition"),
+        ("hold", "No worker came in 0.02 minutes"),
+        ("python", "(?s)3 workers ended before they could connect.*/absent/python: No such file"),
+        ("path", "sbatch was not found"),
+        ("interface", "nowhere0"),
+    ],
+)
+def test_workers_that_do_not_start_are_explained(queue, tmp_path, monkeypatch, mishap, message):
+    (queue / mishap).touch()
+    if mishap == "path":
+        monkeypatch.setenv("PATH", str(tmp_path))
+    interface = "nowhere0" if mishap == "interface" else LOOPBACK
+    where = Where("slurm", interface=interface, wait=0.02 if mishap == "hold" else 1)
+    with (
+        dask.config.set({"jobqueue.slurm.python": "/absent/python"}),
+        pytest.raises(InputError, match=message),
+        open_cluster(where, tmp_path / "logs") as cluster,
+    ):
+        cluster.map(tasks.square, range(2))
+
+
+def test_a_running_scheduler_is_used_if_its_workers_are_fit_and_left_running(tmp_path, monkeypatch):
+    with distributed.LocalCluster(
+        n_workers=1,
+        threads_per_worker=3,
+        processes=False,
+        protocol="tcp",
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        worker_dashboard_address="127.0.0.1:0",
+        silence_logs=logging.CRITICAL,
+    ) as theirs:
+
+        def run(**keys):
+            where = Where("scheduler", theirs.scheduler_address)
+            with open_cluster(where, tmp_path / "fit/logs", **keys) as cluster:
+                return cluster.map(tasks.surroundings, [0])[0][2]
+
+        assert run() == 3
+        with pytest.raises(InputError, match=r"cannot read .*table\.lz4\. Workers need a shared"):
+            run(needs=[tmp_path / "table.lz4"])
+        with monkeypatch.context() as patch:
+            patch.setattr(Path, "touch", lambda _: None)
+            with pytest.raises(InputError, match="cannot write to our folder"):
+                run()
+        monkeypatch.setattr("n3fit.cluster.door.versions", lambda: {"n3fit": "0.0.1"})
+        with pytest.raises(InputError, match=r"this command has 0\.0\.1"):
+            run()
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_address_without_a_scheduler_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("n3fit.cluster.door.CONNECT", 0.2)
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        for address in (f"tcp://127.0.0.1:{ours.getsockname()[1]}", "nonsense://", "tcp://:x"):
+            with (
+                pytest.raises(InputError, match="Cannot reach a Dask scheduler"),
+                open_cluster(Where("scheduler", address), tmp_path),
+            ):
+                pass
+
+
+def test_missing_packages_are_named(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "dask_jobqueue", None)
+    with pytest.raises(InputError, match="distributed dask-jobqueue"), open_cluster(ONE, tmp_path):
+        pass
