@@ -15,16 +15,20 @@ from n3fit.cli import (
     fetch,
     fit,
     iterate,
+    jobs,
     postfit,
     predict,
     report,
     run,
+    status,
     vp_setupfit,
 )
 from n3fit.errors import InputError, suggestion
 
 COMMANDS = {
     "run": run,
+    "jobs": jobs,
+    "status": status,
     "check": check,
     "predict": predict,
     "export": export,

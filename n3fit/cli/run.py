@@ -4,14 +4,17 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from n3fit.cli import export
+from n3fit.cli.runcards import runcard_path
+from n3fit.cluster.options import add_cluster_arguments, chosen_cluster
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("runcard", type=Path, metavar="CARD", help="the runcard")
+    add("runcard", type=runcard_path, metavar="CARD", help="the runcard, or a shipped one's name")
     add("-n", type=int, required=True, metavar="N", help="the number of replicas in the set")
     add("-o", "--output", type=Path, metavar="DIR", help="the fit folder (default: CARD's stem)")
     export.add_selection_arguments(parser)
+    add_cluster_arguments(parser)
 
 
 def run(arguments: Namespace) -> int:
@@ -27,6 +30,7 @@ def run(arguments: Namespace) -> int:
             arguments.n,
             arguments.output,
             thresholds=options["thresholds"],
+            where=chosen_cluster(arguments),
             watch=display.show,
         )
     export.announce(write_set(folder, arguments.n, **options))

@@ -1,0 +1,70 @@
+"""Writing the scripts with which a batch system fits replicas 1 to N."""
+
+import os
+import shlex
+import stat
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from n3fit.cluster.arrays import Array, htcondor_scripts, slurm_scripts
+from n3fit.cluster.headers import plain
+from n3fit.cluster.where import CORES, Request
+from n3fit.errors import InputError
+from n3fit.files import staged
+from n3fit.fit.batching import LARGEST_BATCH
+from n3fit.fit.folder import FitFolder
+from n3fit.fit.job import MAX_REPLICA
+from n3fit.fit.spread import input_files
+from n3fit.runcard import load_runcard
+
+
+def write_array_jobs(
+    runcard: Path | str,
+    n: int,
+    system: Literal["slurm", "htcondor"],
+    output: Path | str | None = None,
+    *,
+    per_job: int | None = None,
+    request: Request | None = None,
+    force: bool = False,
+) -> tuple[Path, int]:
+    """Write the scripts into the fit folder, and return the one to submit and its number of jobs.
+
+    `per_job` defaults to a full batch for each core. `force` replaces scripts that differ.
+    """
+    if not 1 <= n <= MAX_REPLICA:
+        raise InputError(f"-n must be from 1 to {MAX_REPLICA}, not {n}.")
+    if per_job is not None and per_job < 1:
+        raise InputError(f"--per-job must be positive, not {per_job}.")
+    card, folder = load_runcard(runcard), FitFolder.of(runcard, output)
+    folder.check(Path(runcard).read_bytes())
+    input_files(card, folder.path)
+
+    request = request or Request()
+    cores = min(request.cores or CORES, card.maxcores or sys.maxsize, per_job or n, n)
+    per_job = min(per_job or LARGEST_BATCH * cores, n)
+    python, card_file, fit = (
+        shlex.quote(plain(Path(path).absolute())) for path in (sys.executable, runcard, folder.path)
+    )
+    # With `exec`, the batch system's SIGTERM reaches the fit, which then saves its state.
+    body = (
+        f"first=$((index * {per_job} + 1))\n"
+        f"last=$((first + {per_job - 1} < {n} ? first + {per_job - 1} : {n}))\n"
+        f'exec {python} -P -m n3fit {card_file} "$first" -r "$last" -o {fit}'
+    )
+    jobs = -(-n // per_job)
+    array = Array(folder.name, jobs, body, replace(request, cores=cores), folder.path.absolute())
+    scripts = slurm_scripts(array) if system == "slurm" else htcondor_scripts(array)
+    for path, text in scripts.items():
+        if not force and path.exists() and path.read_bytes() != os.fsencode(text):
+            raise InputError(f"{path} exists, with other content. --force replaces it.")
+    # A job whose log has no folder fails without a word.
+    array.logs.mkdir(parents=True, exist_ok=True)
+    for path, text in scripts.items():
+        with staged(path) as draft:
+            draft.write_bytes(os.fsencode(text))
+            if text.startswith("#!"):
+                draft.chmod(draft.stat().st_mode | stat.S_IXUSR)
+    return folder.path / next(iter(scripts)).name, jobs

@@ -1,0 +1,97 @@
+"""The rounds of `fit_until`, with a stand-in for training whose output shows its batch size."""
+
+import json
+from contextlib import suppress
+
+import pytest
+import yaml
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from n3fit.errors import InputError
+from n3fit.fit import until
+from n3fit.fit.plan import Plan, write_plan
+from n3fit.fit.until import fit_until
+from tests.toy_fit import write_replica
+
+
+class Trainer:
+    """Every third replica is vetoed. It is interrupted after each count in `stops`."""
+
+    def __init__(self):
+        self.stops = []
+
+    def __call__(self, runcard, numbers, folder, *, batch, **_):
+        (folder / "filter.yml").write_bytes(runcard.read_bytes())
+        for number in reversed(numbers):
+            write_replica(
+                folder, number, pos_state="POS_PASS" if number % 3 else "POS_VETO", batch=batch
+            )
+            (folder / f"checkpoints/replica_{number}.npz").touch()
+            if self.stops:
+                self.stops[0] -= 1
+                if not self.stops[0]:
+                    del self.stops[0]
+                    raise KeyboardInterrupt
+
+
+@pytest.fixture
+def trainer(monkeypatch):
+    monkeypatch.setattr(until, "fit_replicas", trainer := Trainer())
+    monkeypatch.setattr(until, "available_cores", lambda limit: 2)
+    return trainer
+
+
+@pytest.fixture
+def card(toy_card, tmp_path):
+    (tmp_path / "toy.yml").write_text(yaml.safe_dump(toy_card()))
+    return tmp_path / "toy.yml"
+
+
+def batches(fit):
+    summaries = fit.glob("nnfit/*/*.json")
+    return {int(p.parent.name[8:]): json.loads(p.read_text())["batch"] for p in summaries}
+
+
+@settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.integers(1, 4), max_size=3))
+def test_interruptions_change_neither_the_replicas_nor_their_batches(
+    trainer, card, tmp_path_factory, stops
+):
+    fit, trainer.stops = tmp_path_factory.mktemp("run") / "toy", stops.copy()
+    for _ in range(len(stops) + 1):
+        with suppress(KeyboardInterrupt):
+            fit_until(card, 5, fit)
+    assert batches(fit) == dict.fromkeys(range(1, 7), 3) | {7: 1, 8: 1}
+    assert not (fit / "checkpoints").exists()
+
+
+def test_the_plan_of_a_card_that_never_began_is_ignored(trainer, card, tmp_path):
+    write_plan(tmp_path / "toy", Plan(tuple(range(1, 100)), 16))
+    assert batches(fit_until(card, 1, tmp_path / "toy")) == {1: 1, 2: 1}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("{", "damaged"),
+        ('{"format_version": 1, "replicas": [0], "batch": 1}', "damaged"),
+        ('{"format_version": 2}', "later n3fit"),
+    ],
+)
+def test_a_plan_that_cannot_be_read_is_named(trainer, card, tmp_path, text, message):
+    trainer.stops = [1]
+    with pytest.raises(KeyboardInterrupt):
+        fit_until(card, 2, tmp_path / "toy")
+    plan = tmp_path / "toy/checkpoints/round.json"
+    assert json.loads(plan.read_text()) == {"format_version": 1, "replicas": [1, 2, 3], "batch": 2}
+    plan.write_text(text)
+    with pytest.raises(InputError, match=f"round.json .*{message}"):
+        fit_until(card, 2, tmp_path / "toy")
+
+
+@given(st.lists(st.integers(1, 99), unique=True), st.integers(1, 16), st.integers(1, 4))
+def test_tasks_are_whole_batches_and_cover_the_plan(numbers, batch, cores):
+    parts = Plan(tuple(numbers), batch).split(cores)
+    assert [number for part in parts for number in part.numbers] == numbers
+    assert all(len(part.numbers) == batch * cores for part in parts[:-1])
