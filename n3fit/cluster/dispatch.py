@@ -11,6 +11,7 @@ import time
 import uuid
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
@@ -77,11 +78,10 @@ class Dispatch:
                 if not task.future.done():
                     continue
                 try:
-                    # If the worker dies just now, Dask would wait for it to come back.
                     outcome = pickle.loads(self._fetch(task.future))
                 except _Late:
                     continue
-                except KilledWorker:
+                except (KilledWorker, CancelledError):
                     pass
             del self._running[worker]
             task.future.cancel()
@@ -93,6 +93,8 @@ class Dispatch:
                 self._results[task.index] = outcome
 
     def _fetch(self, future: Any) -> bytes:
+        """Get a result, with a time limit: Dask would wait for a worker that has just died."""
+
         async def fetch() -> bytes:
             return bytes(await self._client.gather(future, asynchronous=True))
 

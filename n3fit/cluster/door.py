@@ -53,11 +53,11 @@ class Cluster:
         runs again, so it should skip what it finished before. A task's exception is raised here,
         and ends the other tasks.
         """
-        import cloudpickle
+        from distributed.protocol.pickle import dumps
 
         from n3fit.cluster.dispatch import Dispatch
 
-        payloads = [cloudpickle.dumps((function, task)) for task in tasks]
+        payloads = [dumps((function, task)) for task in tasks]
         return Dispatch(self._found, payloads, watch).run()
 
 
@@ -89,9 +89,7 @@ def open_cluster(
             client, pool = stack.enter_context(_connect(where.address)), None
         else:
             client, pool = stack.enter_context(own_cluster(where, cores, logs))
-            log.info(
-                "Using up to %d × %d cores (%s), with logs in %s.", workers, cores, where.kind, logs
-            )
+            log.info("Workers: up to %d. Cores each: %d. Logs: %s", workers, cores, logs)
         files = tuple(path.absolute() for path in needs)
         ours = Surroundings(Path.cwd(), variables(), versions(), token, files)
         yield Cluster(Workers(where, client, pool, workers, ours), workers, cores)

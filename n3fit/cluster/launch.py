@@ -72,9 +72,10 @@ class BatchWorker:
     ) -> None:
         self.log, self._end = log, private / f"{name}.ended"
         # The mark tells of a job that died before it could connect, with no need to poll the queue.
+        mark = f"touch {shlex.quote(str(self._end))} 2> /dev/null"
         prologue = [
             f"exec >> {shlex.quote(plain(log))} 2>&1",
-            f"trap {shlex.quote(shlex.join(['touch', str(self._end)]))} EXIT",
+            f"trap {shlex.quote(mark)} EXIT",
         ]
         # dask-jobqueue joins all these words without quoting them.
         words = [shlex.quote(word) for word in (*_OPTIONS, *options)]

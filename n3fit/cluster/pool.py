@@ -16,10 +16,14 @@ from n3fit.cluster.launch import LOOPBACK, BatchWorker, LocalWorker, configured
 from n3fit.cluster.where import Where
 from n3fit.errors import InputError
 
+log = logging.getLogger(__name__)
+
 #: No more workers are started once this many in a row have ended without connecting.
 FALSE_STARTS = 3
 #: Seconds for which a worker is kept with nothing to do: a new one would have to queue.
 IDLE = 60.0
+#: Seconds before another job is submitted, after one was refused.
+PAUSE = 60.0
 
 
 class Pool:
@@ -35,6 +39,7 @@ class Pool:
         #: When each worker that has connected was last of use.
         self._used: dict[str, float] = {}
         self._false_starts: list[Path] = []
+        self._paused_until = 0.0
         # Signals reach only the main thread, so none can part a submission from its job's id.
         self._clerk = ThreadPoolExecutor(1)
 
@@ -59,7 +64,7 @@ class Pool:
         usable = self._jobs.keys() & set(connected)
         if len(self._false_starts) < FALSE_STARTS:
             # One at a time, so that the first can be put to work while the rest are submitted.
-            if len(self._jobs) < wanted:
+            if len(self._jobs) < wanted and now >= self._paused_until:
                 self._clerk.submit(self._submit).result()
         elif not usable:
             raise InputError(_why_none_starts(self._false_starts[-1]))
@@ -74,12 +79,26 @@ class Pool:
         name = f"worker-{uuid.uuid4().hex[:8]}"
         common = self._address, name, self._cores, self._options, self._logs / f"{name}.log"
         job: LocalWorker | BatchWorker
-        if self._where.is_batch:
-            job = BatchWorker(self._where, *common, self._private)
+        try:
+            if self._where.is_batch:
+                job = BatchWorker(self._where, *common, self._private)
+            else:
+                job = LocalWorker(*common)
+        except (ValueError, TypeError, KeyError) as error:
+            raise InputError(
+                f"Mend `jobqueue: {self._where.kind}` in Dask's configuration: {error}"
+            ) from None
+        try:
+            job.submit()
+        except InputError as error:
+            if not self._jobs:
+                raise
+            # The same job was accepted before, so this is a limit per user or a passing fault.
+            if not self._paused_until:
+                log.info("Going on with fewer workers for now. %s", error)
+            self._paused_until = time.monotonic() + PAUSE
         else:
-            job = LocalWorker(*common)
-        job.submit()
-        self._jobs[name] = job
+            self._jobs[name] = job
 
     def _cancel(self, name: str) -> None:
         self._clerk.submit(self._jobs.pop(name).cancel).result()

@@ -31,8 +31,8 @@ class Abandoned(Exception):
 
 def run_task(payload: bytes, surroundings: Surroundings, topic: str, cores: int) -> bytes:
     """Call a function on its argument. Both come pickled, to spare the scheduler their imports."""
-    import cloudpickle
     from distributed import get_worker
+    from distributed.protocol.pickle import dumps
 
     worker = get_worker()
     key = worker.get_current_task()
@@ -48,7 +48,7 @@ def run_task(payload: bytes, surroundings: Surroundings, topic: str, cores: int)
     def report(event: Any) -> None:
         if is_abandoned():
             raise Abandoned
-        worker.log_event(topic, {"event": cloudpickle.dumps(event)})
+        worker.log_event(topic, {"event": dumps(event)})
 
     class Forwarder(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
@@ -68,7 +68,7 @@ def run_task(payload: bytes, surroundings: Surroundings, topic: str, cores: int)
             outcome = error
         finally:
             logger.removeHandler(handler)
-    return bytes(cloudpickle.dumps(outcome))
+    return bytes(dumps(outcome))
 
 
 def wait_until_idle(timeout: float) -> None:

@@ -63,9 +63,11 @@ def wait_for(condition, timeout=30):
 _SUBMIT = """#!{python}
 import pathlib, re, shlex, subprocess, sys
 text, folder = pathlib.Path(sys.argv[-1]).read_text(), pathlib.Path(sys.argv[0]).parent
-if (folder / "refuse").exists():
+earlier = len(list(folder.glob("*.job")))
+if (folder / "refuse").exists() or ((folder / "two only").exists() and earlier > 1):
     sys.exit("error: invalid partition")
-command = ["sleep", "60"] if (folder / "hold").exists() else ["bash", "-c", text]
+is_held = (folder / "hold").exists() or ((folder / "two only").exists() and earlier)
+command = ["sleep", "60"] if is_held else ["bash", "-c", text]
 if condor := re.search('(?m)^Arguments = "-c \\'(.*)\\'"$', text):
     command[-1] = condor[1].replace("''", "'").replace('""', '"').replace("$(DOLLAR)", "$")
 quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)

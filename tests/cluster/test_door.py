@@ -150,6 +150,13 @@ def test_workers_that_do_not_start_are_explained(queue, tmp_path, monkeypatch, m
         cluster.map(tasks.square, range(2))
 
 
+def test_a_full_queue_only_slows_the_work_and_needless_jobs_are_withdrawn(queue, tmp_path):
+    (queue / "two only").touch()  # The first job runs, the second queues, and others are refused.
+    with open_cluster(Where("slurm", interface=LOOPBACK), tmp_path) as cluster:
+        assert cluster.map(tasks.square, range(3)) == [0, 1, 4]
+        assert [len(list(queue.glob(each))) for each in ("*.job", "*.cancelled")] == [2, 1]
+
+
 def test_a_running_scheduler_is_used_if_its_workers_are_fit_and_left_running(tmp_path, monkeypatch):
     with distributed.LocalCluster(
         n_workers=1,
