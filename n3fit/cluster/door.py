@@ -107,16 +107,22 @@ def _size(where: Where, max_cores: int | None) -> tuple[int, int]:
     return where.workers or WORKERS, min(cores, max_cores or cores)
 
 
-def _connect(address: str) -> Any:
+@contextmanager
+def _connect(address: str) -> Iterator[Any]:
     from distributed import Client
+    from distributed.utils import silence_logging_cmgr
 
-    try:
-        return Client(address, timeout=CONNECT, set_as_default=False)
-    except (OSError, ValueError, TypeError, RuntimeError) as error:
-        raise InputError(
-            f"Cannot reach a Dask scheduler at {address}: {error}. Give the address that "
-            "`dask scheduler` printed; for tls:// set the keys in Dask's configuration."
-        ) from None
+    # Dask logs tracebacks for what we say in a line.
+    with silence_logging_cmgr(logging.CRITICAL):
+        try:
+            client = Client(address, timeout=CONNECT, set_as_default=False)
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            raise InputError(
+                f"Cannot reach a Dask scheduler at {address}: {error}. Give the address that "
+                "`dask scheduler` printed; for tls:// set the keys in Dask's configuration."
+            ) from None
+        with client:
+            yield client
 
 
 @contextmanager

@@ -4,17 +4,23 @@ import asyncio
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
 import dask.config
-import dask_jobqueue
 
 from n3fit.cluster.headers import clock, htcondor_settings, htcondor_text, plain, slurm_log
 from n3fit.cluster.where import MEMORY, Where, mebibytes
 from n3fit.errors import InputError
+
+# Importing dask-jobqueue makes Ctrl-C end the program silently, with status 0. This undoes that.
+_on_interrupt = signal.getsignal(signal.SIGINT)
+import dask_jobqueue  # noqa: E402
+
+signal.signal(signal.SIGINT, _on_interrupt)
 
 #: A worker's HTTP server cannot be turned off, and has no password.
 LOOPBACK = "127.0.0.1"

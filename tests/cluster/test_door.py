@@ -1,5 +1,6 @@
 import logging
 import os
+import signal
 import socket
 import sys
 from dataclasses import replace
@@ -82,13 +83,17 @@ def test_a_task_that_kills_every_worker_is_given_up(local, tmp_path, monkeypatch
         local.map(tasks.die, [(tmp_path / "tally", 99)])
 
 
+@pytest.mark.skipif(signal.getsignal(signal.SIGINT) == signal.SIG_IGN, reason="Ctrl-C is ignored")
 def test_an_interruption_lets_tasks_save_and_then_ends_the_workers(tmp_path):
-    def interrupt(pid):
-        raise KeyboardInterrupt(pid)
+    workers = []
 
-    with pytest.raises(KeyboardInterrupt) as caught, open_cluster(ONE, tmp_path) as cluster:
+    def interrupt(pid):
+        workers.append(pid)
+        signal.raise_signal(signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt), open_cluster(ONE, tmp_path) as cluster:
         cluster.map(tasks.work_until_stopped, [tmp_path / "saved"], interrupt)
-    assert not psutil.pid_exists(caught.value.args[0])
+    assert not psutil.pid_exists(workers[0])
     assert sorted(path.name[:6] for path in tmp_path.iterdir()) == ["saved", "worker"]
 
 
