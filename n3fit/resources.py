@@ -47,8 +47,12 @@ def read_mapping(path: Path, part: str | None = None) -> dict[str, Any]:
 
 def bad_keys(path: Path, error: ValidationError) -> InputError:
     """Word a failed validation of the file `path` for users."""
-    faults = "; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
-    return InputError(f"Mend these keys of {path}: {faults}.")
+    faults = []
+    for fault in error.errors():
+        # A path's other parts name a list's items, or the kinds that an entry may be.
+        key = ".".join(part for part in fault["loc"] if isinstance(part, str) and part[0] != "<")
+        faults.append(": ".join(filter(None, [key, fault["msg"].removeprefix("Value error, ")])))
+    return InputError(f"Mend these keys of {path}: {'; '.join(faults)}.")
 
 
 def find_profile() -> Path | None:

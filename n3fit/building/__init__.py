@@ -1,0 +1,1 @@
+"""Making a theory's FK tables. See docs/building.md."""

@@ -3,15 +3,16 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from itertools import groupby
-from pathlib import Path
 from typing import TYPE_CHECKING
+
+from n3fit.cli.runcards import runcard_path
 
 if TYPE_CHECKING:
     from n3fit.problem.check import Count
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("runcard", type=Path, metavar="CARD", help="the runcard")
+    parser.add_argument("runcard", type=runcard_path, metavar="CARD", help="the runcard")
 
 
 def run(arguments: Namespace) -> int:

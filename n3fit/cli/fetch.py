@@ -1,6 +1,5 @@
 """Download the theories, operators and PDF sets that a runcard lacks, or that are named."""
 
-import os
 import sys
 import time
 from argparse import ArgumentParser, Namespace
@@ -9,11 +8,13 @@ from pathlib import Path
 from rich import progress
 
 from n3fit.cli.progress import LOG_INTERVAL
+from n3fit.cli.runcards import runcard_path
+from n3fit.cli.search_path import remind_of_path
 from n3fit.errors import InputError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("runcard", type=Path, nargs="?", metavar="CARD", help="a runcard")
+    parser.add_argument("runcard", type=runcard_path, nargs="?", metavar="CARD", help="a runcard")
     for option, kind, metavar, text in (
         ("--theory", int, "ID", "a theory's FK tables"),
         ("--operator", int, "ID", "a theory's evolution operator"),
@@ -57,15 +58,8 @@ def run(arguments: Namespace) -> int:
     finally:
         meter.stop()
     if arguments.into:
-        _remind_of_path(arguments.into.expanduser().absolute(), paths)
+        remind_of_path(arguments.into, paths)
     return 0
-
-
-def _remind_of_path(root: Path, paths: list[Path]) -> None:
-    listed = filter(None, os.environ.get("N3FIT_PATH", "").split(os.pathsep))
-    searched = root.resolve() in {Path(each).expanduser().resolve() for each in listed}
-    if not searched and any(path.parent.parent == root for path in paths):
-        print(f"Add {root} to N3FIT_PATH, so that fits find it.")
 
 
 class _Meter:

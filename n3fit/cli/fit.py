@@ -3,12 +3,13 @@
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from pathlib import Path
 
+from n3fit.cli.runcards import runcard_path
 from n3fit.errors import InputError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("runcard", type=Path, metavar="CARD", help="the runcard")
+    add("runcard", type=runcard_path, metavar="CARD", help="the runcard")
     add("replica", type=int, metavar="R", help="the replica's number, from 1")
     add("-r", "--replica_range", type=int, metavar="LAST", help="fit replicas R to LAST together")
     add("-o", "--output", type=Path, metavar="DIR", help="the fit folder (default: CARD's stem)")

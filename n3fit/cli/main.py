@@ -5,7 +5,6 @@ import sys
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from importlib.metadata import version
-from pathlib import Path
 from types import ModuleType
 
 from n3fit.cli import (
@@ -21,8 +20,10 @@ from n3fit.cli import (
     report,
     run,
     status,
+    theory,
     vp_setupfit,
 )
+from n3fit.cli.runcards import runcard_path
 from n3fit.errors import InputError, suggestion
 
 COMMANDS = {
@@ -34,6 +35,7 @@ COMMANDS = {
     "export": export,
     "report": report,
     "iterate": iterate,
+    "theory": theory,
     "fetch": fetch,
 }
 
@@ -45,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser = ArgumentParser(f"n3fit {name}", description=command.__doc__)
     else:
         command, parser = fit, _main_parser()
-        if words and words[0].isalpha() and not Path(words[0]).exists():
+        if words and words[0].isalpha() and not runcard_path(words[0]).exists():
             parser.error(
                 f"{words[0]!r} is no runcard and no command.{suggestion(words[0], COMMANDS)}"
             )

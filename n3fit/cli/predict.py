@@ -5,12 +5,13 @@ import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from n3fit.cli.runcards import runcard_path
 from n3fit.errors import InputError
 from n3fit.files import write_text
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("runcard", type=Path, metavar="CARD", help="the runcard")
+    parser.add_argument("runcard", type=runcard_path, metavar="CARD", help="the runcard")
     parser.add_argument("--pdf", required=True, metavar="SET", help="an LHAPDF set's name or path")
     parser.add_argument("--member", type=int, default=0, metavar="M", help="its member (default 0)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write every prediction here")

@@ -37,7 +37,7 @@ def evolver(
 
         return OperatorEvolver(theory, x, read_operator(Path(file), theory))
     scales = scales or standard_scales(theory)
-    if (obstacle := _beyond_hoppet(theory)) is None:
+    if (obstacle := beyond_hoppet(theory)) is None:
         return HoppetEvolver(theory, x, scales)
     _require_eko(f"Evolving with theory {theory.id}, which has {obstacle},")
     from n3fit.evolution.computed import compute_operator
@@ -45,7 +45,8 @@ def evolver(
     return OperatorEvolver(theory, x, compute_operator(theory, scales, cores, compute=compute))
 
 
-def _beyond_hoppet(theory: TheoryCard) -> str | None:
+def beyond_hoppet(theory: TheoryCard) -> str | None:
+    """Return the setting for which a theory needs eko, if it has one."""
     if theory.ModEv != "EXA":
         return f"ModEv: {theory.ModEv}"
     if theory.thresholds != (theory.mc, theory.mb, theory.mt):

@@ -29,7 +29,7 @@ def needed_by(card: Runcard) -> list[Item]:
 def wants_operator(theory_id: int) -> bool:
     """Return whether export would have to compute the theory's operator, for want of one."""
     # These load HOPPET and PineAPPL, which a fetch by name does without.
-    from n3fit.evolution.choice import _beyond_hoppet
+    from n3fit.evolution.choice import beyond_hoppet
     from n3fit.evolution.settings import check_settings
     from n3fit.theory import read_card
 
@@ -41,7 +41,7 @@ def wants_operator(theory_id: int) -> bool:
     except InputError as error:
         log.info("No operator is sought. %s", error)
         return False
-    return _beyond_hoppet(theory) is not None
+    return beyond_hoppet(theory) is not None
 
 
 def _is_fit(name: str) -> bool:

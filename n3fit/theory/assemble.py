@@ -60,6 +60,13 @@ def _load_operand(recipe: Recipe, index: int, kept: Ints) -> list[_Part]:
             f"{unpredicted[0]}) pass the cuts but have no bin in {names}. Cut them, or use tables "
             "made for this version of the dataset."
         )
+    skipped = [own[n] for own, table in zip(points, tables, strict=True) for n in table.uncomputed]
+    if len(unpredicted := np.intersect1d(kept, skipped)):
+        raise InputError(
+            f"{recipe.name}: {len(unpredicted)} points (from point {unpredicted[0]}) pass the cuts "
+            f"but were not computed in {names}, since their scale is below Q0 = {recipe.q0:g} GeV "
+            "or their x below the grid. Raise `q2min`, or cut them by a rule."
+        )
     rows = np.full(recipe.ndata, -1)
     rows[kept] = np.arange(len(kept))
     return [

@@ -1,9 +1,10 @@
 """The theory card: the parameters with which a theory's FK tables were computed."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveFloat, TypeAdapter, ValidationError
 
@@ -69,13 +70,18 @@ def find_card(theory_id: int) -> Path:
     )
 
 
+def parse_card(keys: Mapping[str, Any], path: Path) -> TheoryCard:
+    """Check the `keys` that were read from `path`."""
+    try:
+        return TypeAdapter(TheoryCard).validate_python(keys)
+    except ValidationError as error:
+        raise bad_keys(path, error) from None
+
+
 def read_card(theory_id: int) -> TheoryCard:
     """Return a theory's card, which may be known even if its tables are not here."""
     path = find_card(theory_id)
-    try:
-        card = TypeAdapter(TheoryCard).validate_python(read_mapping(path))
-    except ValidationError as error:
-        raise bad_keys(path, error) from None
+    card = parse_card(read_mapping(path), path)
     if card.id != theory_id:
         raise InputError(f"{path} has ID {card.id}, not {theory_id}. Is it another theory's card?")
     if card.QED:

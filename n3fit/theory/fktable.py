@@ -21,6 +21,8 @@ class FKTable:
     channels: Ints
     #: (bins, nc, nx) for DIS or (bins, nc, nx, nx).
     values: Floats
+    #: Bins that are zero only because their scale or x was out of the theory's reach.
+    uncomputed: tuple[int, ...] = ()
 
     @property
     def hadronic(self) -> bool:

@@ -16,6 +16,8 @@ from n3fit.theory.fktable import FKTable
 from n3fit.theory.panics import panic_means
 
 PROTON = 2212
+#: The entry of a table's metadata in which `n3fit theory build` lists the bins that it left out.
+UNCOMPUTED_KEY = "n3fit_uncomputed_bins"
 FLAVOUR_INDEX = {pid: index for index, pid in enumerate(EVOLUTION_IDS.values())}
 
 
@@ -33,7 +35,7 @@ def read_table(path: Path, q0: float) -> FKTable:
         if table.pid_basis == PidBasis.Pdg:
             table.rotate_pid_basis(PidBasis.Evol)
         x, values, widths = table.x_grid(), table.table(), table.bin_normalizations()
-        ids = table.channels()
+        ids, uncomputed = table.channels(), table.metadata.get(UNCOMPUTED_KEY, "")
 
     if unknown := {pid for channel in ids for pid in channel} - FLAVOUR_INDEX.keys():
         raise InputError(f"{path} has channels {sorted(unknown)} outside the evolution basis.")
@@ -43,7 +45,7 @@ def read_table(path: Path, q0: float) -> FKTable:
     if not np.isfinite(values).all():
         raise InputError(f"{path} holds numbers that are not finite. Compute the table again.")
     channels = np.array([[FLAVOUR_INDEX[pid] for pid in channel] for channel in ids])
-    return FKTable(x, channels, values)
+    return FKTable(x, channels, values, tuple(map(int, uncomputed.split())))
 
 
 def _check_conventions(table: Any, path: Path, q0: float) -> None:

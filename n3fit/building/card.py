@@ -1,0 +1,130 @@
+"""A theory card, with the keys that building its tables needs."""
+
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import yaml
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from n3fit.building.definitions import Definition
+from n3fit.errors import InputError
+from n3fit.evolution.settings import check_settings
+from n3fit.resources import bad_keys, read_mapping
+from n3fit.theory.card import TheoryCard, parse_card
+
+Factor = Annotated[float, Field(ge=0.25, le=4)]
+#: (XIF, XIR) of the varied theories. A prescription of n points takes the first n − 1.
+VARIATIONS = ((2, 2), (0.5, 0.5), (2, 1), (0.5, 1), (1, 2), (1, 0.5), (2, 0.5), (0.5, 2))
+#: The perturbative orders at which each scheme is defined.
+SCHEMES = {"ZM-VFNS": (0, 1, 2), "FONLL-A": (0, 1), "FONLL-B": (1,), "FONLL-C": (2,)}
+
+
+class BuildCard(BaseModel):
+    """Spelt as in the file. The keys that only evolution reads are in `TheoryCard`."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    ID: NonNegativeInt
+    PTO: Literal[0, 1, 2]
+    FNS: Literal["ZM-VFNS", "FONLL-A", "FONLL-B", "FONLL-C"]
+    IC: Literal[0, 1]
+    mc: PositiveFloat
+    mb: PositiveFloat
+    #: μR/Q and μF/Q.
+    XIR: Factor = 1.0
+    XIF: Factor = 1.0
+    TMC: Literal[0, 1, 2, 3]
+    MP: PositiveFloat
+    MZ: PositiveFloat
+    MW: PositiveFloat
+    GF: PositiveFloat
+    SIN2TW: Annotated[float, Field(gt=0, lt=1)]
+    #: The moduli, row by row.
+    CKM: Annotated[
+        tuple[Annotated[float, Field(ge=0, le=1)], ...], Field(min_length=9, max_length=9)
+    ]
+    #: These are here to refuse what they could ask for.
+    DAMP: Literal[0] = 0
+    QED: Literal[0] = 0
+    PTODIS: int | None = None
+    ModSV: str | None = None
+    #: Definitions of further tables, by the names that datasets list under `FK_tables`.
+    tables: dict[str, Definition] = {}
+
+    @field_validator("CKM", mode="before")
+    @classmethod
+    def _split(cls, value: Any) -> Any:
+        return value.split() if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.PTO not in SCHEMES[self.FNS]:
+            fitting = [name for name, orders in SCHEMES.items() if self.PTO in orders]
+            raise ValueError(f"with PTO: {self.PTO}, FNS must be {' or '.join(fitting)}")
+        if self.PTODIS not in (None, self.massive_order):
+            raise ValueError("PTODIS follows from PTO and FNS: remove it")
+        if self.XIF != 1 and self.ModSV not in (None, "unvaried"):
+            raise ValueError("XIF varies the cross sections and not evolution: remove ModSV")
+        return self
+
+    @property
+    def massive_order(self) -> int:
+        return 2 if self.FNS == "FONLL-B" else self.PTO
+
+
+@dataclass(frozen=True)
+class Theory:
+    """A card's file, as evolution and as the cross sections read it."""
+
+    path: Path
+    #: What the built theory keeps as its card.
+    text: str
+    evolution: TheoryCard
+    card: BuildCard
+
+    @property
+    def physics(self) -> dict[str, Any]:
+        """The settings on which the tables depend."""
+        return asdict(self.evolution) | self.card.model_dump(exclude={"tables"})
+
+    def with_variations(self, points: int) -> list["Theory"]:
+        """Return this theory and its first `points` − 1 variations, whose IDs gain a digit."""
+        if points > 1 and (self.card.XIF, self.card.XIR) != (1, 1):
+            raise InputError(f"{self.path}: scale variations start from XIF: 1 and XIR: 1.")
+        theories, own = [self], read_mapping(self.path)
+        for digit, (xif, xir) in enumerate(VARIATIONS[: points - 1], start=1):
+            keys = own | {"ID": 10 * self.card.ID + digit, "ModSV": "unvaried"}
+            keys |= {"XIF": float(xif), "XIR": float(xir)}
+            theories.append(_parse(self.path, yaml.safe_dump(keys, sort_keys=False)))
+        return theories
+
+
+def read_theory(path: Path) -> Theory:
+    read_mapping(path)  # It words the errors of an unreadable file.
+    return _parse(path, path.read_text(encoding="utf-8-sig", errors="replace"))
+
+
+def _parse(path: Path, text: str) -> Theory:
+    keys = read_mapping(path, text)
+    known = {*BuildCard.model_fields, *TheoryCard.__annotations__, "Q0"} - {"id", "q0"}
+    # Cards hold many keys for other programs, so only a slip of case can be told from those.
+    for key in sorted(keys.keys() - known):
+        if meant := [name for name in known if name.casefold() == key.casefold()]:
+            raise InputError(f"{path}: write {meant[0]} for {key}.")
+    try:
+        card = BuildCard.model_validate(keys)
+    except ValidationError as error:
+        raise bad_keys(path, error) from None
+    evolution = parse_card(keys, path)
+    check_settings(replace(evolution, XIR=1.0, XIF=1.0))
+    return Theory(path, text, evolution, card)

@@ -1,0 +1,178 @@
+"""A structure function's coefficient functions at one Q², from yadism (arXiv:2401.15187).
+
+In FONLL (arXiv:1001.2312) the massless result gains, for charm and for bottom, the massive one
+minus its limit for Q ≫ m, which the massless one already holds. That difference begins at O(a_s)
+with the gluon, where the logarithms that relate the two schemes' a_s and gluon cancel, so through
+O(a_s²) it takes the ordinary PDFs. Fitted charm gains massive terms through O(a_s)
+(arXiv:1510.00009), and those take the charm PDF without its own matching logarithms.
+"""
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterable
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from yadism.coefficient_functions import asy, heavy, intrinsic, kernels, light
+from yadism.coefficient_functions.coupling_constants import CouplingConstants
+from yadism.coefficient_functions.heavy.partonic_channel import NeutralCurrentBase
+from yadism.observable_name import ObservableName
+
+from n3fit.arrays import Floats
+from n3fit.building.card import BuildCard
+from n3fit.building.definitions import Scattering
+from n3fit.building.kernels import Z, as_matrix, distribution, plus, regular
+from n3fit.building.nodes import FINE, X_MIN
+from n3fit.flavours import PARTON_IDS
+
+#: Powers of a_s = α_s/4π, from 0.
+ORDERS = 3
+CHARM, BOTTOM = 4, 5
+_FLAVOURS = {"total": (CHARM, BOTTOM), "light": (), "charm": (CHARM,), "bottom": (BOTTOM,)}
+_GLUON, _CHARMS = PARTON_IDS.index(21), [PARTON_IDS.index(-CHARM), PARTON_IDS.index(CHARM)]
+#: The weights of massless coefficient functions, which do not depend on Q².
+_MASSLESS: dict[tuple[type, int, int], dict[float, Floats]] = {}
+
+
+class Terms:
+    """The sum over all indices of a_s^order weights[shift][order, parton, k] F(x shift/z_k)."""
+
+    def __init__(self, lowest_x: float) -> None:
+        self._lowest_x = lowest_x
+        self._weights: dict[float, Floats] = defaultdict(lambda: np.zeros((ORDERS, 14, len(Z))))
+        self._known: dict[tuple[type, int, int], dict[float, Floats]] = {}
+
+    def add(self, channels: Iterable[Any], highest: int, sign: int = 1) -> None:
+        """Add yadism's channels, each a coefficient function with its partons' couplings."""
+        for channel in channels:
+            couplings = sign * np.array([channel.partons.get(pid, 0.0) for pid in PARTON_IDS])
+            for order in range(highest + 1) if couplings.any() else ():
+                for shift, weights in self._tabulated(channel.coeff, order).items():
+                    self._weights[shift][order] += np.outer(couplings, weights)
+
+    def rows(self, x: Floats, factors: Floats) -> Floats:
+        """Return Σ_m factors[m] F(x[m]) as rows (ORDERS, 14, FINE) on the partons' xf."""
+        rows = np.zeros((ORDERS, 14, len(FINE.x)))
+        for shift, weights in self._weights.items():
+            used = np.flatnonzero(weights.any(axis=(0, 1)) & (shift * x.min() < Z))
+            rows += weights[..., used] @ FINE.sums(np.outer(shift / Z[used], x), factors)
+        return rows
+
+    def _tabulated(self, function: Any, order: int) -> dict[float, Floats]:
+        if ".light." in type(function).__module__:
+            known, key, lowest = _MASSLESS, (type(function), order, function.nf), 0.0
+        else:
+            known, key, lowest = self._known, (type(function), order, function.nf), self._lowest_x
+        if key not in known:
+            known[key] = _tabulate(function, order, lowest)
+        return known[key]
+
+
+def _tabulate(function: Any, order: int, lowest: float) -> dict[float, Floats]:
+    """Return the weights of one coefficient function, by their shift of x."""
+    if (parts := function[order]()) is None:
+        return {}
+    if isinstance(function, NeutralCurrentBase):
+        # The nodes end on the threshold of pair production. A virtual term has none.
+        top = 1 / (1 + 4 * function.m2hq / function.ESF.Q2)
+        real = top * regular(lambda u: parts.reg(top * u, parts.args["reg"]), lowest / top)
+        # yadism gives FL one too, which has no Born term to correct and spoils the massless limit.
+        if parts.loc and function.ESF.info.obs_name.kind == "F2":
+            return {1 / top: real, 1.0: (Z == 1) * parts.loc(0.0, parts.args["loc"])}
+        return {1 / top: real}
+    return {function.convolution_point() / function.ESF.x: distribution(parts, lowest)}
+
+
+class StructureFunction:
+    """F2, FL or xF3 (`kind`) at one Q² with `nf` active flavours, for x from `lowest_x`."""
+
+    def __init__(
+        self, card: BuildCard, what: Scattering, kind: str, q2: float, nf: int, lowest_x: float
+    ) -> None:
+        self._card, self._q2, self._nf = card, q2, nf
+        self._massless, self._massive, self._fitted = (Terms(lowest_x) for _ in range(3))
+        point = _point(card, what, kind, q2)
+        if what.flavour in ("total", "light"):
+            self._massless.add(light.kernels.generate(point, nf), card.PTO)
+        for quark in range(CHARM, nf + 1):
+            sign = {"total": 0, "light": -1}.get(what.flavour, quark in _FLAVOURS[what.flavour])
+            own = kernels.generate_single_flavor_light(point, nf, quark)
+            self._massless.add(own, card.PTO, sign)
+        if card.FNS != "ZM-VFNS":
+            for quark in (CHARM, BOTTOM):
+                # For xF3 yadism's loops do not reach their limit. It matters only where Q ≫ m.
+                if what.flavour in ("total", "light") and kind != "F3":
+                    self._add_loops(point, quark)
+                if quark in _FLAVOURS[what.flavour]:
+                    self._add_production(point, quark)
+
+    def parts(self, x: Floats, factors: Floats) -> list[tuple[Floats, int]]:
+        """Return `Terms.rows` of the massless and massive parts, each with its highest order."""
+        fitted = self._fitted.rows(x, factors)
+        if self._card.PTO and self._nf >= CHARM and fitted.any():
+            log = np.log(self._q2 / self._card.mc**2)
+            from_gluon, from_charm, constant = _charm_matching()
+            leading = fitted[0, _CHARMS]
+            fitted[1, _GLUON] -= log * leading.sum(axis=0) @ from_gluon
+            fitted[1, _CHARMS] -= log * leading @ from_charm + leading @ constant
+        return [
+            (self._massless.rows(x, factors) + fitted, self._card.PTO),
+            (self._massive.rows(x, factors), self._card.massive_order),
+        ]
+
+    def _add_production(self, point: Any, quark: int) -> None:
+        card, lighter = self._card, quark - 1
+        self._massive.add(heavy.kernels.generate(point, lighter, quark), card.massive_order)
+        if quark <= self._nf:
+            limit = asy.kernels.generate_heavy_asy(point, lighter, card.PTO, quark)
+            self._massive.add(limit, card.massive_order, -1)
+        if quark == CHARM and card.IC:
+            self._fitted.add(intrinsic.kernels.generate(point, quark), min(card.PTO, 1))
+            if quark <= self._nf:
+                limit = asy.kernels.generate_intrinsic_asy(point, lighter, card.PTO, quark)
+                self._fitted.add(limit, min(card.PTO, 1), -1)
+
+    def _add_loops(self, point: Any, quark: int) -> None:
+        """Add the heavy pairs that a struck light quark radiates."""
+        card, lighter = self._card, quark - 1
+        for channel in heavy.kernels.generate_missing(point, lighter, quark):
+            self._massive.add([channel], card.massive_order)
+            if quark <= self._nf:
+                # yadism's own couplings for this limit leave out the heaviest of the light quarks.
+                limit = asy.kernels.generate_missing_asy(point, lighter, quark, card.PTO)
+                channels = [kernels.Kernel(channel.partons, each.coeff) for each in limit]
+                self._massive.add(channels, card.massive_order, -1)
+
+
+def _point(card: BuildCard, what: Scattering, kind: str, q2: float) -> Any:
+    """Return what yadism's coefficient functions read of a point. Its x is below all thresholds."""
+    beam = {
+        "prDIS": what.current,
+        "ProjectileDIS": what.beam,
+        "NCPositivityCharge": what.charge,
+        "PolarizationDIS": 0.0,
+        "PropagatorCorrection": 0.0,
+    }
+    electroweak = {"CKM": list(card.CKM), "MZ": card.MZ, "MW": card.MW, "SIN2TW": card.SIN2TW}
+    info = SimpleNamespace(
+        obs_name=ObservableName(f"{kind}_{what.flavour}"),
+        coupling_constants=CouplingConstants.from_dict(electroweak, beam),
+        m2hq=(card.mc**2, card.mb**2),
+        theory={"pto": card.PTO, "n3lo_cf_variation": (0,) * 4},
+    )
+    return SimpleNamespace(x=X_MIN, Q2=q2, process=what.current, info=info)
+
+
+@functools.cache
+def _charm_matching() -> tuple[Floats, Floats, Floats]:
+    """Return G, C and K: active charm is c + a_s (L G g + L C c + K c), L = ln Q²/m²."""
+
+    def splitting(z: float) -> float:
+        return 8 / 3 * (1 + z * z) / (1 - z)
+
+    return (
+        as_matrix(regular(lambda z: z * z + (1 - z) ** 2)),
+        as_matrix(plus(splitting)),
+        as_matrix(plus(lambda z: -splitting(z) * (2 * np.log1p(-z) + 1))),
+    )

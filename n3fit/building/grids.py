@@ -1,0 +1,112 @@
+"""FK tables from PineAPPL grids (arXiv:2008.12789), which take the PDFs at the process's scales."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pineappl.boc import BinsWithFillLimits, Order
+from pineappl.evolution import OperatorSliceInfo
+from pineappl.grid import Grid
+from pineappl.pids import PidBasis
+
+from n3fit.arrays import Floats
+from n3fit.building.card import BuildCard
+from n3fit.building.nodes import X_MIN
+from n3fit.building.response import INPUT_X, Response
+from n3fit.errors import InputError
+from n3fit.flavours import EVOLUTION, EVOLUTION_IDS, PARTON_IDS
+from n3fit.theory import FKTable, TheoryCard, merge_grids
+from n3fit.theory.panics import panic_means
+from n3fit.theory.reader import FLAVOUR_INDEX, PROTON
+
+_IS_VALENCE = np.array([name.startswith("v") for name in EVOLUTION])
+
+
+def read_grid(path: Path, card: BuildCard) -> Any:
+    """Return a grid without the orders that the theory leaves out, or refuse it."""
+    with panic_means(f"Cannot read {path}: it is truncated, damaged or not a PineAPPL grid."):
+        grid = Grid.read(str(path))
+    kinds = [each.convolution_types for each in grid.convolutions]
+    if (
+        len(kinds) not in (1, 2)
+        or any(kind.polarized or kind.time_like for kind in kinds)
+        or any(abs(each.pid) != PROTON for each in grid.convolutions)
+    ):
+        raise InputError(f"{path} must take one or two unpolarised proton or antiproton PDFs.")
+    if grid.pid_basis != PidBasis.Pdg:
+        if [order.as_tuple() for order in grid.orders()] == [(0,) * 5]:
+            raise InputError(f"{path} is already an FK table. Give the grid that it came from.")
+        grid.rotate_pid_basis(PidBasis.Pdg)
+    wanted = Order.create_mask(grid.orders(), card.PTO + 1, 0, True)
+    grid.delete_orders(np.flatnonzero(~np.asarray(wanted)).tolist())
+    grid.optimize()
+    _check_logarithms(grid, path, card)
+    if (lowest := min(grid.evolve_info([]).x1, default=0)) < X_MIN / 2:
+        reason = f"reaches x = {lowest:g}, and tables start at {X_MIN:g}" if lowest else "is empty"
+        raise InputError(f"{path} {reason}. Fill it again.")
+    return grid
+
+
+def grid_notes(grid: Any, card: BuildCard, theory: TheoryCard) -> Iterator[str]:
+    """Tell how the grid falls short of the theory, as far as the grid records it."""
+    powers = [order.as_tuple()[0] for order in grid.orders()]
+    if (reached := max(powers) - min(powers)) < card.PTO:
+        yield f"stops at {'N' * reached}LO; the higher orders need C-factors."
+    with suppress(ValueError, TypeError, AttributeError):
+        own = json.loads(grid.metadata.get("theory", "{}"))
+        keys = ("mc", "mb", "kcThr", "kbThr")
+        if other := [f"{k}: {own[k]}" for k in keys if k in own and own[k] != getattr(theory, k)]:
+            yield f"was computed with {', '.join(other)}, but is evolved with the card's values."
+
+
+def evolve_grid(grid: Any, card: BuildCard, q0: float, response: Response) -> FKTable:
+    """Use the grid up, and return its table. Bins with a scale below Q0 hold NaN."""
+    # Evolution adds up bins with equal limits, such as one (x, Q²) at two beam energies.
+    widths = grid.bin_normalizations()
+    grid.set_bwfl(BinsWithFillLimits.from_fill_limits(np.arange(len(widths) + 1.0).tolist()))
+    needs = grid.evolve_info([])
+    x, pids = np.array(needs.x1), [int(pid) for pid in needs.pids1]
+    # Old grids call the gluon 0.
+    partons = [PARTON_IDS.index(pid or 21) for pid in pids]
+    inputs = [list(EVOLUTION_IDS.values())[flavour] for flavour in response.flavours]
+    kind = grid.convolutions[0].convolution_types
+
+    def slices() -> Iterator[tuple[Any, Floats]]:
+        for q2 in card.XIF**2 * merge_grids([np.array(needs.fac1)]):
+            operator = np.full((len(pids), len(x), len(inputs), len(INPUT_X)), np.nan)
+            if response.covers(np.sqrt(q2)):
+                operator = response.at(np.sqrt(q2), x)[partons] * (INPUT_X / x[:, None])[:, None]
+            info = OperatorSliceInfo(q0**2, inputs, INPUT_X, q2, pids, x, PidBasis.Evol, kind)
+            yield info, operator
+
+    scales = card.XIR**2 * np.array(needs.ren1)
+    alphas = [response.alphas(q) if response.covers(q) else np.nan for q in np.sqrt(scales)]
+    table = grid.evolve([slices()], [], (card.XIR, card.XIF, 1.0), scales.tolist(), alphas)
+
+    nodes, values = table.x_grid(), table.table()
+    channels = np.array([[FLAVOUR_INDEX[pid] for pid in each] for each in table.channels()])
+    to_xf = np.outer(nodes, nodes) if values.ndim == 4 else nodes
+    values /= np.multiply.outer(widths, to_xf)[:, None]
+    for side, hadron in enumerate(table.convolutions):
+        if hadron.pid == -PROTON:
+            values[:, _IS_VALENCE[channels[:, side]]] *= -1
+    return FKTable(nodes, channels, values)
+
+
+def _check_logarithms(grid: Any, path: Path, card: BuildCard) -> None:
+    """Refuse a variation if the grid lacks the terms that make up for the change of scale."""
+    orders = np.array([order.as_tuple() for order in grid.orders()]).reshape(-1, 5)
+    powers = orders[:, 0]
+    needed = {
+        "XIR": ((powers > 0) & (powers < powers.max(initial=0))).any(),
+        "XIF": len(set(powers)) > 1,
+    }
+    for key, column in (("XIR", 2), ("XIF", 3)):
+        if getattr(card, key) != 1 and needed[key] and not orders[:, column].any():
+            raise InputError(
+                f"{path} has no logarithms of the scale that {key} varies. Fill it with them, or "
+                "leave it out of this theory."
+            )

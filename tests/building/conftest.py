@@ -1,0 +1,31 @@
+import pytest
+import yaml
+
+from n3fit.building.card import read_theory
+from n3fit.building.response import load_response
+from n3fit.resources import embedded_folder
+
+
+@pytest.fixture(scope="session")
+def theory():
+    return read_theory(embedded_folder() / "theory.yaml")
+
+
+@pytest.fixture(scope="session")
+def response(theory):
+    return load_response(theory.evolution)
+
+
+@pytest.fixture
+def write_theory(theory, tmp_path, monkeypatch):
+    """A function that writes the embedded theory's card, with ID 7654321 and other changes."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("N3FIT_PATH", str(tmp_path))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "home"))
+
+    def write(**keys):
+        path = tmp_path / "mine.yaml"
+        path.write_text(yaml.safe_dump(yaml.safe_load(theory.text) | {"ID": 7654321} | keys))
+        return path
+
+    return write

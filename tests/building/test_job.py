@@ -1,0 +1,130 @@
+"""The command: what it builds, what it refuses, and how it goes on after a kill."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+from n3fit.cli.main import main
+from n3fit.pdf import find_member
+from n3fit.problem.predict import predict
+from n3fit.runcard import load_runcard
+from tests.toy import Q0, write_dataset, write_pdf_set
+
+CHARGES = {2: 4 / 9, 1: 1 / 9, 3: 1 / 9, 4: 4 / 9}
+X = np.array([1e-3, 0.05, 0.3, 0.6])
+
+
+def write_own(tmp_path, stems=("MINE",), q2=(20.0, 20.0, 20.0, 20.0), **keys):
+    errors = {"stat": ("ADD", "UNCORR", 0.01 + 0 * X)}
+    kinematics, spec = {"x": X, "Q2": q2}, {"FK_tables": [list(stems)]}
+    write_dataset(tmp_path / "commondata", "MY_F2", "DIS_NC", kinematics, spec, 0.3 + X, errors)
+    write_pdf_set(tmp_path / "pdfs" / "toy")
+    card = {"dataset_inputs": [{"dataset": "MY_F2"}], "theory": {"theoryid": 7654321}}
+    Path("fit.yml").write_text(yaml.safe_dump(card | {"datacuts": {"q2min": 0, "w2min": 0}} | keys))
+
+
+def build(card, *options):
+    return main(["theory", "build", str(card), "--cores", "1", *options])
+
+
+def test_a_users_dataset_at_leading_order_is_the_parton_model(write_theory, tmp_path):
+    pytest.importorskip("yadism")
+    write_own(tmp_path, ["LOW", "HIGH"], [Q0**2] * 4)
+    photon = {"observable": "F2_total", "current": "EM"}
+    tables = {"LOW": photon | {"bins": 3}, "HIGH": photon}
+    assert build(write_theory(PTO=0, FNS="ZM-VFNS", TMC=0, tables=tables), "--for", "fit.yml") == 0
+    pdf = find_member("toy")
+    expected = [
+        sum(e2 * (pdf.xfxQ(q, x, Q0) + pdf.xfxQ(-q, x, Q0)) for q, e2 in CHARGES.items()) for x in X
+    ]
+    (dataset,) = predict(load_runcard("fit.yml"), pdf).datasets.values()
+    assert dataset.prediction == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_point_that_was_not_computed_cannot_be_fitted(write_theory, tmp_path, capsys):
+    write_own(tmp_path, q2=[1.0, 20.0, 20.0, 20.0])
+    assert build(write_theory(tables={"MINE": {"parton": "g"}}), "--for", "fit.yml") == 0
+    assert main(["predict", "fit.yml", "--pdf", "toy"]) == 1
+    assert "(from point 0) pass the cuts but were not computed" in capsys.readouterr().err
+
+
+def test_tables_are_added_but_never_replaced(write_theory, tmp_path, capsys):
+    write_own(tmp_path)
+    options = "--for", "fit.yml", "--into", str(tmp_path)
+    assert build(write_theory(tables={"MINE": {"parton": "g"}}), *options) == 0
+    table = tmp_path / "theories/theory_7654321/fastkernel/MINE.pineappl.lz4"
+    before = table.stat().st_mtime_ns
+
+    assert build(write_theory(tables={"MINE": {"parton": "u"}}), *options) == 1
+    assert "MINE.pineappl.lz4 was made from other inputs" in capsys.readouterr().err
+    assert build(write_theory(tables={"MINE": {"parton": "g"}}, alphas=0.117), *options) == 1
+    assert "holds a theory with another card" in capsys.readouterr().err
+
+    more = {"integdatasets": [{"dataset": "NNPDF_INTEG_3GEV_XT8", "maxlambda": 1.0}]}
+    Path("fit.yml").write_text(Path("fit.yml").read_text() + f"integrability: {more}")
+    assert build(write_theory(tables={"MINE": {"parton": "g"}}), *options) == 0
+    assert table.with_name("INTEGXT8.pineappl.lz4").exists()
+    assert table.stat().st_mtime_ns == before
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({}, "nothing to make the tables of MY_F2 (MINE) from"),
+        ({"ID": 40_000_000}, "one of NNPDF's theories"),
+        ({"ID": 90_000_001}, "is already in"),
+        ({"FNS": "FONLL-A"}, "FNS must be ZM-VFNS or FONLL-C"),
+        ({"DAMP": 1}, "DAMP"),
+        ({"xif": 2}, "write XIF for xif"),
+        ({"XIF": 2, "ModSV": "expanded"}, "remove ModSV"),
+        ({"MW": None}, "MW: Field required"),
+        ({"HQ": "MSBAR"}, "HQ: MSBAR"),
+        ({"tables": {"MINE": {"observable": "F4"}}}, "tables.MINE: `observable` must be one of"),
+        ({"tables": {"MINE": {"observable": "XSHERACC"}}}, "needs `current: CC`"),
+        ({"tables": {"MINE": {"observable": "F2", "target": "tin"}}}, "tables.MINE.target: give"),
+        ({"tables": {"MINE": {"observable": "XSHERANC"}}}, "bins: y: point 0 needs"),
+        ({"tables": {"MINE": {"parton": "g", "bins": 9}}}, "has only 4 points"),
+    ],
+)
+def test_refusals(write_theory, tmp_path, capsys, keys, message):
+    write_own(tmp_path)
+    card = write_theory(**({"tables": {"MINE": {"parton": "g"}}} if keys else {}) | keys)
+    assert build(card, "--for", "fit.yml") == 1
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "home").exists()
+
+
+def test_a_card_saved_on_windows(write_theory, tmp_path):
+    write_own(tmp_path)
+    card = write_theory(tables={"MINE": {"parton": "g"}})
+    card.write_bytes(b"\xef\xbb\xbf" + card.read_bytes().replace(b"\n", b"\r\n"))
+    assert build(card, "--for", "fit.yml") == 0
+    assert main(["predict", "fit.yml", "--pdf", "toy"]) == 0
+
+
+@pytest.mark.usefixtures("response")
+def test_a_killed_build_installs_nothing_and_goes_on(shared, write_theory, tmp_path, capsys):
+    names = "ATLAS_WM_7TEV", "ATLAS_WP_7TEV", "LHCB_DY_8TEV", "NNPDF_POS_DYU_40"
+    grids = [str(shared / "grids" / f"{name}.pineappl.lz4") for name in names]
+    words = ["theory", "build", str(write_theory()), "--into", ".", "--grids", *grids]
+    command = [sys.executable, "-m", "n3fit", *words, "--cores", "2"]
+    partial = tmp_path / "theories" / ".theory_7654321.partial"
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        while not list(partial.glob("[A-Z]*.lz4")):
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.kill()
+        # The pipe closes only when the workers have ended too.
+        process.communicate(timeout=30)
+    assert [path.name for path in partial.parent.iterdir()] == [partial.name]
+
+    done = len(list(partial.glob("[A-Z]*.lz4")))
+    assert main([*words, "--cores", "1"]) == 0
+    assert f"{4 - done} of 4 tables to make" in capsys.readouterr().out
+    assert [path.name for path in partial.parent.iterdir()] == ["theory_7654321"]
+    assert len(list((tmp_path / "theories/theory_7654321/fastkernel").iterdir())) == 4
