@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from n3fit.errors import InputError
 from n3fit.fit import until
+from n3fit.fit.batching import batch_size
 from n3fit.fit.plan import Plan, write_plan
 from n3fit.fit.until import fit_until
 from tests.toy_fit import write_replica
@@ -62,7 +63,7 @@ def test_interruptions_change_neither_the_replicas_nor_their_batches(
     for _ in range(len(stops) + 1):
         with suppress(KeyboardInterrupt):
             fit_until(card, 5, fit)
-    assert batches(fit) == dict.fromkeys(range(1, 7), 3) | {7: 1, 8: 1}
+    assert batches(fit) == dict.fromkeys(range(1, 7), batch_size(6, 2)) | {7: 1, 8: 1}
     assert not (fit / "checkpoints").exists()
 
 
