@@ -25,7 +25,13 @@ signal.signal(signal.SIGINT, _on_interrupt)
 #: A worker's HTTP server cannot be turned off, and has no password.
 LOOPBACK = "127.0.0.1"
 #: Without a nanny a worker ends with its job, and the batch system alone watches its memory.
-_OPTIONS = ("--no-nanny", "--memory-limit=0", "--no-dashboard", f"--dashboard-address={LOOPBACK}:0")
+_OPTIONS = (
+    "--no-nanny",
+    "--preload=n3fit.cluster.watchdog",
+    "--memory-limit=0",
+    "--no-dashboard",
+    f"--dashboard-address={LOOPBACK}:0",
+)
 
 _JOBS = {
     "slurm": dask_jobqueue.SLURMCluster.job_cls,

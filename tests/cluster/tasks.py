@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -50,6 +51,12 @@ def work_until_stopped(saved, context):
             time.sleep(0.02)
     finally:
         saved.write_text("saved")
+
+
+def hang_on_exit(_, context):
+    sys.modules["n3fit.cluster.watchdog"].LAST_WORDS = 0.1
+    threading.Thread(target=time.sleep, args=[60], daemon=False).start()
+    return os.getpid()
 
 
 def wait_for(condition, timeout=30):

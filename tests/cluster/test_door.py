@@ -83,6 +83,12 @@ def test_a_task_that_kills_every_worker_is_given_up(local, tmp_path, monkeypatch
         local.map(tasks.die, [(tmp_path / "tally", 99)])
 
 
+def test_a_worker_that_hangs_while_it_shuts_down_still_ends(local):
+    worker = psutil.Process(*local.map(tasks.hang_on_exit, [0]))
+    worker.terminate()
+    tasks.wait_for(lambda: worker.status() == psutil.STATUS_ZOMBIE, timeout=10)
+
+
 @pytest.mark.skipif(signal.getsignal(signal.SIGINT) == signal.SIG_IGN, reason="Ctrl-C is ignored")
 def test_an_interruption_lets_tasks_save_and_then_ends_the_workers(tmp_path):
     workers = []

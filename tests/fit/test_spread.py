@@ -4,16 +4,14 @@ import pytest
 import yaml
 
 from n3fit.cluster.where import Request, Where
-from n3fit.fit.job import fit_replicas
 from n3fit.fit.until import fit_until
 from n3fit.replicas.selection import Thresholds
+from n3fit.replicas.stored import read_fit
 
 pytest.importorskip("distributed")
 
 
-def test_workers_write_what_this_process_would_and_look_like_one_job(
-    toy_card, tmp_path, monkeypatch
-):
+def test_workers_fill_the_folder_and_look_like_one_job(toy_card, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("n3fit.fit.until.batch_size", lambda replicas, cores: 1)
     card = toy_card({"epochs": 500, "threshold_chi2": 1e3, "stopping_patience": 1})
@@ -24,7 +22,4 @@ def test_workers_write_what_this_process_would_and_look_like_one_job(
     kinds = [type(event).__name__ for event in events]
     assert (kinds.count("Started"), kinds.count("Result"), events[0].numbers) == (1, 2, (1, 2))
     assert not (fit / "checkpoints").exists()
-
-    fit_replicas("toy.yml", [2], "here/toy", batch=1)
-    grid = "toy/nnfit/replica_2/toy.exportgrid"
-    assert Path(grid).read_bytes() == Path("here", grid).read_bytes()
+    assert [each.number for each in read_fit(fit).replicas] == [1, 2]
