@@ -1,4 +1,4 @@
-"""Judge a finished fit, and optionally compare it with replicas that NNPDF's code fitted.
+"""Judge a finished fit, and optionally compare it with other replicas, such as NNPDF's.
 
     python benchmarks/fit_quality.py FIT [--against FOLDER]
 
@@ -16,6 +16,7 @@ from scipy import stats
 from n3fit.flavours import EVOLUTION, EVOLUTION_FROM_PARTONS
 from n3fit.pdf.interpolation import interpolate
 from n3fit.problem.problem import load_problem
+from n3fit.report.distances import distance, variance_distance
 from n3fit.runcard import load_runcard
 
 FLAVOURS = ("sng", "g", "v", "v3", "v8", "t3", "t8", "t15")
@@ -65,10 +66,14 @@ def compare(ours: tuple, theirs: tuple) -> None:
     x = np.append(np.geomspace(1e-4, 0.1, 15, endpoint=False), np.linspace(0.1, 0.7, 15))
     columns = [EVOLUTION.index(name) for name in FLAVOURS]
     a, b = (interpolate(*fit[1:], x)[..., columns] for fit in (ours, theirs))
-    distances = (a.mean(axis=0) - b.mean(axis=0)) / np.hypot(stats.sem(a), stats.sem(b))
+    means, variances = (np.sqrt((d(a, b) ** 2).mean(axis=0)) for d in (distance, variance_distance))
     widths = np.median(a.std(axis=0, ddof=1) / b.std(axis=0, ddof=1), axis=0)
-    for name, own, width in zip(FLAVOURS, distances.T, widths, strict=True):
-        print(f"{name:4} rms distance {np.sqrt(np.mean(own**2)):.2f}, ratio of widths {width:.2f}")
+    for name, *row in zip(FLAVOURS, means, variances, widths, strict=True):
+        print(
+            "{:4} rms distance of means {:.2f}, of variances {:.2f}; widths {:.2f}".format(
+                name, *row
+            )
+        )
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Writing files so that nobody ever sees half of one, and naming them by content."""
 
+import glob
 import hashlib
 import shutil
 import uuid
@@ -15,10 +16,13 @@ def scratch(beside: Path) -> Iterator[Path]:
     try:
         yield path
     finally:
-        if path.is_dir():
-            shutil.rmtree(path)
-        else:
-            path.unlink(missing_ok=True)
+        _remove(path)
+
+
+def remove_drafts(target: Path) -> None:
+    """Remove the `scratch` paths that killed processes left beside `target`."""
+    for path in target.parent.glob(f".{'[0-9a-f]' * 12}.{glob.escape(target.name)}"):
+        _remove(path)
 
 
 @contextmanager
@@ -44,3 +48,10 @@ def digest(path: Path, algorithm: str = "sha256") -> str:
 def as_text(name: str) -> str:
     """Keep a spreadsheet from running a name as a formula."""
     return f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)

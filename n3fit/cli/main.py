@@ -1,9 +1,12 @@
 """Choosing the command, and turning what users can mend into one message."""
 
 import logging
+import signal
 import sys
+import threading
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.metadata import version
 from types import ModuleType
 
@@ -75,16 +78,39 @@ def execute(command: ModuleType, parser: ArgumentParser, argv: Sequence[str] | N
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     try:
-        status: int = command.run(arguments)
+        with _sigterm_as_interrupt():
+            status: int = command.run(arguments)
     except InputError as error:
         return _fail(str(error))
     except OSError as error:
         return _fail(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}")
-    except KeyboardInterrupt:
-        return _fail("Interrupted. Whatever was finished is kept.", status=130)
+    except KeyboardInterrupt as interrupt:
+        message = "Interrupted. The same command goes on from here."
+        return _fail(message, status=143 if isinstance(interrupt, _Terminated) else 130)
     finally:
         logger.removeHandler(handler)
     return status
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, with which a batch system warns a job that its time is up."""
+
+
+@contextmanager
+def _sigterm_as_interrupt() -> Iterator[None]:
+    def interrupt(*_: object) -> None:
+        # Slurm may send it more than once, and a second must not cut the saving short.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        raise _Terminated
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _main_parser() -> ArgumentParser:

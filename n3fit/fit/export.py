@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from n3fit.arrays import Floats
+from n3fit.cluster.cores import available_cores
 from n3fit.errors import InputError
 from n3fit.evolution import Evolver, evolver
 from n3fit.files import digest
@@ -24,7 +25,6 @@ from n3fit.fit.export_folder import (
     writing,
 )
 from n3fit.fit.export_info import set_info
-from n3fit.fit.runtime import available_cores
 from n3fit.pdf.writer import Nodes, member_text
 from n3fit.replicas.selection import DEFAULT_THRESHOLDS, Thresholds
 from n3fit.replicas.stored import StoredFit, StoredReplica, read_fit

@@ -3,8 +3,8 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock
 
 from n3fit.errors import InputError
-from n3fit.files import digest, scratch, staged, write_text
+from n3fit.files import digest, remove_drafts, scratch, staged, write_text
 from n3fit.replicas.stored import check_name
 
 #: The version of all that we add to NNPDF's layout: provenance, extra keys and weights.
@@ -44,6 +44,19 @@ class FitFolder:
 
     def replica(self, number: int) -> Path:
         return self.path / "nnfit" / f"replica_{number}"
+
+    def checkpoint(self, number: int) -> Path:
+        return self.path / "checkpoints" / f"replica_{number}.npz"
+
+    def tidy(self, numbers: Iterable[int]) -> None:
+        """Remove what killed jobs left of those replicas that are finished."""
+        for number in filter(self.is_finished, numbers):
+            self.checkpoint(number).unlink(missing_ok=True)
+            remove_drafts(self.checkpoint(number))
+            with self._lock():
+                remove_drafts(self.replica(number))
+        with suppress(OSError):
+            self.checkpoint(0).parent.rmdir()
 
     def is_finished(self, number: int) -> bool:
         """Tell whether the replica has results. Even damaged ones are not replaced unasked."""
@@ -99,9 +112,14 @@ class FitFolder:
         target = self.replica(number)
         with scratch(target) as draft, scratch(target) as old:
             draft.mkdir()
-            yield draft
+            try:
+                yield draft
+            except OSError:
+                # That other job takes our draft for a killed job's, and removes it.
+                if draft.exists() or not self.is_finished(number):
+                    raise
             with self._lock():
-                if replace or not self.is_finished(number):
+                if not self.is_finished(number) or (replace and draft.exists()):
                     if target.exists():
                         target.rename(old)
                     draft.rename(target)

@@ -5,9 +5,14 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from threadpoolctl import threadpool_limits
+
+from n3fit.cluster.cores import available_cores
 from n3fit.errors import InputError
+from n3fit.fit.batching import batch_size, gpu_batch_size
 from n3fit.fit.folder import FitFolder, fingerprint
-from n3fit.fit.runtime import available_cores, start_keras
+from n3fit.fit.heartbeat import heartbeat
+from n3fit.fit.runtime import start_keras
 from n3fit.fit.t0 import settle_inputs
 from n3fit.fit.timing import read_clocks
 from n3fit.problem.members import make_replica
@@ -40,7 +45,9 @@ def fit_replicas(
 
     `output` defaults to the runcard's stem, in the working folder. `network` replaces the
     runcard's perceptron. `refit` fits finished replicas again, and `check_folder=False` allows a
-    folder that another runcard made. `watch` is told of all progress.
+    folder that another runcard made. `cores` and `batch`, the number of replicas that train
+    together, default to what suits the job. `watch` is told of all progress. Replicas that were
+    interrupted go on from their checkpoints.
     """
     start = read_clocks()
     numbers = _numbers(replicas)
@@ -64,42 +71,42 @@ def fit_replicas(
         log.info(
             "%d of these replicas are already in %s; --refit fits them again.", skipped, folder.path
         )
+    if not refit:
+        folder.tidy(numbers)
     if not wanted:
         return []
     start_files = find_starts(card, wanted)
-    members = [make_replica(problem, card, number) for number in wanted]
+    with threadpool_limits(1, "blas"):  # Otherwise rounding would depend on the cores.
+        members = [make_replica(problem, card, number) for number in wanted]
     log.info("%d data points from %d datasets.", len(problem.data), len(problem.datasets))
 
     # Keras takes seconds to import, so it comes after all that can be refused without it.
     start_keras(cores := cores or available_cores(card.maxcores))
     from n3fit.fit.output import ReplicaWriter
+    from n3fit.fit.recording import record_training
     from n3fit.fit.weights import load_weights
     from n3fit.model.architecture import make_architecture
-    from n3fit.training.result import Result
+    from n3fit.training.backend import backend
     from n3fit.training.schedule import make_schedule
     from n3fit.training.trainer import Trainer
 
     architecture = make_architecture(card, problem, network)
+    batch = batch or batch_size(len(numbers), cores)
     trainer = Trainer(
         problem,
         architecture,
         make_schedule(card, problem),
+        batch=gpu_batch_size(len(numbers)) if backend.has_gpu() else batch,
         exact_tables=card.exact_tables,
         cores=cores,
     )
     loaded = {path: load_weights(path, architecture) for path in set(start_files.values())}
     folder.set_up(text, hashes, inputs.fk_files, check=check_folder)
-    writer = ReplicaWriter(
-        folder.name, inputs, problem, architecture, fingerprint(text, hashes), start
-    )
-    results = []
-    for event in trainer.train(members, {n: loaded[path] for n, path in start_files.items()}):
-        if isinstance(event, Result):
-            with folder.new_replica(event.member.number, replace=refit) as draft:
-                writer.write(draft, event, start_files.get(event.member.number))
-            results.append(event)
-        watch(event)
-    return sorted(results, key=lambda result: result.member.number)
+    origin = fingerprint(text, hashes)
+    writer = ReplicaWriter(folder.name, inputs, problem, architecture, origin, start_files, start)
+    starts = {number: loaded[path] for number, path in start_files.items()}
+    with heartbeat(folder.path, wanted):
+        return record_training(trainer, members, starts, folder, writer, refit, watch)
 
 
 def _numbers(replicas: Iterable[int]) -> list[int]:

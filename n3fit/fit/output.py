@@ -3,6 +3,7 @@
 import json
 import math
 import platform
+from collections.abc import Mapping
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -21,7 +22,7 @@ from n3fit.problem.inputs import Inputs
 from n3fit.problem.members import replica_seeds
 from n3fit.problem.problem import Problem
 from n3fit.replicas.exportgrid import EXPORT_X, exportgrid
-from n3fit.training.programs import PdfEvaluator
+from n3fit.training.evaluator import PdfEvaluator
 from n3fit.training.result import Result
 
 _GRIDS = (EXPORT_X, ARC_LENGTH_X, INTEGRABILITY_X)
@@ -37,6 +38,7 @@ class ReplicaWriter:
         problem: Problem,
         architecture: Architecture,
         provenance: dict[str, Any],
+        start_files: Mapping[int, Path],
         start: dict[str, float],
     ) -> None:
         self._name, self._card, self._theory, self._problem = (
@@ -49,15 +51,22 @@ class ReplicaWriter:
         self._pdf = PdfEvaluator(architecture, np.concatenate(_GRIDS))
         self._provenance, self._versions = provenance, _versions()
         self._start, self._ready = start, read_clocks()
+        digests = {path: digest(path) for path in set(start_files.values())}
+        self._first_weights = {number: digests[path] for number, path in start_files.items()}
 
-    def write(self, folder: Path, result: Result, start_file: Path | None) -> None:
+    def origin(self, number: int) -> dict[str, Any]:
+        """Return what a replica is made from. The shapes tell a user's networks apart."""
+        shapes = [list(variable.shape) for variable in self._pdf.model.weights]
+        return {**self._provenance, "start": self._first_weights.get(number), "shapes": shapes}
+
+    def write(self, folder: Path, result: Result) -> None:
         number = result.member.number
         ends = np.cumsum([len(grid) for grid in _GRIDS])
         on_export, on_arcs, at_small_x = np.split(self._pdf(result.weights), ends[:-1])
         with np.errstate(all="ignore"):
             summary = self._summary(result, arc_lengths(on_arcs), integrability(at_small_x))
             grid = exportgrid(on_export, number, self._theory)
-        summary["provenance"]["first_weights_sha256"] = digest(start_file) if start_file else None
+        summary["provenance"]["first_weights_sha256"] = self._first_weights.get(number)
         curve = {point.pop("steps"): point for point in map(asdict, result.curve)}
         for point in curve.values():
             point["validation_loss"] = [point["validation_loss"]]

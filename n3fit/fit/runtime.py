@@ -1,13 +1,15 @@
-"""What must be settled before Keras is imported: cores, noise and the compilation cache."""
+"""What must be settled before Keras is imported: threads, noise and the compilation cache."""
 
+import gc
 import hashlib
 import importlib.util
+import json
 import os
 import platform
+import sys
 from contextlib import suppress
 from pathlib import Path
 
-from n3fit.cluster.cores import available_cores as available_cores
 from n3fit.errors import InputError
 from n3fit.resources import cache_folder
 
@@ -16,18 +18,56 @@ def start_keras(cores: int) -> None:
     """Import Keras, with its back end set up for this job."""
     _set_variables(cores)
     try:
-        importlib.import_module("keras")
+        if "keras" not in sys.modules:
+            _import_keras()
     except ModuleNotFoundError as error:
         raise InputError(
             f"Keras needs {error.name}, which is not installed. Set KERAS_BACKEND to tensorflow, "
             "or to jax after `pip install jax`."
         ) from None
+    from n3fit.training.backend import backend
+
+    backend.prepare_lanes(cores)
+
+
+def _import_keras() -> None:
+    """Do it in two thirds of the usual time, which is most of a short job."""
+    # Keras and TensorFlow import these if they can, for galleries, audio and converting models.
+    unwanted = {"matplotlib", "scipy.signal"} | ({"jax"} if _runs_on_tensorflow() else set())
+    hidden = unwanted - sys.modules.keys()
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        importlib.import_module("keras")
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+        # The collector would go through all those modules' objects again and again.
+        gc.freeze()
+        if was_collecting:
+            gc.enable()
+
+
+def _runs_on_tensorflow() -> bool:
+    """Tell which back end Keras is going to choose."""
+    home = Path(os.environ.get("KERAS_HOME") or "~/.keras").expanduser()
+    with suppress(OSError, ValueError, KeyError):
+        chosen = (
+            os.environ.get("KERAS_BACKEND")
+            or json.loads((home / "keras.json").read_bytes())["backend"]
+        )
+        return bool(chosen == "tensorflow")
+    return True
 
 
 def _set_variables(cores: int) -> None:
     """Set the back ends' variables, leaving alone those that the user has set."""
-    for name in ("TF_NUM_INTRAOP_THREADS", "PJRT_NPROC"):
-        os.environ.setdefault(name, str(cores))
+    # The trainer has a lane on each core. Operations this small only lose by being split further,
+    # so on TensorFlow each lane gets a device with one thread of its own.
+    os.environ.setdefault("TF_OVERRIDE_GLOBAL_THREADPOOL", "1")
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+    os.environ.setdefault("PJRT_NPROC", str(cores))
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # oneDNN has no part in compiled programs, but announces itself.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")

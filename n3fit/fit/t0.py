@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
+from n3fit.cluster.cores import available_cores
 from n3fit.errors import InputError
 from n3fit.files import write_text
 from n3fit.fit.folder import FORMAT_VERSION
-from n3fit.fit.runtime import available_cores, start_keras
+from n3fit.fit.runtime import start_keras
 from n3fit.pdf.grid import GridPdf
 from n3fit.problem.inputs import Inputs, resolve
 from n3fit.problem.problem import load_problem

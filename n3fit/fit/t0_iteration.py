@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from n3fit.cluster.cores import available_cores
 from n3fit.errors import InputError
-from n3fit.fit.runtime import available_cores
 from n3fit.flavours import PARTONS_FROM_EVOLUTION
 from n3fit.model.architecture import make_architecture
 from n3fit.model.layer import Weights
@@ -15,7 +15,7 @@ from n3fit.problem.inputs import Inputs
 from n3fit.problem.members import make_replica
 from n3fit.problem.problem import Problem
 from n3fit.replicas.exportgrid import EXPORT_X
-from n3fit.training.programs import PdfEvaluator
+from n3fit.training.evaluator import PdfEvaluator
 from n3fit.training.result import Result
 from n3fit.training.schedule import make_schedule
 from n3fit.training.trainer import Trainer
@@ -23,6 +23,8 @@ from n3fit.training.trainer import Trainer
 log = logging.getLogger(__name__)
 
 NETWORKS, EPOCHS, ROUNDS = 6, 3000, 6
+#: Fixed, so that t0 does not depend on the cores of the job that finds it.
+BATCH = 2
 #: Networks whose χ² is within this factor of the lowest make the mean.
 GOOD = 1.1
 #: t0 is stable when a round moves its predictions by less than this χ² per point.
@@ -41,9 +43,10 @@ def iterate_t0(inputs: Inputs, problem: Problem) -> GridPdf:
         replace(make_replica(problem, card, n), data=problem.data) for n in range(1, NETWORKS + 1)
     ]
     log.info("The runcard names no t0pdfset, so short fits will find one.")
+    cores = available_cores(card.maxcores)
     starts: dict[int, Weights] = {}
     for count in range(1, ROUNDS + 1):
-        trainer = Trainer(problem, architecture, schedule, cores=available_cores(card.maxcores))
+        trainer = Trainer(problem, architecture, schedule, batch=BATCH, cores=cores)
         results = [event for event in trainer.train(members, starts) if isinstance(event, Result)]
         results.sort(key=lambda result: result.member.number)
         lowest = min((each.chi2 for each in results if np.isfinite(each.chi2)), default=np.nan)

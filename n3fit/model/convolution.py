@@ -1,36 +1,48 @@
-"""From the PDF to predictions, through the tables of `n3fit.problem.fast_tables`."""
+"""From the PDF to predictions, through the tables of `n3fit.problem.fast_tables`.
+
+From here on replicas are the last axis, so that the tables are the left factor of each product.
+"""
 
 from typing import NamedTuple
 
+import keras
 import numpy as np
 from keras import ops
 
-from n3fit.arrays import Ints
-from n3fit.model.layer import Layer, Tensor, quadratic_terms
+from n3fit.arrays import Floats, Ints
+from n3fit.model.layer import Layer, Matrix, Tensor
+from n3fit.problem.bands import split_bands
 from n3fit.problem.fast_tables import FastTables
 
 #: While a replica is guarded, no denominator counts as less than this share of its t0 value.
 DENOMINATOR_FLOOR = 0.25
+#: Sums of up to this many terms are written out: XLA then fuses them, and is four times as fast.
+UNROLLED = 64
 
 
 class Tables(NamedTuple):
     """What an epoch reads of `FastTables`. As inputs, they are not compiled in."""
 
+    #: Here f is (x, flavours) flattened, so that the zeros at small x come first.
     centre: Tensor
     constants: Tensor
-    #: (n, f): the Jacobian above the projections; and its transpose.
-    linear: Tensor
-    transposed: Tensor
-    forms: Tensor
+    #: The Jacobian above the projections, in bands that each take the end of f.
+    bands: list[Matrix]
+    forms: list[Tensor]
     numerators: Tensor
     denominators: Tensor
     shifts: Tensor
 
     @classmethod
     def of(cls, fast: FastTables) -> "Tables":
-        stacked = np.vstack([fast.jacobian, *fast.projections])
-        rest = fast.forms, fast.numerators, fast.denominators, fast.shifts
-        return cls(fast.centre, fast.constants, stacked, stacked.T, *rest)
+        def by_x(array: Floats) -> Floats:
+            parts = array.reshape(*array.shape[:-1], len(fast.flavours), -1)
+            return parts.swapaxes(-1, -2).reshape(array.shape)
+
+        stacked = np.vstack([fast.jacobian, *(np.vstack(each) for each in fast.projections)])
+        bands = [Matrix.of(band) for band in split_bands(by_x(stacked))]
+        rest = fast.numerators, fast.denominators, fast.shifts
+        return cls(by_x(fast.centre), fast.constants, bands, list(fast.forms), *rest)
 
 
 class Convolution(Layer):
@@ -41,41 +53,53 @@ class Convolution(Layer):
     def call(
         self, xf: Tensor, tables: Tables, constants: Tensor, guarded: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Return the rows and the features of xf (replicas, 14, x).
+        """Return the rows and the features, each (n, replicas), of xf (replicas, 14, x).
 
         Each replica has its own `constants` (replicas, rows), which hold its correction towards
         the exact tables. Where `guarded` (replicas,) is true, ratios have no poles: a random
         network often starts with a negative denominator, and could never cross its zero.
         """
-        # Here replicas are the last axis, so that the tables are the left factor of each product.
-        replicas = xf.shape[0]
-        f = ops.reshape(
-            ops.transpose(ops.take(xf, self.flavours, axis=1), (1, 2, 0)), (-1, replicas)
+        f = ops.reshape(ops.transpose(ops.take(xf, self.flavours, axis=1)), (-1, xf.shape[0]))
+        delta = f - tables.centre[:, None]
+        linear = ops.concatenate(
+            [band.times(delta[-band.columns :], "jacobian") for band in tables.bands]
         )
-        linear = _product(tables.linear, tables.transposed, f - tables.centre[:, None])
-        rows, projected = ops.split(linear, [constants.shape[1]])
+        sizes = [constants.shape[1], *(each.shape[0] * each.shape[1] for each in tables.forms)]
+        rows, *projected = ops.split(linear, np.cumsum(sizes)[:-1].tolist())
         rows += ops.transpose(constants)
-        groups, rank, size, _ = tables.forms.shape
-        if groups:
-            projected = ops.reshape(projected, (groups, rank, replicas))
-            product = ops.matmul(ops.reshape(tables.forms, (groups, -1, rank)), projected)
-            product = ops.reshape(product, (groups, rank, size, replicas))
-            terms = ops.sum(quadratic_terms(projected[:, :, None], product), axis=1)
-            terms = ops.reshape(terms, (-1, replicas))
-            rows += ops.pad(terms, [(0, rows.shape[0] - groups * size), (0, 0)])
+        if tables.forms:
+            terms = ops.concatenate(list(map(_quadratic, tables.forms, projected)))
+            rows += ops.pad(terms, [(0, rows.shape[0] - terms.shape[0]), (0, 0)])
         above, below = (ops.take(rows, at, 0) for at in (tables.numerators, tables.denominators))
         floor = DENOMINATOR_FLOOR * ops.take(tables.constants, tables.denominators, 0)[:, None]
         safe = ops.where(guarded & (below / floor < 1), floor, below)
-        return ops.transpose(rows), ops.transpose((above - tables.shifts[:, None] * below) / safe)
+        return rows, (above - tables.shifts[:, None] * below) / safe
 
 
-def _product(matrix: Tensor, transposed: Tensor, columns: Tensor) -> Tensor:
-    """Return matrix @ columns, with `transposed` @ upstream as its gradient.
+def _quadratic(forms: Tensor, projected: Tensor) -> Tensor:
+    """Return cᵀkc for each row of some groups. As k is symmetric, the gradient is just 2kc."""
+    groups, rank, size, _ = forms.shape
+    replicas = projected.shape[1]
 
-    XLA repacks a product's right factor at every call, so the large one must always be on the left.
-    """
+    def terms(flat: Tensor) -> Tensor:
+        c = ops.reshape(flat, (groups, rank, replicas))
+        kc = ops.matmul(ops.reshape(forms, (groups, -1, rank)), c)
+        kc = ops.reshape(kc, (groups, rank, size, replicas))
 
-    def product(columns: Tensor) -> Tensor:
-        return ops.matmul(matrix, columns), lambda upstream: ops.matmul(transposed, upstream)
+        def gradient(upstream: Tensor) -> Tensor:
+            weights = ops.reshape(2 * upstream, (groups, 1, size, replicas))
+            return ops.reshape(_dot(weights, kc, axis=2), flat.shape)
 
-    return ops.custom_gradient(product)(columns)
+        return ops.reshape(_dot(c[:, :, None], kc, axis=1), (-1, replicas)), gradient
+
+    with keras.name_scope("quadratic"):
+        return ops.custom_gradient(terms)(projected)
+
+
+def _dot(a: Tensor, b: Tensor, axis: int) -> Tensor:
+    if a.shape[axis] > UNROLLED or a.shape[-1] == 1:
+        return ops.sum(a * b, axis=axis)
+    first, *others = (
+        x * y for x, y in zip(ops.unstack(a, axis=axis), ops.unstack(b, axis=axis), strict=True)
+    )
+    return sum(others, first)

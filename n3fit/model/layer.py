@@ -37,10 +37,32 @@ class Layer(keras.Layer):
         return ops.convert_to_tensor(np.asarray(values, self.compute_dtype))
 
 
-def quadratic_terms(vector: Tensor, product: Tensor) -> Tensor:
-    """Return the terms v_i (Kv)_i of vᵀKv, given `product` = Kv with K symmetric.
+class Matrix(NamedTuple):
+    """A fixed matrix that multiplies one column for each replica.
 
-    Their sum has the right gradient, 2Kv, without a backward pass through K. Second derivatives
-    are wrong.
+    XLA repacks a product's right factor at every call, so the large one must be on the left, in the
+    gradient too. That is what the transpose is kept for.
     """
-    return ops.stop_gradient(product) * (2 * vector - ops.stop_gradient(vector))
+
+    values: Tensor
+    transposed: Tensor
+
+    @classmethod
+    def of(cls, values: Floats) -> "Matrix":
+        return cls(values, values.T)
+
+    @property
+    def columns(self) -> int:
+        return int(self.values.shape[1])
+
+    def times(self, columns: Tensor, name: str) -> Tensor:
+        """Return the product. In profiles, it and its gradient are under `name`."""
+
+        def named(matrix: Tensor, factor: Tensor) -> Tensor:
+            with keras.name_scope(name):
+                return ops.matmul(matrix, factor)
+
+        def product(columns: Tensor) -> Tensor:
+            return named(self.values, columns), lambda upstream: named(self.transposed, upstream)
+
+        return ops.custom_gradient(product)(columns)

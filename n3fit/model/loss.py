@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from keras import ops
 
-from n3fit.model.layer import Layer, Tensor, quadratic_terms
+from n3fit.model.layer import Layer, Matrix, Tensor
+from n3fit.problem.panels import Targets
 
 #: The slope that positivity keeps where it is met.
 ELU_SLOPE = 1e-7
@@ -23,36 +24,77 @@ class Terms(NamedTuple):
 
 
 class Loss(Layer):
-    """χ² = zᵀGz, with Σ elu(−λy) over positivity points and Σ (λy)² over integrability points."""
+    """The χ², with Σ elu(−λy) over positivity points and Σ (λy)² over integrability points."""
 
-    def __init__(self, positivity: Sequence[int], integrability: Sequence[int], dtype: str) -> None:
-        """Take the number of points in each set of the two kinds."""
+    def __init__(
+        self,
+        is_shared: Sequence[bool],
+        positivity: Sequence[int],
+        integrability: Sequence[int],
+        dtype: str,
+    ) -> None:
+        """Take the kind of each panel, and the number of points in each set of constraints."""
         super().__init__("loss", dtype)
+        self.is_shared = np.array(is_shared)
         sets = np.repeat(
             np.arange(len(positivity) + len(integrability)), [*positivity, *integrability]
         )
         self.is_positivity = sets < len(positivity)
         self.membership = np.equal.outer(sets, np.arange(len(positivity)))
 
-    def call(self, features: Tensor, grams: list[Tensor], first: Tensor, present: Tensor) -> Terms:
-        """Evaluate features (replicas, n).
+    def call(
+        self,
+        features: Tensor,
+        whitenings: list[Matrix],
+        targets: Targets,
+        first: Tensor,
+        present: Tensor,
+    ) -> Terms:
+        """Evaluate features (n, replicas), as `n3fit.problem.panels` describes.
 
-        `grams` are the diagonal blocks (replicas, m, 2m) of G for training and validation side by
-        side. `first` and `present` hold the λ of each constraint point.
+        The modes of `targets` are (modes, replicas) too. `first` and `present` hold the λ of each
+        constraint point.
         """
-        *panels, values = ops.split(
-            features, np.cumsum([g.shape[1] for g in grams]).tolist(), axis=1
+        widths = np.zeros(len(self.is_shared), int)
+        widths[self.is_shared] = [each.columns for each in whitenings]
+        widths[~self.is_shared] = [each.shape[1] for each in targets.grams]
+        *panels, values = ops.split(features, np.cumsum(widths).tolist())
+        shared, own = (
+            [panels[n] for n in np.flatnonzero(kind)] for kind in (self.is_shared, ~self.is_shared)
         )
-        products = [
-            ops.reshape(ops.matmul(panel[:, None], gram), (panel.shape[0], 2, -1))
-            for panel, gram in zip(panels, grams, strict=True)
-        ]
-        data = ops.concatenate(panels, axis=1)[:, None]
-        chi2 = ops.sum(quadratic_terms(data, ops.concatenate(products, axis=2)), axis=2)
+        parts = [_from_gram(*pair) for pair in zip(own, targets.grams, strict=True)]
+        if shared:
+            parts.append(_from_modes(shared, whitenings, targets))
+        training, validation = (sum(each[1:], each[0]) for each in zip(*parts, strict=True))
+
+        values = ops.transpose(values)
         scaled = present * values
         penalties = ops.where(self.is_positivity, _elu(-scaled), ops.square(scaled))
         positivity = ops.matmul(_elu(-first * values), self.constant(self.membership))
-        return Terms(chi2[:, 0], chi2[:, 1], ops.sum(penalties, axis=1), positivity)
+        return Terms(training, validation, ops.sum(penalties, axis=1), positivity)
+
+
+def _from_modes(
+    panels: list[Tensor], whitenings: list[Matrix], targets: Targets
+) -> tuple[Tensor, Tensor]:
+    modes = ops.concatenate(
+        [each.times(z, "whitening") for each, z in zip(whitenings, panels, strict=True)]
+    )
+    squares = ops.square(modes - targets.values)
+    return _total(targets.training * squares), _total(targets.validation * squares)
+
+
+def _from_gram(z: Tensor, gram: Tensor) -> tuple[Tensor, Tensor]:
+    """Return zᵀGz for both subsets. Its gradient, 2Gz, needs no backward pass through G."""
+    fixed = ops.stop_gradient(z)
+    products = ops.matmul(ops.transpose(fixed)[:, None], gram)[:, 0]
+    training, validation = ops.split(ops.transpose(products), 2)
+    return _total(training * (2 * z - fixed)), _total(validation * fixed)
+
+
+def _total(terms: Tensor) -> Tensor:
+    """Sum (n, replicas) over n. XLA does that ten times faster as a product of matrices."""
+    return ops.matmul(ops.ones((2, terms.shape[0]), ops.dtype(terms)), terms)[0]
 
 
 def _elu(z: Tensor) -> Tensor:

@@ -9,7 +9,9 @@ hadronic point or a ratio is a feature itself; a block's DIS points share a few 
 blocks' features, each followed by a constant 1, come the positivity and integrability values.
 """
 
+import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -41,9 +43,10 @@ class FastTables:
     centre: Floats
     constants: Floats
     jacobian: Floats
-    #: P (groups, rank, f) and k (groups, rank, size, rank), for the first groups × size rows.
-    projections: Floats
-    forms: Floats
+    #: P (groups, rank, f) and k (groups, rank, size, rank) for each stack of groups of rows. These
+    #: rows come first, in this order.
+    projections: tuple[Floats, ...]
+    forms: tuple[Floats, ...]
     #: Where those rows are in `Problem.rows`.
     hadronic_sources: Ints
     numerators: Ints
@@ -55,6 +58,11 @@ class FastTables:
     block_order: Ints
     #: (N,) at the centre.
     predictions: Floats
+
+    @cached_property
+    def layout(self) -> str:
+        """A hash that tells whether corrections to the `constants` of other tables fit these."""
+        return hashlib.sha256(np.ascontiguousarray(self.jacobian)).hexdigest()
 
     def exact_rows(self, xf: Floats, problem_rows: Floats) -> Floats:
         """Return what `rows` would be without compression, from xf (M, x, 14) and its rows."""

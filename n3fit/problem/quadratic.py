@@ -1,6 +1,8 @@
 """The hadronic rows about the t0 set: an exact slope, and a low-rank quadratic term."""
 
 from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,14 +16,22 @@ GROUP_SIZE = 64
 
 @dataclass(frozen=True)
 class QuadraticTerms:
-    """Groups are padded to one shape, so that one product serves all: short ones repeat rows."""
+    """Groups of one rank are stacked, so that one product serves them: short ones repeat rows."""
 
-    #: (groups × size,): the index of each row.
+    #: The index of each row of the stacks.
     sources: Ints
     #: (all rows, f): the slope 2K·centre.
     slopes: Floats
-    #: P (groups, rank, f) and k (groups, rank, size, rank).
-    projections: Floats
+    #: P (groups, rank, f) and k (groups, rank, size, rank) of each stack.
+    projections: tuple[Floats, ...]
+    forms: tuple[Floats, ...]
+
+
+class _Group(NamedTuple):
+    rows: Ints
+    #: The entries of f that `projection` takes.
+    entries: Ints
+    projection: Floats
     forms: Floats
 
 
@@ -35,32 +45,34 @@ def quadratic_terms(
 ) -> QuadraticTerms:
     """Expand about `centre` (flavours, x). `weights` says how much each row matters to the χ²."""
     groups = _group(rows, layout, centre, weights)
-    size = max(map(len, groups), default=0)
     slopes = np.zeros((len(rows), centre.size))
-    terms: list[tuple[Ints, Floats, Floats]] = []
+    terms: list[_Group] = []
     for group in groups:
         entries, forms = layout.quadratic([rows[index] for index in group])
         slope = slopes[np.ix_(group, entries)] = 2 * forms @ centre.ravel()[entries]
         if rank is None:
-            terms.append((entries, np.eye(len(entries)), forms))
+            terms.append(_Group(group, entries, np.eye(len(entries)), forms))
             continue
         scale, own_prior = weights[group], prior[np.ix_(entries, entries)]
         if not scale.any():
             # Constraints have no uncertainty, so each is measured against its own spread.
             spread = np.sqrt(np.sum(slope @ own_prior * slope, axis=1))
             scale = 1 / np.where(spread > 0, spread, 1)
-        terms.append((entries, *compress_quadratic(forms, scale, own_prior, rank)))
+        terms.append(_Group(group, entries, *compress_quadratic(forms, scale, own_prior, rank)))
 
-    widest = max((len(projection) for _, projection, _ in terms), default=0)
-    projections = np.zeros((len(groups), widest, centre.size))
-    stacked = np.zeros((len(groups), widest, size, widest))
-    while terms:  # Letting go of each group's forms halves the memory that exact tables need.
-        entries, projection, forms = terms.pop()
-        index, own = len(terms), len(projection)
-        projections[index][:own, entries] = projection
-        stacked[index, :own, :, :own] = forms[np.arange(size) % len(forms)].swapaxes(0, 1)
-    sources = np.array([np.resize(group, size) for group in groups], int).ravel()
-    return QuadraticTerms(sources, slopes, projections, stacked)
+    stacks = [list(own) for _, own in groupby(terms, key=lambda term: len(term.projection))]
+    del terms
+    sources, projections, stacked = [np.zeros(0, int)], [], []
+    while stacks:  # Letting go of each stack's forms halves the memory that exact tables need.
+        stack = stacks.pop(0)
+        size = max(len(term.rows) for term in stack)
+        sources += [np.resize(term.rows, size) for term in stack]
+        projections.append(np.zeros((len(stack), len(stack[0].projection), centre.size)))
+        for term, projection in zip(stack, projections[-1], strict=True):
+            projection[:, term.entries] = term.projection
+        repeated = [term.forms[np.arange(size) % len(term.rows)] for term in stack]
+        stacked.append(np.ascontiguousarray(np.swapaxes(repeated, 1, 2)))
+    return QuadraticTerms(np.concatenate(sources), slopes, tuple(projections), tuple(stacked))
 
 
 def _group(rows: list[Row], layout: Layout, centre: Floats, weights: Floats) -> list[Ints]:

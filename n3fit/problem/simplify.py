@@ -66,9 +66,11 @@ def _build(problem: Problem, flavours: Ints, layout: Layout, accuracy: Accuracy)
     features += [_Feature(above[n], below[n]) for n in range(len(problem.data), len(points))]
     numerators, denominators, shifts = map(np.array, zip(*features, strict=True))
 
-    # Keep only the rows that features use, with the hadronic groups first.
+    # Keep only the rows that features use, with the hadronic groups first and the rest by their x.
     jacobian, sources = np.vstack(slopes), quadratic.sources
-    kept = np.concatenate([sources, np.setdiff1d([numerators, denominators], sources)])
+    others = np.setdiff1d([numerators, denominators], sources)
+    touched = jacobian[others].reshape(len(others), -1, len(problem.x)).any(axis=1)
+    kept = np.concatenate([sources, others[np.argsort(-touched.argmax(axis=1), kind="stable")]])
     position = np.zeros(len(jacobian), np.int32)
     position[kept] = np.arange(len(kept))
     return FastTables(

@@ -4,11 +4,7 @@ import numpy as np
 from scipy import linalg
 
 from n3fit.arrays import Floats, Mask
-from n3fit.problem.fast_tables import FastTables
 from n3fit.problem.problem import Problem
-
-#: Small blocks of the covariance share a Gram matrix of up to this size, to save operations.
-PANEL_SIZE = 48
 
 
 class Subset:
@@ -33,7 +29,7 @@ class Subset:
         terms = np.zeros_like(residuals)
         for index, block in enumerate(self._blocks):
             places = block.points if self._modes is None else self._modes.blocks[index].modes
-            whitened = self._whiten(index, residuals.T[block.points])
+            whitened = self.whiten(index, residuals.T[block.points])
             terms[:, places[self.mask[places]]] = whitened.T**2
         return terms
 
@@ -41,22 +37,7 @@ class Subset:
         """Return the undivided χ² (M,) of residuals (M, N)."""
         return np.asarray(self.terms(residuals).sum(axis=1))
 
-    def grams(self, tables: FastTables, data: Floats) -> list[Floats]:
-        """Return the diagonal blocks of G, where χ² = zᵀGz for the features z of `tables`.
-
-        This takes the covariance, the split and the number of DIS points out of every epoch.
-        """
-        panels: list[Floats] = []
-        for index, (block, design) in enumerate(zip(self._blocks, tables.designs, strict=True)):
-            residual = (tables.predictions - data)[block.points]
-            whitened = self._whiten(index, np.column_stack([design, residual]))
-            gram = whitened.T @ whitened
-            if panels and len(panels[-1]) + len(gram) <= PANEL_SIZE:
-                gram = linalg.block_diag(panels.pop(), gram)
-            panels.append(gram)
-        return panels
-
-    def _whiten(self, index: int, columns: Floats) -> Floats:
+    def whiten(self, index: int, columns: Floats) -> Floats:
         """Turn columns over one block's points into the subset's independent unit normals."""
         if self._modes is None:
             own = columns[self.mask[self._blocks[index].points]]

@@ -29,7 +29,7 @@ def curve_points(
     tables: FastTables,
     validation: Subset,
     member: Member,
-) -> list[CurvePoint]:
+) -> tuple[CurvePoint, ...]:
     """Return the points among `readings` that end a whole stride after `start` steps."""
     whole = {int(r.steps): r for r in readings if r.steps > start and r.steps % STRIDE == 0}
     totals = np.array([r.validation_chi2 / validation.size for r in whole.values()])
@@ -41,7 +41,7 @@ def curve_points(
         masks = {group: (groups == group) & validation.mask for group in chi2s}
         chi2s = {group: terms[:, mask].mean(axis=1) for group, mask in masks.items() if mask.any()}
     chi2s["total"] = totals
-    return [
+    return tuple(
         CurvePoint(
             steps,
             float(reading.training_loss),
@@ -49,4 +49,4 @@ def curve_points(
             {group: float(values[index]) for group, values in chi2s.items()},
         )
         for index, (steps, reading) in enumerate(whole.items())
-    ]
+    )

@@ -11,7 +11,7 @@ from n3fit.model.layer import Weights
 from n3fit.model.loss import ELU_SLOPE
 from n3fit.problem.expansion import list_rows
 from n3fit.problem.problem import Problem
-from n3fit.training.programs import PdfEvaluator
+from n3fit.training.evaluator import PdfEvaluator
 from n3fit.training.schedule import Schedule, constraint_sizes
 
 
@@ -27,17 +27,24 @@ class Exact:
 
 
 class Oracle:
-    def __init__(self, problem: Problem, architecture: Architecture, schedule: Schedule) -> None:
-        self.pdf = PdfEvaluator(architecture, problem.x)
+    def __init__(
+        self, problem: Problem, architecture: Architecture, schedule: Schedule, size: int = 1
+    ) -> None:
+        self._pdf, self._size = PdfEvaluator(architecture, problem.x, size), size
         self._problem, self._schedule = problem, schedule
         _, self._above, self._below = list_rows(problem.all_observables)
         self._set_ends = np.cumsum(constraint_sizes(problem)[0], dtype=int)
 
     def __call__(self, weights: Sequence[Weights]) -> list[Exact]:
-        """Judge many at once, which reads the large tables only once."""
-        xf = np.array([self.pdf(each) for each in weights])
-        rows = self._problem.rows(xf)
-        return [self._judge(*each) for each in zip(xf, rows, strict=True)]
+        """Judge `size` at a time, which share one reading of the large tables.
+
+        A short batch is padded, since the rounding of a matrix product depends on its shape.
+        """
+        verdicts: list[Exact] = []
+        for start in range(0, len(weights), self._size):
+            xf = self._pdf.batch(batch := weights[start : start + self._size])
+            verdicts += map(self._judge, xf[: len(batch)], self._problem.rows(xf))
+        return verdicts
 
     def _judge(self, xf: Floats, rows: Floats) -> Exact:
         points = rows[self._above] / np.append(rows, 1)[self._below]

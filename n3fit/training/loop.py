@@ -13,7 +13,8 @@ from n3fit.model.convolution import Tables
 from n3fit.model.dropout import Noise
 from n3fit.model.fit_model import FitInput, FitModel, FitOutput
 from n3fit.model.grid import Grid
-from n3fit.model.layer import Tensor
+from n3fit.model.layer import Matrix, Tensor
+from n3fit.problem.panels import Targets
 from n3fit.training.backend import backend
 from n3fit.training.optimisers import OPTIMISERS, clip
 from n3fit.training.schedule import STRIDE, Schedule
@@ -46,7 +47,7 @@ class Given(NamedTuple):
 
     fixed_weights: list[Tensor]
     constants: Tensor
-    grams: list[Tensor]
+    targets: Targets
     #: Without validation data, these two and the "validation" χ² describe the training set.
     has_validation: Tensor
     validation_size: Tensor
@@ -67,6 +68,7 @@ class Reading(NamedTuple):
 class Shared(NamedTuple):
     grid: Grid
     tables: Tables
+    whitenings: list[Matrix]
     schedule: Schedule
 
 
@@ -80,6 +82,10 @@ def is_running(state: State, schedule: Schedule) -> Tensor:
 
 def compile_stride(model: FitModel) -> Callable[[State, Given, Shared], tuple[State, Reading]]:
     def stride(state: State, given: Given, shared: Shared) -> tuple[State, Reading]:
+        # The loss wants the members last, and XLA would transpose them anew in every epoch.
+        grams, *modes = given.targets
+        given = given._replace(targets=Targets(grams, *map(ops.transpose, modes)))
+
         def one_pass(count: Tensor, state: State, _: Reading) -> tuple[Tensor, State, Reading]:
             gradients, output = _evaluate(model, state, given, shared)
             state, reading = _look_back(state, output, given, shared.schedule)
@@ -109,7 +115,14 @@ def _evaluate(
     multipliers = first * ops.exp(strides * log_growth)
     guarded = state.steps < shared.schedule.warm_up
     inputs = FitInput(
-        shared.grid, shared.tables, given.constants, guarded, given.grams, first, multipliers
+        shared.grid,
+        shared.tables,
+        given.constants,
+        guarded,
+        shared.whitenings,
+        given.targets,
+        first,
+        multipliers,
     )
 
     def run(weights: list[Tensor], noise: Noise | None) -> tuple[Tensor, FitOutput]:

@@ -8,6 +8,7 @@ from n3fit.arrays import Floats
 from n3fit.model.layer import Weights
 from n3fit.problem.members import Member
 from n3fit.training.curve import CurvePoint
+from n3fit.training.loop import State
 
 
 class Status(StrEnum):
@@ -57,6 +58,23 @@ class Started:
 
 
 @dataclass(frozen=True)
+class Snapshot:
+    """All that a member needs to go on from the end of a block. `Run` explains the fields."""
+
+    state: State
+    fixed: list[Floats]
+    tables: str
+    #: The member's row constants, and the `FastTables.layout` to which they belong.
+    constants: Floats
+    layout: str
+    strikes: int
+    chi2: float
+    ceiling: float
+    fast_error: float | None
+    curve: tuple[CurvePoint, ...]
+
+
+@dataclass(frozen=True)
 class Progress:
     """A member has finished a block of epochs, and goes on."""
 
@@ -64,6 +82,7 @@ class Progress:
     steps: int
     #: Per point.
     validation_chi2: float
+    snapshot: Snapshot | None = None
 
 
 Event: TypeAlias = Started | Progress | Result

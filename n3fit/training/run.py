@@ -7,19 +7,22 @@ present weights. What is left is the error that builds up within a block, and th
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from n3fit.arrays import Mask
 from n3fit.model.layer import Weights
-from n3fit.problem.fast_tables import EXACT, FAST, TIGHT, Accuracy
+from n3fit.problem.fast_tables import EXACT, FAST, TIGHT, Accuracy, FastTables
 from n3fit.problem.members import Member
+from n3fit.problem.panels import Targets, make_targets
 from n3fit.problem.problem import Problem
 from n3fit.problem.subset import Subset
-from n3fit.training.curve import CurvePoint, curve_points
+from n3fit.training.curve import curve_points
 from n3fit.training.exact import Exact
 from n3fit.training.loop import FIRST_BEST_LOSS, Best, Given, Reading, State, is_running
 from n3fit.training.programs import Programs
-from n3fit.training.result import Result, Status
+from n3fit.training.result import Result, Snapshot, Status
 from n3fit.training.schedule import Schedule
 
 log = logging.getLogger(__name__)
@@ -47,24 +50,45 @@ class Setting:
 
 
 class Run:
-    given: Given
+    """What takes memory is made when it is first needed, so that thousands can wait their turn."""
 
-    def __init__(self, member: Member, weights: Weights, setting: Setting) -> None:
-        self.member, self._setting, self._fixed = member, setting, weights.fixed
+    def __init__(self, member: Member, start: Weights | Snapshot, setting: Setting) -> None:
+        self.member, self._setting = member, setting
         self._has_validation = bool(member.split.validation.any())
-        mask = member.split.validation if self._has_validation else member.split.training
-        self._validation = Subset(setting.problem, mask)
-        self._threshold = setting.schedule.threshold_chi2 * self._validation.size
-        slots = [[np.full_like(w, start) for start in setting.slots] for w in weights.trainable]
-        #: Between blocks, its best epoch is one that the exact tables have confirmed.
-        self.state = State(
-            weights.trainable, slots, 0, Best(weights.trainable, -1, FIRST_BEST_LOSS, 0.0, -1)
-        )
-        self._fast_error: float | None = None
-        self._chi2 = self._ceiling = np.inf
         self._diverged_by: int | None = None
-        self._curve: list[CurvePoint] = []
-        self._use(setting.first_accuracy)
+        if isinstance(start, Weights):
+            slots = [[np.full_like(w, value) for value in setting.slots] for w in start.trainable]
+            best = Best(start.trainable, -1, FIRST_BEST_LOSS, 0.0, -1)
+            state, name = State(start.trainable, slots, 0, best), setting.first_accuracy.name
+            start = Snapshot(state, start.fixed, name, np.zeros(0), "", 0, np.inf, np.inf, None, ())
+        #: Between blocks, its best epoch is one that the exact tables have confirmed.
+        self.state, self._fixed, self._curve = start.state, start.fixed, start.curve
+        self.accuracy, self._strikes = setting.first_accuracy, start.strikes
+        while self.accuracy.name != start.tables:
+            self.accuracy = TIGHTER[self.accuracy]
+        self._constants, self._layout = start.constants, start.layout
+        #: The exact validation χ² after the last block, and the one above which it is an excursion.
+        self._chi2, self._ceiling = start.chi2, start.ceiling
+        self._fast_error = start.fast_error
+        self._targets: Targets | None = None
+
+    @property
+    def given(self) -> Given:
+        setting, tables = self._setting, self._tables
+        if self._layout != tables.layout:
+            self._constants, self._layout = tables.constants, tables.layout
+        if self._targets is None:
+            panels, masks = setting.programs.panels(self.accuracy), self._masks
+            self._targets = make_targets(setting.problem, tables, panels, self.member.data, masks)
+        size = float(self._validation.size)
+        return Given(
+            self._fixed,
+            self._constants,
+            self._targets,
+            self._has_validation,
+            size,
+            self.member.seed,
+        )
 
     @property
     def running(self) -> bool:
@@ -110,7 +134,7 @@ class Run:
         self._ceiling = EXCURSION * min(self._chi2, self._ceiling)
         if not on_excursion:
             rows = self._tables.exact_rows(exact[0].xf[None], exact[0].rows[None])[0]
-            self.given = self.given._replace(constants=self.given.constants + (rows - last.rows))
+            self._constants = self._constants + (rows - last.rows)
             error = abs(last.validation_chi2 - self._chi2)
             self._control(refuted or error > ALLOWED_ERROR + ALLOWED_SHARE * change)
 
@@ -134,23 +158,31 @@ class Run:
             validation_chi2=validation_chi2 / self._validation.size,
             tables=self.accuracy.name,
             fast_error=self._fast_error,
-            curve=tuple(self._curve),
+            curve=self._curve,
         )
 
-    def _use(self, accuracy: Accuracy) -> None:
-        self.accuracy, self._tables = accuracy, self._setting.programs.tables(accuracy)
-        self._strikes = 0
-        subsets = Subset(self._setting.problem, self.member.split.training), self._validation
-        grams = [subset.grams(self._tables, self.member.data) for subset in subsets]
-        dtype = self.state.weights[0].dtype
-        self.given = Given(
-            fixed_weights=self._fixed,
-            constants=self._tables.constants,
-            grams=[np.hstack(pair).astype(dtype) for pair in zip(*grams, strict=True)],
-            has_validation=self._has_validation,
-            validation_size=float(self._validation.size),
-            seed=self.member.seed,
-        )
+    def snapshot(self) -> Snapshot:
+        return Snapshot(
+            self.state, self._fixed, self.accuracy.name, self._constants, self._layout,
+            self._strikes, self._chi2, self._ceiling, self._fast_error, self._curve,
+        )  # fmt: skip
+
+    @property
+    def _tables(self) -> FastTables:
+        return self._setting.programs.tables(self.accuracy)
+
+    @property
+    def _masks(self) -> tuple[Mask, Mask]:
+        split = self.member.split
+        return split.training, split.validation if self._has_validation else split.training
+
+    @cached_property
+    def _validation(self) -> Subset:
+        return Subset(self._setting.problem, self._masks[1])
+
+    @property
+    def _threshold(self) -> float:
+        return float(self._setting.schedule.threshold_chi2 * self._validation.size)
 
     def _confirm(self, best: Best, exact: Exact, chi2: float) -> bool:
         """Keep a new best epoch if it is one on the exact tables; tell if they contradict it."""
@@ -177,7 +209,7 @@ class Run:
             return
         self._strikes = self._strikes + 1 if bad_block else max(self._strikes - 1, 0)
         if self._strikes >= STRIKES and self.accuracy in TIGHTER and self.running:
-            self._use(TIGHTER[self.accuracy])
+            self.accuracy, self._strikes, self._targets = TIGHTER[self.accuracy], 0, None
             log.info(
                 "Replica %d goes on with the %s tables from epoch %d.",
                 *(self.member.number, self.accuracy.name, self.state.steps),

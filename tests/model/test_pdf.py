@@ -13,7 +13,7 @@ from n3fit.model.scaling import feature_scaling, pooled_nodes
 from n3fit.runcard import Parameters
 from n3fit.runcard.activations import KERAS_ACTIVATIONS
 from n3fit.theory import Observable
-from n3fit.training.programs import PdfEvaluator
+from n3fit.training.evaluator import PdfEvaluator
 from tests.model.bases import fitting_of
 
 X = np.array([1e-6, 1e-3, 0.1, 0.5, 0.9, 1.0])

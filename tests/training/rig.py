@@ -1,10 +1,11 @@
 """Training without a fit folder."""
 
+from n3fit.fit.batching import batch_size
 from n3fit.model.architecture import make_architecture
 from n3fit.problem.members import make_replica
 from n3fit.problem.problem import load_problem
 from n3fit.runcard import parse_runcard
-from n3fit.training.programs import PdfEvaluator
+from n3fit.training.evaluator import PdfEvaluator
 from n3fit.training.result import Result
 from n3fit.training.schedule import make_schedule
 from n3fit.training.trainer import Trainer
@@ -21,8 +22,9 @@ class Rig:
     def members(self, *numbers):
         return [make_replica(self.problem, self.card, number) for number in numbers]
 
-    def train(self, members, starts=None, cores=1):
+    def train(self, members, starts=None, cores=1, batch=None):
         arguments = self.problem, self.architecture, self.schedule
-        trainer = Trainer(*arguments, exact_tables=self.card.exact_tables, cores=cores)
+        batch = batch or batch_size(len(members), cores)
+        trainer = Trainer(*arguments, batch=batch, exact_tables=self.card.exact_tables, cores=cores)
         results = [event for event in trainer.train(members, starts) if isinstance(event, Result)]
         return sorted(results, key=lambda result: result.member.number)

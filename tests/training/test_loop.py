@@ -34,8 +34,9 @@ def losses(rig, member, weights, growth=1):
     return training, chi2(problem, member.split.validation, residuals) + positivity(20)
 
 
-@pytest.mark.parametrize("diagonal", [True, False])
-def test_exact_tables_give_the_loss_and_its_gradient(toy_card, diagonal):
+# A lone member has Gram matrices for its tall blocks, and in the data basis everyone has.
+@pytest.mark.parametrize(("diagonal", "batch"), [(True, 1), (True, 8), (False, 2)])
+def test_exact_tables_give_the_loss_and_its_gradient(toy_card, diagonal, batch):
     parameters = {
         "nodes_per_layer": [4, 8],
         "activation_per_layer": ["tanh", "linear"],
@@ -51,12 +52,12 @@ def test_exact_tables_give_the_loss_and_its_gradient(toy_card, diagonal):
     rig = Rig(card)
     # One step, from 200 to 201: the multipliers have grown twice.
     schedule = rig.schedule._replace(epochs=201, warm_up=0)
-    programs = Programs(rig.problem, rig.architecture, schedule)
+    programs = Programs(rig.problem, rig.architecture, schedule, EXACT, batch)
     (member,) = rig.members(3)
     before = rig.pdf.model.draw(member.seed)
     run = Run(member, before, Setting(rig.problem, schedule, programs, EXACT, (0,)))
     ((state, (reading,)),) = programs.advance(
-        [(run.state._replace(steps=200), run.given)], EXACT, 2, 1
+        [(run.state._replace(steps=200), run.given)], EXACT, 1
     )
 
     expected = losses(rig, member, Weights(state.weights, before.fixed), 1.5**2)

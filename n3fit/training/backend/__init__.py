@@ -1,7 +1,8 @@
-"""The little that `keras.ops` cannot say: precision, compilation and gradients."""
+"""The little that `keras.ops` cannot say: precision, devices, compilation and gradients."""
 
 import importlib
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, Protocol, cast
 
 import keras
@@ -12,6 +13,15 @@ from n3fit.errors import InputError
 class Backend(Protocol):
     def set_precision(self, dtype: str) -> None:
         """Make arithmetic in `dtype` as precise as its name says; call it before any model."""
+
+    def has_gpu(self) -> bool:
+        """Tell whether programs run on a GPU."""
+
+    def prepare_lanes(self, count: int) -> None:
+        """Get ready for this many threads that run programs side by side."""
+
+    def lane(self, index: int) -> AbstractContextManager[Any]:
+        """Return the context in which one of those threads runs its programs."""
 
     def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Compile `function` by XLA for the shapes of its first call, from any thread."""

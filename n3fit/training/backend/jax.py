@@ -1,6 +1,7 @@
 """The `Backend` functions for JAX."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import jax
@@ -14,6 +15,18 @@ def set_precision(dtype: str) -> None:
         keras.config.set_x64_mode("explicit_x64")
         # Without this, the gradients of some operations fall back to float32.
         jax.config.update("jax_enable_x64", True)  # type: ignore[no-untyped-call]
+
+
+def has_gpu() -> bool:
+    return jax.default_backend() != "cpu"
+
+
+def prepare_lanes(count: int) -> None:
+    """Threads share JAX's one device well."""
+
+
+def lane(index: int) -> AbstractContextManager[Any]:
+    return nullcontext()
 
 
 def compile(function: Callable[..., Any]) -> Callable[..., Any]:

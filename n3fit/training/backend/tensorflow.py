@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 import tensorflow as tf
@@ -12,6 +13,22 @@ _tracing = threading.Lock()
 def set_precision(dtype: str) -> None:
     # TF32 keeps ten bits of each factor, too few for a χ² of thousands.
     tf.config.experimental.enable_tensor_float_32_execution(False)
+
+
+def has_gpu() -> bool:
+    return bool(tf.config.get_visible_devices("GPU"))
+
+
+def prepare_lanes(count: int) -> None:
+    """Split the CPU into devices: lanes that share one lose a third in waiting for its threads."""
+    parts = [tf.config.LogicalDeviceConfiguration()] * count
+    with suppress(RuntimeError):  # TensorFlow has already run something, and keeps its devices.
+        tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], parts)
+
+
+def lane(index: int) -> AbstractContextManager[Any]:
+    devices = tf.config.list_logical_devices("CPU")
+    return nullcontext() if has_gpu() else tf.device(devices[index % len(devices)].name)
 
 
 def compile(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,0 +1,89 @@
+"""Check that the fast tables do not move the physics.
+
+python benchmarks/fast_path.py CARD exact --work FOLDER    # 50 fast and 50 exact replicas
+python benchmarks/fast_path.py CARD far                    # t0 is a rough toy proton
+python benchmarks/fast_path.py CARD closure --truth SET    # the data come from another PDF
+"""
+
+import argparse
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from fit_quality import compare, judge, read
+
+from n3fit import fit_replicas, load_runcard
+from n3fit.cluster.cores import available_cores
+from n3fit.fit.runtime import start_keras
+from n3fit.pdf import evolution_values, find_member
+from n3fit.problem.inputs import resolve
+from n3fit.problem.members import make_replica
+from n3fit.problem.problem import load_problem
+from n3fit.problem.t0 import first_guess
+
+EACH, STRESSED = 50, 32
+
+
+def against_exact(card: Path, work: Path) -> None:
+    """The two ensembles have different replica numbers, so they are independent."""
+    work.mkdir(parents=True, exist_ok=True)
+    (work / "exact.yml").write_text(card.read_text() + "\nexact_tables: true\n")
+    fit_replicas(work / "exact.yml", range(1, EACH + 1), work / "exact")
+    fit_replicas(card, range(EACH + 1, 2 * EACH + 1), work / "fast")
+    fits = []
+    for name in ("fast", "exact"):
+        fits.append(read(work / name / "nnfit"))
+        judge(work / name, *fits[-1])
+    compare(*fits)
+
+
+def stress(path: Path, truth: str | None) -> None:
+    start_keras(cores := available_cores())
+    from n3fit.model.architecture import make_architecture
+    from n3fit.training.result import Result
+    from n3fit.training.schedule import make_schedule
+    from n3fit.training.trainer import Trainer
+
+    card = load_runcard(path)
+    inputs = resolve(card, None if truth else first_guess())
+    problem = load_problem(inputs)
+    members = [make_replica(problem, card, n) for n in range(1, STRESSED + 1)]
+    central = problem.data
+    if truth:
+        xf = evolution_values(find_member(truth), problem.x, inputs.theory.q0)
+        noise = make_replica(problem, card, STRESSED + 1).data - problem.data
+        central = problem.predict(xf[None])[0] + noise
+        members = [replace(each, data=each.data - problem.data + central) for each in members]
+
+    def chi2(predictions: np.ndarray) -> float:
+        return problem.covariance.chi2(central - predictions) / len(central)
+
+    print(f"chi2/N of the t0 PDF: {chi2(problem.predict(problem.t0_pdf[None])[0]):.2f}")
+    parts = problem, make_architecture(card, problem), make_schedule(card, problem)
+    events = Trainer(*parts, batch=16, cores=cores).train(members)
+    results = [event for event in events if isinstance(event, Result)]
+    passed = [each for each in results if each.passed]
+    errors = np.abs([each.fast_error for each in passed])
+    print("status:", dict(Counter(str(each.status) for each in results)))
+    print("last tables:", dict(Counter(each.tables for each in results)))
+    print(f"mean chi2/N {np.mean([chi2(each.predictions) for each in passed]):.3f}")
+    print(f"chi2/N of the mean {chi2(np.mean([each.predictions for each in passed], axis=0)):.3f}")
+    print(f"|fast - exact| validation chi2: median {np.median(errors):.2f}, max {errors.max():.2f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("card", type=Path)
+    parser.add_argument("study", choices=["exact", "far", "closure"])
+    parser.add_argument("--work", type=Path, default=Path("fast_path"), help="for the two fits")
+    parser.add_argument("--truth", default="CT18NNLO", help="the PDF behind the closure data")
+    arguments = parser.parse_args()
+    if arguments.study == "exact":
+        against_exact(arguments.card, arguments.work)
+    else:
+        stress(arguments.card, arguments.truth if arguments.study == "closure" else None)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,34 @@
+"""The PDF of given weights, outside the training loop."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from n3fit.arrays import Floats
+from n3fit.model.architecture import Architecture
+from n3fit.model.grid import make_grid
+from n3fit.model.layer import Weights
+from n3fit.model.pdf import PdfModel
+from n3fit.problem.fast_tables import EXACT
+from n3fit.training.backend import backend
+from n3fit.training.trees import stack, to_tensors
+
+
+class PdfEvaluator:
+    """xf (len(x), 14) of a replica's weights, normalised on the finest quadrature."""
+
+    def __init__(self, architecture: Architecture, x: Floats, size: int = 1) -> None:
+        backend.set_precision(architecture.dtype)
+        self.model = model = PdfModel(architecture, size)
+        self._size = size
+        self._grid = to_tensors(
+            make_grid(x, EXACT.pieces, architecture.scaling), architecture.dtype
+        )
+        self._run = backend.compile(lambda weights, grid: model.stateless_call(*weights, grid)[0])
+
+    def __call__(self, weights: Weights) -> Floats:
+        return np.asarray(self.batch([weights])[0])
+
+    def batch(self, weights: Sequence[Weights]) -> Floats:
+        """Return (size, len(x), 14) for up to `size` replicas, padded with the first."""
+        return np.array(self._run(stack(weights, self._size), self._grid), float).swapaxes(1, 2)
