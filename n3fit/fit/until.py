@@ -32,8 +32,8 @@ log = logging.getLogger(__name__)
 USUAL_PASS_RATE = 0.95
 #: A fit is given up if, of at least this many replicas, less than that share passes.
 FAIR_TRIAL, HOPELESS = 10, 0.2
-#: The most replicas that are fitted before the vetoes are looked at again.
-ROUND = 128
+#: The most replicas that are fitted before the vetoes are looked at: first, and later.
+FIRST_ROUND, ROUND = 128, 1024
 
 
 def fit_until(
@@ -108,7 +108,8 @@ def _next_round(
         log.info("%s Fitting more, to reach %d.", selection.describe(), n)
     rate = max(passed / tried, HOPELESS) if tried else USUAL_PASS_RATE
     free = (number for number in itertools.count(1) if number not in taken)
-    return tuple(itertools.islice(free, min(math.ceil((n - passed) / rate), ROUND)))
+    most = ROUND if tried >= FAIR_TRIAL else FIRST_ROUND
+    return tuple(itertools.islice(free, min(math.ceil((n - passed) / rate), most)))
 
 
 def _has_begun(folder: FitFolder) -> bool:

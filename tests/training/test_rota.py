@@ -1,0 +1,20 @@
+from collections import Counter
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from n3fit.training.rota import Rota
+
+
+@given(st.lists(st.integers(1, 5), max_size=40), st.integers(1, 8), st.integers(1, 4))
+def test_everyone_gets_all_turns_in_batches_of_one_kind(turns, size, batches):
+    rota, had, begun = Rota(range(len(turns)), size * batches), Counter(), set()
+    while batch := rota.take(lambda member: (member % 3 == 0, size)):
+        assert len(batch) <= size
+        assert len({member % 3 == 0 for member in batch}) == 1
+        had.update(batch)
+        assert len(begun := begun | set(batch)) <= size * batches
+        unfinished = [member for member in batch if had[member] < turns[member]]
+        begun -= set(batch) - set(unfinished)
+        rota.give_back(len(batch), unfinished)
+    assert [had[member] for member in range(len(turns))] == turns
