@@ -75,11 +75,12 @@ def measure_ours(card: Path, folder: Path) -> dict[str, float]:
 
     cold = fit("cold", 1, 1, TRAINING)
     lone = [fit("lone", number, number) for number in LONE_REPLICAS]
-    fit("warming", 1, REPLICAS, TRAINING)
+    # The tight tables, which a few replicas come to need, belong to a warm cache too.
+    fit("warming", 1, REPLICAS, r"epoch ([4-9]|\d\d)\d\d\d,")
     many = fit("many", 1, REPLICAS)
     return {
         "cold start (s)": cold.when(TRAINING),
-        "warm start (s)": max(each.when(TRAINING) for each in lone),
+        "warm start (s)": sum(each.when(TRAINING) for each in lone) / len(lone),
         "one replica (s)": sum(each.seconds for each in lone) / len(lone),
         "one replica, epochs": sum(epochs("lone")) / len(lone),
         "one replica (GB)": max(each.gigabytes for each in [cold, *lone]),

@@ -50,7 +50,7 @@ def bad_keys(path: Path, error: ValidationError) -> InputError:
     faults = []
     for fault in error.errors():
         # A path's other parts name a list's items, or the kinds that an entry may be.
-        key = ".".join(part for part in fault["loc"] if isinstance(part, str) and part[0] != "<")
+        key = ".".join(part for part in fault["loc"] if isinstance(part, str) and part[:1] != "<")
         faults.append(": ".join(filter(None, [key, fault["msg"].removeprefix("Value error, ")])))
     return InputError(f"Mend these keys of {path}: {'; '.join(faults)}.")
 

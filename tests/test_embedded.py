@@ -9,6 +9,7 @@ from n3fit.building.card import read_theory
 from n3fit.building.plan import plan
 from n3fit.building.tables import make_table, read_stamp
 from n3fit.cli.main import main
+from n3fit.cli.runcards import runcard_path
 from n3fit.pdf import find_member
 from n3fit.problem.check import check
 from n3fit.problem.predict import predict
@@ -47,6 +48,13 @@ def test_it_agrees_with_the_reference_theory(shared, monkeypatch):
         else:
             expected = reference["datasets"][name]["prediction"]
             assert dataset.prediction == pytest.approx(expected, rel=wider.get(name, 0.01)), name
+
+
+def test_a_users_copy_comes_before_the_shipped_runcard(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert runcard_path("dis") == runcards_folder() / "dis.yml"
+    (tmp_path / "dis.yml").touch()
+    assert runcard_path("dis").samefile(tmp_path / "dis.yml")
 
 
 def test_the_runcards_are_these():

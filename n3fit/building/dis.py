@@ -54,7 +54,7 @@ def dis_rows(card: BuildCard, what: Scattering, points: Floats, nf: int, alphas:
             if (used := factors[kind] != 0).any():
                 for part, order in function(kind).parts(u[used], factors[kind][used]):
                     row += summed(part, order, nf, a_s, card.XIR, card.XIF)
-    return _nucleon(what.target) @ rows
+    return np.asarray(_nucleon(what.target) @ rows)
 
 
 def _mixture(card: BuildCard, what: Scattering, x: float, q2: float, y: float) -> Floats:
@@ -74,4 +74,4 @@ def _nucleon(proton_share: float) -> Floats:
     """Return the average nucleon's partons from the proton's. A neutron has u and d swapped."""
     swapped = [{1: 2, 2: 1, -1: -2, -2: -1}.get(pid, pid) for pid in PARTON_IDS]
     neutron: Floats = np.equal.outer(swapped, PARTON_IDS).astype(float)
-    return proton_share * np.eye(14) + (1 - proton_share) * neutron
+    return np.asarray(proton_share * np.eye(14) + (1 - proton_share) * neutron)

@@ -18,7 +18,7 @@ from n3fit.building.nodes import X_MIN
 from n3fit.building.response import INPUT_X, Response
 from n3fit.errors import InputError
 from n3fit.flavours import EVOLUTION, EVOLUTION_IDS, PARTON_IDS
-from n3fit.theory import FKTable, TheoryCard, merge_grids
+from n3fit.theory import FKTable, TheoryCard
 from n3fit.theory.panics import panic_means
 from n3fit.theory.reader import FLAVOUR_INDEX, PROTON
 
@@ -44,7 +44,14 @@ def read_grid(path: Path, card: BuildCard) -> Any:
     grid.delete_orders(np.flatnonzero(~np.asarray(wanted)).tolist())
     grid.optimize()
     _check_logarithms(grid, path, card)
-    if (lowest := min(grid.evolve_info([]).x1, default=0)) < X_MIN / 2:
+    needs = grid.evolve_info([])
+    # Old grids call the gluon 0, and PineAPPL would miscount one that has both names.
+    if (ids := set(needs.pids1)) >= {0, 21} or not ids <= {0, *PARTON_IDS}:
+        raise InputError(
+            f"{path} has the partons {sorted(map(int, ids))}. Only quarks, photons and gluons "
+            "(either 21 or 0) can be evolved: rewrite its channels."
+        )
+    if (lowest := min(needs.x1, default=0)) < X_MIN / 2:
         reason = f"reaches x = {lowest:g}, and tables start at {X_MIN:g}" if lowest else "is empty"
         raise InputError(f"{path} {reason}. Fill it again.")
     return grid
@@ -69,13 +76,12 @@ def evolve_grid(grid: Any, card: BuildCard, q0: float, response: Response) -> FK
     grid.set_bwfl(BinsWithFillLimits.from_fill_limits(np.arange(len(widths) + 1.0).tolist()))
     needs = grid.evolve_info([])
     x, pids = np.array(needs.x1), [int(pid) for pid in needs.pids1]
-    # Old grids call the gluon 0.
     partons = [PARTON_IDS.index(pid or 21) for pid in pids]
     inputs = [list(EVOLUTION_IDS.values())[flavour] for flavour in response.flavours]
     kind = grid.convolutions[0].convolution_types
 
     def slices() -> Iterator[tuple[Any, Floats]]:
-        for q2 in card.XIF**2 * merge_grids([np.array(needs.fac1)]):
+        for q2 in card.XIF**2 * np.array(needs.fac1):
             operator = np.full((len(pids), len(x), len(inputs), len(INPUT_X)), np.nan)
             if response.covers(np.sqrt(q2)):
                 operator = response.at(np.sqrt(q2), x)[partons] * (INPUT_X / x[:, None])[:, None]

@@ -42,6 +42,8 @@ def build_theory(
     laid out as a folder of N3FIT_PATH. `scale_variations` is the prescription's number of points.
     `progress` is told how many of a theory's tables are done.
     """
+    if cores is not None and cores < 1:
+        raise InputError(f"--cores must be at least 1, not {cores}.")
     theories = read_theory(Path(card)).with_variations(scale_variations)
     tables = plan(theories[0], list(map(load_runcard, runcards)), list(map(Path, grids)))
     if any(isinstance(table.source, Scattering) for table in tables) and not find_spec("yadism"):
@@ -83,11 +85,13 @@ def _build(
 
 
 def _install(theory: Theory, files: Sequence[Path], workshop: Path, target: Path) -> None:
-    """Make the theory appear whole, or add whole files to the one that is there."""
+    """Make the theory appear whole, or add whole files to the one that is there.
+
+    That one keeps its card, whose hash its fits have recorded.
+    """
     if target.exists():
         for file in files:
             file.replace(target / "fastkernel" / file.name)
-        write_text(target / "theory.yaml", theory.text)
         return
     shutil.rmtree(draft := workshop / "theory", ignore_errors=True)
     (draft / "fastkernel").mkdir(parents=True)

@@ -1,5 +1,6 @@
 """Which tables a build makes, and from what."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,8 @@ from n3fit.data.points import read_kinematics
 from n3fit.errors import InputError, suggestion
 from n3fit.resources import data_roots
 from n3fit.runcard import Runcard
+
+log = logging.getLogger(__name__)
 
 _GRID_SUFFIXES = (".pineappl.lz4", ".pineappl")
 
@@ -41,7 +44,15 @@ def plan(theory: Theory, runcards: Sequence[Runcard], grids: Sequence[Path]) -> 
             if lacking := [stem for stem in operand if stem not in files | definitions]:
                 undefined.append(f"{info.name} ({lacking[0]})")
             elif not files.keys() >= set(operand):
-                tables = {t.stem: t for t in _defined(info, operand, definitions)} | tables
+                for table in _defined(info, operand, definitions):
+                    first = tables.setdefault(table.stem, table)
+                    if first.points is not None and not np.array_equal(
+                        first.points, np.asarray(table.points)
+                    ):
+                        raise InputError(
+                            f"{info.name} and another dataset list the table {table.stem} for "
+                            f"different points. Rename it in {info.metadata_file}."
+                        )
     if undefined:
         more = f" and {len(undefined) - 3} more" if len(undefined) > 3 else ""
         stem = undefined[0].rpartition("(")[2][:-1]
@@ -50,6 +61,8 @@ def plan(theory: Theory, runcards: Sequence[Runcard], grids: Sequence[Path]) -> 
             f"their PineAPPL grids with --grids, or define DIS tables under `tables` in "
             f"{theory.path}.{suggestion(stem, [*files, *theory.card.tables])}"
         )
+    for stem in sorted(theory.card.tables.keys() - tables.keys()):
+        log.info("Note: no dataset here uses tables.%s.%s", stem, suggestion(stem, tables))
     return list(tables.values())
 
 
@@ -97,7 +110,8 @@ def _defined(
         if not start < end <= info.ndata:
             raise InputError(f"tables.{stem}.bins: {info.name} has only {info.ndata} points.")
         is_constraint = info.process_type.startswith(("POS", "INTEG"))
-        yield Table(stem, what, _points(info, what)[start:end], is_constraint)
+        is_at_q0 = info.process_type.startswith("INTEG")
+        yield Table(stem, what, _points(info, what)[start:end], is_constraint, is_at_q0)
         start = end
 
 

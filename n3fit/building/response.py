@@ -1,6 +1,7 @@
 """How the PDF at any scale responds to the PDF at Q0, by the evolution that `export` uses."""
 
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -16,8 +17,6 @@ from n3fit.problem.cache import cache_key, cached
 from n3fit.resources import find_operator
 from n3fit.theory import FKTable, TheoryCard
 
-#: Raise this when a `Response` changes meaning.
-RESPONSE_FORMAT = 2
 #: The PDF vanishes at the last node, x = 1.
 INPUT_X = DENSE.x[:-1]
 
@@ -84,7 +83,9 @@ def load_response(theory: TheoryCard, cores: int = 1) -> Response:
     central = replace(theory, XIR=1.0, XIF=1.0)
     operator = find_operator(theory.id)
     settings = asdict(central) | {"id": operator and digest(operator), "FNS": None}
-    key = cache_key(RESPONSE_FORMAT, settings)
+    here = Path(__file__)
+    sources = [here, here.with_name("nodes.py"), *sorted(here.parents[1].glob("evolution/*.py"))]
+    key = cache_key(settings, list(map(digest, sources)))
     return cached("evolution", key, lambda: _evolve(central, cores), [Response])
 
 

@@ -19,6 +19,7 @@ from n3fit.building.writer import write_table
 from n3fit.errors import InputError
 from n3fit.files import digest
 from n3fit.flavours import PARTONS_FROM_EVOLUTION
+from n3fit.resources import find_operator
 from n3fit.theory import FKTable, merge_grids
 from n3fit.theory.panics import panic_means
 
@@ -36,6 +37,8 @@ class Table:
     points: Floats | None = None
     #: Positivity and integrability keep the central scales in a varied theory.
     is_constraint: bool = False
+    #: Integrability concerns the parametrisation, and lies below the x that evolution covers.
+    is_at_q0: bool = False
 
     @property
     def file_name(self) -> str:
@@ -45,7 +48,10 @@ class Table:
         """Return a hash of all that the table depends on."""
         source = digest(self.source) if isinstance(self.source, Path) else self.source.model_dump()
         points = None if self.points is None else self.points.tolist()
-        text = json.dumps([BUILD_FORMAT, theory.physics, source, points], sort_keys=True)
+        inputs = [BUILD_FORMAT, theory.physics, source, points]
+        if operator := find_operator(theory.card.ID):
+            inputs.append([operator.name, operator.stat().st_size])
+        text = json.dumps(inputs, sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()
 
 
@@ -68,7 +74,7 @@ def make_table(table: Table, theory: Theory, folder: Path) -> None:
         result = evolve_grid(read_grid(table.source, card), card, q0, response)
     elif isinstance(table.source, Density):
         assert table.points is not None
-        result = _density_table(table.source, table.points, response)
+        result = _density_table(table.source, table.points, response, table.is_at_q0)
     else:
         from n3fit.building.dis import dis_table
 
@@ -83,9 +89,9 @@ def make_table(table: Table, theory: Theory, folder: Path) -> None:
     write_table(folder / table.file_name, result, q0, metadata)
 
 
-def _density_table(what: Density, points: Floats, response: Response) -> FKTable:
+def _density_table(what: Density, points: Floats, response: Response, at_q0: bool) -> FKTable:
     x, q = points[:, 0], np.sqrt(points[:, 1])
-    if np.allclose(q, response.q[0], rtol=1e-6):
+    if at_q0 or np.allclose(q, response.q[0], rtol=1e-6):
         # At Q0 the points themselves are the nodes, however small their x.
         nodes = merge_grids([x])
         weights = what.weights @ PARTONS_FROM_EVOLUTION

@@ -1,6 +1,7 @@
 """Fit until N replicas pass, then write their LHAPDF set and the report."""
 
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
 from pathlib import Path
 
 from n3fit.cli import export
@@ -19,10 +20,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     from n3fit.cli.progress import Display
+    from n3fit.evolution.settings import check_settings
     from n3fit.fit.export import export as write_set
     from n3fit.fit.until import fit_until
     from n3fit.report import report
+    from n3fit.resources import MissingResource
+    from n3fit.runcard import load_runcard
+    from n3fit.theory import read_card
 
+    # What export will refuse is refused before the fit. A missing theory is the fit's to report.
+    with suppress(MissingResource):
+        check_settings(read_card(load_runcard(arguments.runcard).theory.theoryid))
     options = export.selection_options(arguments)
     with Display() as display:
         folder = fit_until(

@@ -3,10 +3,12 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from n3fit.cli.runcards import runcard_path
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("runcard", type=Path, metavar="CARD", help="the runcard")
+    add("runcard", type=runcard_path, metavar="CARD", help="the runcard")
     add("-o", "--output", type=Path, metavar="DIR", help="the fit folder (default: CARD's stem)")
     add("--no-eko-download", action="store_true", help="no effect: nothing is downloaded")
 

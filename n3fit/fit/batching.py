@@ -1,18 +1,15 @@
 """How many replicas are trained together. A replica's rounding depends on this alone."""
 
-#: More would no longer fit a core's cache. A GPU needs many more to be kept busy.
-LARGEST_BATCH, LARGEST_GPU_BATCH = 16, 256
+#: More would no longer fit a core's cache.
+LARGEST_BATCH = 16
+#: A GPU takes little longer for many than for one, so it has one size for all jobs.
+GPU_BATCH = 256
 
 
 def batch_size(replicas: int, cores: int) -> int:
-    """Return the size for a job that was asked for `replicas`, however many are left of them."""
-    return min(LARGEST_BATCH, _power_of_two_up_to(-(-replicas // cores)))
+    """Return the size for a job that was asked for `replicas`, however many are left of them.
 
-
-def gpu_batch_size(replicas: int) -> int:
-    return min(LARGEST_GPU_BATCH, _power_of_two_up_to(2 * replicas - 1))
-
-
-def _power_of_two_up_to(limit: int) -> int:
-    """Such batches fill vector registers evenly, so a replica's place makes no difference."""
-    return 1 << (max(limit, 1).bit_length() - 1)
+    Powers of two fill vector registers evenly, so a replica's place makes no difference.
+    """
+    per_core = max(-(-replicas // cores), 1)
+    return min(LARGEST_BATCH, 1 << (per_core.bit_length() - 1))

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from n3fit.cluster.cores import available_cores
 from n3fit.errors import InputError
-from n3fit.fit.batching import batch_size, gpu_batch_size
+from n3fit.fit.batching import GPU_BATCH, batch_size
 from n3fit.fit.folder import FitFolder, fingerprint
 from n3fit.fit.heartbeat import heartbeat
 from n3fit.fit.runtime import start_keras
@@ -46,11 +46,13 @@ def fit_replicas(
     `output` defaults to the runcard's stem, in the working folder. `network` replaces the
     runcard's perceptron. `refit` fits finished replicas again, and `check_folder=False` allows a
     folder that another runcard made. `cores` and `batch`, the number of replicas that train
-    together, default to what suits the job. `watch` is told of all progress. Replicas that were
-    interrupted go on from their checkpoints.
+    together on a core, default to what suits the job. `watch` is told of all progress. Replicas
+    that were interrupted go on from their checkpoints.
     """
     start = read_clocks()
     numbers = _numbers(replicas)
+    if min(cores or 1, batch or 1) < 1:
+        raise InputError("`cores` and `batch` must be at least 1.")
     card, text = load_runcard(runcard), Path(runcard).read_bytes()
     folder = FitFolder.of(runcard, output)
     if check_folder:
@@ -59,7 +61,8 @@ def fit_replicas(
         log.info("Note: %s", note)
 
     find_starts(card, [])  # A missing file is reported before the slow steps.
-    inputs = settle_inputs(card, folder.path)
+    with threadpool_limits(1, "blas"):  # Otherwise rounding would depend on the cores.
+        inputs = settle_inputs(card, folder.path)
     problem = load_problem(inputs)
     hashes = dict(problem.hashes)
     if network:
@@ -76,7 +79,7 @@ def fit_replicas(
     if not wanted:
         return []
     start_files = find_starts(card, wanted)
-    with threadpool_limits(1, "blas"):  # Otherwise rounding would depend on the cores.
+    with threadpool_limits(1, "blas"):
         members = [make_replica(problem, card, number) for number in wanted]
     log.info("%d data points from %d datasets.", len(problem.data), len(problem.datasets))
 
@@ -96,7 +99,7 @@ def fit_replicas(
         problem,
         architecture,
         make_schedule(card, problem),
-        batch=gpu_batch_size(len(numbers)) if backend.has_gpu() else batch,
+        batch=GPU_BATCH if backend.has_gpu() else batch,
         exact_tables=card.exact_tables,
         cores=cores,
     )

@@ -39,7 +39,9 @@ class Tables(NamedTuple):
             parts = array.reshape(*array.shape[:-1], len(fast.flavours), -1)
             return parts.swapaxes(-1, -2).reshape(array.shape)
 
-        stacked = np.vstack([fast.jacobian, *(np.vstack(each) for each in fast.projections)])
+        stacked = np.vstack(
+            [fast.jacobian, *(group for each in fast.projections for group in each)]
+        )
         bands = [Matrix.of(band) for band in split_bands(by_x(stacked))]
         rest = fast.numerators, fast.denominators, fast.shifts
         return cls(by_x(fast.centre), fast.constants, bands, list(fast.forms), *rest)
@@ -65,11 +67,12 @@ class Convolution(Layer):
             [band.times(delta[-band.columns :], "jacobian") for band in tables.bands]
         )
         sizes = [constants.shape[1], *(each.shape[0] * each.shape[1] for each in tables.forms)]
-        rows, *projected = ops.split(linear, np.cumsum(sizes)[:-1].tolist())
-        rows += ops.transpose(constants)
+        rows = linear
         if tables.forms:
+            rows, *projected = ops.split(linear, np.cumsum(sizes)[:-1].tolist())
             terms = ops.concatenate(list(map(_quadratic, tables.forms, projected)))
             rows += ops.pad(terms, [(0, rows.shape[0] - terms.shape[0]), (0, 0)])
+        rows += ops.transpose(constants)
         above, below = (ops.take(rows, at, 0) for at in (tables.numerators, tables.denominators))
         floor = DENOMINATOR_FLOOR * ops.take(tables.constants, tables.denominators, 0)[:, None]
         safe = ops.where(guarded & (below / floor < 1), floor, below)

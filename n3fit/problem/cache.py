@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from filelock import FileLock
+from threadpoolctl import threadpool_limits
 
 from n3fit.errors import InputError
 from n3fit.files import staged
@@ -37,7 +38,8 @@ def cached(what: str, key: str, build: Callable[[], T], classes: Iterable[type])
             if _read(folder, classes) is None:
                 log.info("Preparing the %s; later runs will find this in the cache.", what)
                 shutil.rmtree(folder, ignore_errors=True)
-                with staged(folder) as draft:
+                # With more threads, rounding would depend on which job came first.
+                with staged(folder) as draft, threadpool_limits(1, "blas"):
                     storage.save(build(), draft)
     except OSError as error:
         raise InputError(

@@ -62,7 +62,7 @@ class FastTables:
     @cached_property
     def layout(self) -> str:
         """A hash that tells whether corrections to the `constants` of other tables fit these."""
-        return hashlib.sha256(np.ascontiguousarray(self.jacobian)).hexdigest()
+        return hashlib.sha256(np.ascontiguousarray(self.jacobian).data).hexdigest()
 
     def exact_rows(self, xf: Floats, problem_rows: Floats) -> Floats:
         """Return what `rows` would be without compression, from xf (M, x, 14) and its rows."""

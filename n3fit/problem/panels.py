@@ -83,7 +83,7 @@ def make_targets(
         whitened = subset.whiten(index, np.column_stack([tables.designs[index], -own]))
         return whitened.T @ whitened
 
-    grams = [
+    grams: list[Floats] = [
         np.hstack([linalg.block_diag(*(gram(each, n) for n in panel.blocks)) for each in subsets])
         for panel in panels
         if panel.whitening is None

@@ -24,6 +24,8 @@ T = TypeVar("T")
 
 #: Few members move to tighter tables, and they would seldom fill a whole batch.
 FALLBACK_SHARE = 4
+#: The exact tables are on the CPU, which gains nothing from a GPU's batches.
+ORACLE_BATCH = 16
 
 
 class Programs:
@@ -76,8 +78,9 @@ class Programs:
 
     def judge(self, weights: Sequence[Weights], accuracy: Accuracy) -> list[Exact]:
         """Return the exact tables' verdicts for members that train at this accuracy."""
-        arguments = self._problem, self._architecture, self._schedule, self.size(accuracy)
-        return self._once((arguments[-1], "oracle"), lambda: Oracle(*arguments))(weights)
+        size = min(self.size(accuracy), ORACLE_BATCH)
+        arguments = self._problem, self._architecture, self._schedule, size
+        return self._once((size, "oracle"), lambda: Oracle(*arguments))(weights)
 
     def _compile(self, accuracy: Accuracy) -> tuple[Callable[..., tuple[State, Reading]], Shared]:
         tables, panels = self.tables(accuracy), self.panels(accuracy)

@@ -22,12 +22,12 @@ from tests.toy import Q0, toy_partons
 LO, NLO, LOG = (0, 2, 0, 0, 0), (1, 2, 0, 0, 0), (1, 2, 0, 1, 0)
 
 
-def write_grid(path, scales, hadrons=(2212, 2212), orders=(LO, NLO, LOG), polarized=False):
+def write_grid(path, scales, hadrons=(2212, 2212), orders=(LO, NLO, LOG), polarized=False, first=2):
     """Write a smooth grid with one bin for each Q."""
     kind, scale = convolutions.ConvType(polarized, False), boc.ScaleFuncForm.Scale(0)
     grid = Grid(
         pid_basis=PidBasis.Pdg,
-        channels=[boc.Channel([([2, -1], 1.0)]), boc.Channel([([21, 1], 0.3)])],
+        channels=[boc.Channel([([first, -1], 1.0)]), boc.Channel([([21, 1], 0.3)])],
         orders=[boc.Order(*order) for order in orders],
         bins=boc.BinsWithFillLimits.from_fill_limits([0.5 * n for n in range(len(scales) + 1)]),
         convolutions=[convolutions.Conv(kind, pid) for pid in hadrons],
@@ -105,6 +105,12 @@ def test_antiprotons_are_folded_in(write_theory, convolve, tmp_path, hadrons):
     assert predict(folder, path.name) == pytest.approx(convolve(path), rel=1e-4)
 
 
+def test_scales_that_differ_by_rounding(write_theory, convolve, tmp_path):
+    path = write_grid(tmp_path / "W.pineappl.lz4", 80 * (1 + np.array([0, 1e-14, 1e-13, 1e-11])))
+    (folder,) = build_theory(write_theory(), grids=[path], into=tmp_path)
+    assert predict(folder, path.name) == pytest.approx(convolve(path), rel=1e-4)
+
+
 def test_only_bins_below_q0_are_left_out(write_theory, convolve, tmp_path):
     path = write_grid(tmp_path / "W.pineappl.lz4", [10.0, 1.2, 80.0])
     (folder,) = build_theory(write_theory(), grids=[path], into=tmp_path)
@@ -120,6 +126,9 @@ def test_grids_that_cannot_serve_are_refused(theory, tmp_path):
     for changes in ({"hadrons": (2212, 211)}, {"polarized": True}):
         with pytest.raises(InputError, match="unpolarised proton"):
             read_grid(write_grid(path, [80.0], **changes), theory.card)
+    for first in (0, 11):
+        with pytest.raises(InputError, match="rewrite its channels"):
+            read_grid(write_grid(path, [80.0], first=first), theory.card)
     path.write_bytes(path.read_bytes()[:200])
     with pytest.raises(InputError, match="truncated"):
         read_grid(path, theory.card)

@@ -13,6 +13,7 @@ from n3fit.cli.main import main
 from n3fit.pdf import find_member
 from n3fit.problem.predict import predict
 from n3fit.runcard import load_runcard
+from n3fit.theory import read_table
 from tests.toy import Q0, write_dataset, write_pdf_set
 
 CHARGES = {2: 4 / 9, 1: 1 / 9, 3: 1 / 9, 4: 4 / 9}
@@ -67,7 +68,8 @@ def test_tables_are_added_but_never_replaced(write_theory, tmp_path, capsys):
 
     more = {"integdatasets": [{"dataset": "NNPDF_INTEG_3GEV_XT8", "maxlambda": 1.0}]}
     Path("fit.yml").write_text(Path("fit.yml").read_text() + f"integrability: {more}")
-    assert build(write_theory(tables={"MINE": {"parton": "g"}}), *options) == 0
+    assert build(write_theory(tables={"MINE": {"parton": "g"}}, Comments="new"), *options) == 0
+    assert "new" not in (table.parents[1] / "theory.yaml").read_text()
     assert table.with_name("INTEGXT8.pineappl.lz4").exists()
     assert table.stat().st_mtime_ns == before
 
@@ -97,6 +99,15 @@ def test_refusals(write_theory, tmp_path, capsys, keys, message):
     assert build(card, "--for", "fit.yml") == 1
     assert message in capsys.readouterr().err
     assert not (tmp_path / "home").exists()
+
+
+def test_integrability_follows_q0(write_theory, tmp_path):
+    write_own(tmp_path, integrability={"integdatasets": [{"dataset": "INTEGXT3", "maxlambda": 1}]})
+    card = write_theory(tables={"MINE": {"parton": "g"}}, Q0=1.0, IC=0)
+    assert build(card, "--for", "fit.yml", "--into", ".") == 0
+    table = read_table(tmp_path / "theories/theory_7654321/fastkernel/INTEGXT3.pineappl.lz4", 1.0)
+    assert table.x.tolist() == [1e-9]
+    assert table.values.ravel() == pytest.approx([1])
 
 
 def test_a_card_saved_on_windows(write_theory, tmp_path):

@@ -1,4 +1,4 @@
-"""What a replica's numbers may depend on: the batch's size and the back end, and only by rounding."""
+"""A replica's numbers depend on the batch's size and the back end alone, and only by rounding."""
 
 import os
 import subprocess
@@ -18,7 +18,8 @@ import sys, numpy, yaml
 from tests.training.rig import Rig
 rig = Rig(yaml.safe_load(sys.stdin))
 (result,) = rig.train(rig.members(3))
-numpy.savez(sys.argv[1], result.member.data, result.member.split.training, *result.weights.trainable)
+member = result.member
+numpy.savez(sys.argv[1], member.data, member.split.training, *result.weights.trainable)
 """
 
 

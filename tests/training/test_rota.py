@@ -13,7 +13,8 @@ def test_everyone_gets_all_turns_in_batches_of_one_kind(turns, size, batches):
         assert len(batch) <= size
         assert len({member % 3 == 0 for member in batch}) == 1
         had.update(batch)
-        assert len(begun := begun | set(batch)) <= size * batches
+        begun |= set(batch)
+        assert len(begun) <= size * batches
         unfinished = [member for member in batch if had[member] < turns[member]]
         begun -= set(batch) - set(unfinished)
         rota.give_back(len(batch), unfinished)
