@@ -60,7 +60,7 @@ def dis_rows(card: BuildCard, what: Scattering, points: Floats, nf: int, alphas:
 def _mixture(card: BuildCard, what: Scattering, x: float, q2: float, y: float) -> Floats:
     """Return how much of F2, FL and xF3 the observable holds."""
     if what.kind in STRUCTURE_FUNCTIONS:
-        return np.eye(len(STRUCTURE_FUNCTIONS))[STRUCTURE_FUNCTIONS.index(what.kind)]
+        return np.array([float(kind == what.kind) for kind in STRUCTURE_FUNCTIONS])
     constants = {
         "projectilePID": BEAMS[what.beam],
         "M2target": card.MP**2,

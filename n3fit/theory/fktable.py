@@ -38,6 +38,11 @@ class FKTable:
         luminosity = on_grid.take(self.channels[:, 0], axis=1)
         if self.hadronic:
             second = on_grid.take(self.channels[:, 1], axis=1)
+            if self.bins < len(self.x):
+                # With few bins, taking one hadron at a time is cheaper than forming all pairs.
+                halves = self.values @ np.ascontiguousarray(second.transpose(1, 2, 0))
+                first = np.ascontiguousarray(luminosity.transpose(1, 2, 0))
+                return np.asarray(np.einsum("ncim,cim->mn", halves, first))
             luminosity = np.einsum("mci,mcj->mcij", luminosity, second)
         return luminosity.reshape(len(xf), -1) @ self.values.reshape(self.bins, -1).T
 
