@@ -93,7 +93,9 @@ def measure_ours(card: Path, folder: Path) -> dict[str, float]:
 
 def measure_peer(card: Path, folder: Path, activate: Path, replicas: int) -> dict[str, float]:
     def peer(*words: str) -> list[str]:
-        return ["bash", "-c", 'source "$0" && exec "$@"', str(activate), *words]
+        # Both programs import as n3fit, so the peer must not inherit our PYTHONPATH.
+        script = 'unset PYTHONPATH && source "$0" && exec "$@"'
+        return ["bash", "-c", script, str(activate), *words]
 
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / card.stem / "md5").exists():
