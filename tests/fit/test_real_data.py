@@ -32,8 +32,9 @@ def test_exact_and_fast_tables_give_the_chi2_of_nnpdfs_replica(shared, runcard):
     # The formulae of `FastTables`, with no correction towards the exact tables.
     tables = fast_tables(problem, card.fitting, FAST)
     delta = xf[0].T[tables.flavours].ravel() - tables.centre
-    rows, projected = tables.constants + tables.jacobian @ delta, tables.projections @ delta
-    quadratic = np.einsum("gi,ginj,gj->gn", projected, tables.forms, projected).ravel()
+    (projections,), (forms,) = tables.projections, tables.forms
+    rows, projected = tables.constants + tables.jacobian @ delta, projections @ delta
+    quadratic = np.einsum("gi,ginj,gj->gn", projected, forms, projected).ravel()
     rows[: len(quadratic)] += quadratic
     features = rows[tables.numerators] / rows[tables.denominators] - tables.shifts
     assert problem.chi2(tables.predict(features[None])) == pytest.approx(

@@ -28,7 +28,7 @@ from n3fit.cli.main import main
 checkpoints.INTERVAL = 0
 sys.exit(main())
 """
-PARAMETERS = {"epochs": 12000, "stopping_patience": 0.5, "dropout": 0.01, "threshold_chi2": 1e3}
+PARAMETERS = {"epochs": 8000, "stopping_patience": 0.5, "dropout": 0.01, "threshold_chi2": 1e3}
 
 
 class Stop(Exception):
