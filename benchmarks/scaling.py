@@ -3,11 +3,10 @@
     python benchmarks/scaling.py CARD replicas|data --work FOLDER
 
 The synthetic data are copies of the card's datasets, as new experiments with systematics of their
-own. Both sizes are then trained for the same number of epochs.
+own. Every replica trains for the same number of epochs.
 """
 
 import argparse
-import json
 import os
 import re
 import shutil
@@ -32,13 +31,19 @@ def fit(card: Path, name: str, replicas: int, work: Path, until: str | None = No
     return timed(command, work, until, N3FIT_PATH=search, N3FIT_CACHE=str(work / "cache"))
 
 
+def shortened(card: Path) -> dict:
+    keys = load_runcard(card).model_dump(mode="json")
+    keys["parameters"] |= {"epochs": EPOCHS, "stopping_patience": 1}
+    return keys
+
+
 def more_replicas(card: Path, work: Path) -> None:
+    keys = shortened(card)
+    (card := work / "short.yml").write_text(yaml.safe_dump(keys))
     fit(card, "warming", REPLICAS, work, TRAINING)
     for replicas in (REPLICAS, FACTOR * REPLICAS):
         run = fit(card, "many", replicas, work)
-        summaries = [json.loads(path.read_text()) for path in work.glob("many/nnfit/*/many.json")]
-        passed = sum(each["status"] == "passed" for each in summaries)
-        print(f"{replicas} replicas: {run.seconds:.0f} s, {run.gigabytes:.2f} GB, {passed} pass")
+        print(f"{replicas} replicas: {run.seconds:.0f} s, {run.gigabytes:.2f} GB")
 
 
 def copied_dataset(entry: dict, copy: int, work: Path) -> dict:
@@ -54,8 +59,7 @@ def copied_dataset(entry: dict, copy: int, work: Path) -> dict:
 
 
 def more_data(card: Path, work: Path) -> None:
-    keys = load_runcard(card).model_dump(mode="json")
-    keys["parameters"] |= {"epochs": EPOCHS, "stopping_patience": 1}
+    keys = shortened(card)
     originals = keys["dataset_inputs"]
     for copies in (1, FACTOR):
         entries = [copied_dataset(each, n, work) for n in range(copies) for each in originals]

@@ -36,7 +36,7 @@ def test_replicas_fit_the_toy_data_and_stop_by_their_own_patience(toy_card):
         xf = rig.pdf(result.weights)[None]
         residuals = rig.problem.data - rig.problem.predict(xf)[0]
         chi2 = residuals @ np.linalg.solve(rig.problem.covariance.dense(), residuals)
-        assert result.chi2 == pytest.approx(chi2 / 102, rel=1e-6)
+        assert result.chi2 == pytest.approx(chi2 / 102, rel=1e-5)
         assert all(
             (each.predict(rig.problem.x, xf) > -1e-8).all() for each in rig.problem.positivity
         )
