@@ -85,7 +85,6 @@ def main(folder: Path) -> None:
     os.environ.update(KERAS_BACKEND="tensorflow", XLA_FLAGS=flags, TF_XLA_FLAGS="")
     start_keras(1)
     from n3fit.model.architecture import make_architecture
-    from n3fit.training.optimisers import OPTIMISERS
     from n3fit.training.programs import Programs
     from n3fit.training.run import Run, Setting
     from n3fit.training.schedule import STRIDE, make_schedule
@@ -94,8 +93,7 @@ def main(folder: Path) -> None:
     problem = load_problem(card)
     schedule = make_schedule(card, problem)
     programs = Programs(problem, make_architecture(card, problem), schedule, FAST, arguments.batch)
-    slots = OPTIMISERS[card.parameters.optimizer.optimizer_name].slots
-    setting = Setting(problem, schedule, programs, FAST, slots)
+    setting = Setting(problem, schedule, programs, FAST)
     members = [make_replica(problem, card, n + 1) for n in range(arguments.batch)]
     runs = [Run(each, programs.draw(each.seed), setting) for each in members]
 

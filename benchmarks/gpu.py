@@ -25,7 +25,6 @@ def set_up(path: Path, replicas: int):
     from n3fit.problem.fast_tables import FAST
     from n3fit.problem.members import make_replica
     from n3fit.problem.problem import load_problem
-    from n3fit.training.optimisers import OPTIMISERS
     from n3fit.training.programs import Programs
     from n3fit.training.run import Run, Setting
     from n3fit.training.schedule import make_schedule
@@ -36,8 +35,7 @@ def set_up(path: Path, replicas: int):
     problem = load_problem(card)
     parts = problem, make_architecture(card, problem), make_schedule(card, problem)
     programs = Programs(*parts, FAST, replicas)
-    slots = OPTIMISERS[card.parameters.optimizer.optimizer_name].slots
-    setting = Setting(problem, parts[-1], programs, FAST, slots)
+    setting = Setting(problem, parts[-1], programs, FAST)
     members = [make_replica(problem, card, n + 1) for n in range(replicas)]
     runs = [Run(each, programs.draw(each.seed), setting) for each in members]
     return parts, programs.stride(FAST), runs

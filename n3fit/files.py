@@ -2,11 +2,14 @@
 
 import glob
 import hashlib
+import json
+import math
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 
 @contextmanager
@@ -39,6 +42,10 @@ def write_text(target: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8")
 
 
+def as_json(content: Any, indent: int | None = None) -> str:
+    return json.dumps(_finite(content), indent=indent)
+
+
 def digest(path: Path, algorithm: str = "sha256") -> str:
     """Return the hexadecimal hash of a file's bytes."""
     with path.open("rb") as stream:
@@ -48,6 +55,15 @@ def digest(path: Path, algorithm: str = "sha256") -> str:
 def as_text(name: str) -> str:
     """Keep a spreadsheet from running a name as a formula."""
     return f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name
+
+
+def _finite(item: Any) -> Any:
+    """Replace NaN and infinities, which JSON lacks, by None."""
+    if isinstance(item, dict):
+        return {key: _finite(value) for key, value in item.items()}
+    if isinstance(item, list | tuple):
+        return [_finite(value) for value in item]
+    return None if isinstance(item, float) and not math.isfinite(item) else item
 
 
 def _remove(path: Path) -> None:

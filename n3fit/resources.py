@@ -24,6 +24,7 @@ class Profile(BaseModel):
     theories_path: str = "theories"
     ekos_path: str = "ekos"
     results_path: str = "results"
+    hyperscan_path: str = "hyperscan"
     data_path: list[str] | str = []
 
     def folder(self, path: str) -> Path:
@@ -138,6 +139,14 @@ def find_fit(name: str | Path) -> Path:
     folders = [Path.cwd(), profile.folder(profile.results_path)]
     remedy = "Give the path of its folder."
     return _first(Path(name).expanduser(), folders, f"The fit {name}", remedy)
+
+
+def find_scan(name: str | Path) -> Path:
+    """Return the folder of a scan, given its path or its name in the profile's folders."""
+    profile = read_profile()
+    folders = [Path.cwd(), *map(profile.folder, (profile.hyperscan_path, profile.results_path))]
+    remedy = "Give the path of its folder."
+    return _first(Path(name).expanduser(), folders, f"The scan {name}", remedy)
 
 
 def data_roots() -> tuple[Path, ...]:

@@ -1,9 +1,10 @@
 """Fit Monte Carlo replicas of the PDFs to the data that a runcard names."""
 
-from argparse import SUPPRESS, ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from n3fit.cli.runcards import runcard_path
+from n3fit.cli.scan import announce
 from n3fit.errors import InputError
 
 
@@ -15,7 +16,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("-o", "--output", type=Path, metavar="DIR", help="the fit folder (default: CARD's stem)")
     add("--refit", action="store_true", help="fit finished replicas again, replacing them")
     add("--skip-md5-check", action="store_true", help="allow a folder made from other inputs")
-    add("--hyperopt", help=SUPPRESS)
+    add("--hyperopt", type=int, metavar="N", help="scan up to N trials instead, as `n3fit scan`")
+    add("--parallel-hyperopt", action="store_true", help="no effect: trials always share the cores")
 
 
 def run(arguments: Namespace) -> int:
@@ -27,7 +29,11 @@ def run(arguments: Namespace) -> int:
     if last < first:
         raise InputError(f"-r takes the last replica's number, and {last} is below {first}.")
     if arguments.hyperopt is not None:
-        raise InputError("--hyperopt: this version cannot scan. Leave it out for a plain fit.")
+        from n3fit.scan import scan
+
+        replicas = None if arguments.replica_range is None else last - first + 1
+        announce(scan(arguments.runcard, arguments.hyperopt, arguments.output, replicas=replicas))
+        return 0
     with Display() as display:
         results = fit_replicas(
             arguments.runcard,

@@ -22,6 +22,7 @@ from n3fit.cli import (
     predict,
     report,
     run,
+    scan,
     status,
     theory,
     vp_setupfit,
@@ -31,6 +32,7 @@ from n3fit.errors import InputError, suggestion
 
 COMMANDS = {
     "run": run,
+    "scan": scan,
     "jobs": jobs,
     "status": status,
     "check": check,

@@ -10,7 +10,7 @@ import pickle
 import time
 import uuid
 from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from typing import Any
 
 from distributed import KilledWorker
 
-from n3fit.cluster.task import Abandoned, run_task, wait_until_idle
+from n3fit.cluster.task import Abandoned, Lost, run_task, wait_until_idle
 from n3fit.cluster.workers import Worker, Workers
 from n3fit.errors import InputError
 
@@ -34,44 +34,49 @@ POLL, GRACE = 0.2, 10.0
 @dataclass(frozen=True)
 class _Running:
     index: int
+    payload: bytes
     future: Any
 
 
 class Dispatch:
     def __init__(
-        self, workers: Workers, payloads: Sequence[bytes], watch: Callable[[Any], None]
+        self, workers: Workers, payloads: Iterable[bytes], count: int, watch: Callable[[Any], None]
     ) -> None:
+        """Each of the `count` payloads is asked for only when a worker is free for it."""
         self._workers, self._client = workers, workers.client
-        self._payloads, self._watch = payloads, watch
+        self._fresh, self._left, self._watch = enumerate(payloads), count, watch
         self._topic = f"n3fit-{uuid.uuid4().hex}"
         self._messages: SimpleQueue[dict[str, Any]] = SimpleQueue()
         self._logged: set[str] = set()
-        self._waiting = deque(range(len(payloads)))
+        self._again: deque[tuple[int, bytes]] = deque()
         self._running: dict[Worker, _Running] = {}
         self._losses: Counter[int] = Counter()
-        self._results: dict[int, Any] = {}
 
-    def run(self) -> list[Any]:
+    def run(self) -> Generator[tuple[int, Any], None, None]:
+        """Yield each task's place and its result, or `Lost`, as it ends."""
         self._client.subscribe_topic(self._topic, lambda event: self._messages.put(event[1]))
         try:
-            while left := len(self._payloads) - len(self._results):
-                alive = self._workers.find(left, busy=self._running)
-                self._collect(alive)
+            while self._left:
+                alive = self._workers.find(self._left, busy=self._running)
+                for outcome in self._collect(alive):
+                    self._left -= 1
+                    yield outcome
                 for worker in alive:
-                    if self._waiting and worker not in self._running:
-                        self._start(worker, self._waiting.popleft())
+                    if worker not in self._running:
+                        task = self._again.pop() if self._again else next(self._fresh, None)
+                        if task:
+                            self._start(worker, *task)
                 self._relay()
         finally:
             self._stop()
-        return [self._results[index] for index in range(len(self._payloads))]
 
-    def _start(self, worker: Worker, index: int) -> None:
-        arguments = self._payloads[index], self._workers.surroundings, self._topic, worker.cores
+    def _start(self, worker: Worker, index: int, payload: bytes) -> None:
+        arguments = payload, self._workers.surroundings, self._topic, worker.cores
         future = self._client.submit(run_task, *arguments, workers=[worker.address], pure=False)
-        self._running[worker] = _Running(index, future)
+        self._running[worker] = _Running(index, payload, future)
 
-    def _collect(self, alive: Sequence[Worker]) -> None:
-        """Take the results of tasks that have ended, and queue those of lost workers again."""
+    def _collect(self, alive: Sequence[Worker]) -> Iterator[tuple[int, Any]]:
+        """Yield the results of tasks that have ended, and queue those of lost workers again."""
         for worker, task in list(self._running.items()):
             outcome: Any = Abandoned()
             if worker in alive:
@@ -85,12 +90,12 @@ class Dispatch:
                     pass
             del self._running[worker]
             task.future.cancel()
-            if isinstance(outcome, Abandoned):
-                self._retry(worker, task.index)
-            elif isinstance(outcome, InputError | OSError):
+            if isinstance(outcome, InputError | OSError):
                 raise outcome
-            else:
-                self._results[task.index] = outcome
+            if not isinstance(outcome, Abandoned):
+                yield task.index, outcome
+            elif lost := self._retry(worker, task):
+                yield task.index, lost
 
     def _fetch(self, future: Any) -> bytes:
         """Get a result, with a time limit: Dask would wait for a worker that has just died."""
@@ -103,19 +108,20 @@ class Dispatch:
         except TimeoutError:
             raise _Late from None
 
-    def _retry(self, worker: Worker, index: int) -> None:
-        self._losses[index] += 1
-        if self._losses[index] >= ATTEMPTS:
-            raise InputError(
+    def _retry(self, worker: Worker, task: _Running) -> Lost | None:
+        self._losses[task.index] += 1
+        if self._losses[task.index] >= ATTEMPTS:
+            return Lost(
                 f"One task has lost {ATTEMPTS} workers. They may need more --memory or --walltime; "
                 f"{self._workers.hint}. What was finished is kept."
             )
         log.info("Lost %s. Its unfinished work goes to another.", worker.name)
-        self._waiting.appendleft(index)
+        self._again.append((task.index, task.payload))
+        return None
 
     def _relay(self) -> None:
         """Pass on what the tasks report, for a moment. A task's reports arrive before its end."""
-        deadline = time.monotonic() + (POLL if len(self._results) < len(self._payloads) else 0)
+        deadline = time.monotonic() + (POLL if self._left else 0)
         with suppress(Empty):
             while True:
                 message = self._messages.get(timeout=max(0, deadline - time.monotonic()))

@@ -10,14 +10,14 @@ with open_cluster(Where("slurm", workers=8), Path("logs")) as cluster:
 
 import importlib.util
 import logging
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from n3fit.cluster.cores import available_cores
 from n3fit.cluster.surroundings import Surroundings, variables, versions
-from n3fit.cluster.task import Context
+from n3fit.cluster.task import Context, Lost
 from n3fit.cluster.where import CORES, WORKERS, Where
 from n3fit.errors import InputError
 from n3fit.files import scratch
@@ -53,12 +53,33 @@ class Cluster:
         runs again, so it should skip what it finished before. A task's exception is raised here,
         and ends the other tasks.
         """
+        tasks, results = list(tasks), {}
+        with closing(self.stream(function, tasks, len(tasks), watch)) as outcomes:
+            for index, outcome in outcomes:
+                if isinstance(outcome, Lost):
+                    raise outcome
+                results[index] = outcome
+        return [results[index] for index in range(len(tasks))]
+
+    def stream(
+        self,
+        function: Callable[[Task, Context], Outcome],
+        tasks: Iterable[Task],
+        count: int,
+        watch: Callable[[Any], None] = lambda event: None,
+    ) -> Generator[tuple[int, Outcome | Lost], None, None]:
+        """Do as `map` does, but yield each task's place and its result as it ends.
+
+        Each of the `count` tasks is taken when a worker is free, so it can depend on the results
+        so far.
+        """
         from distributed.protocol.pickle import dumps
 
         from n3fit.cluster.dispatch import Dispatch
 
-        payloads = [dumps((function, task)) for task in tasks]
-        return Dispatch(self._found, payloads, watch).run()
+        return Dispatch(
+            self._found, (dumps((function, each)) for each in tasks), count, watch
+        ).run()
 
 
 @contextmanager

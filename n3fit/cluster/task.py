@@ -29,6 +29,10 @@ class Abandoned(Exception):
     """The command was interrupted, or this worker is shutting down."""
 
 
+class Lost(InputError):
+    """A task took every worker that it was given down with it."""
+
+
 def run_task(payload: bytes, surroundings: Surroundings, topic: str, cores: int) -> bytes:
     """Call a function on its argument. Both come pickled, to spare the scheduler their imports."""
     from distributed import get_worker

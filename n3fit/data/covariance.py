@@ -14,7 +14,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 
-from n3fit.arrays import Floats, Ints
+from n3fit.arrays import Floats, Ints, Mask
 from n3fit.data.dataset import CORRELATED, UNCORRELATED, Dataset
 from n3fit.errors import InputError
 
@@ -55,16 +55,32 @@ class Covariance:
             matrix[np.ix_(block.points, block.points)] = block.matrix
         return matrix
 
+    def select(self, points: Mask) -> "Covariance":
+        """Return the sub-block of the points that a mask (N,) selects."""
+        places, blocks = np.cumsum(points) - 1, []
+        for block in self.blocks:
+            if (own := points[block.points]).any():
+                matrix = block.matrix[np.ix_(own, own)]
+                factor = block.cholesky if own.all() else np.linalg.cholesky(matrix)
+                blocks.append(Block(places[block.points[own]], matrix, factor))
+        return Covariance(tuple(blocks))
+
+    def whiten(self, residuals: Floats) -> Floats:
+        """Return L⁻¹ r, whose entries are independent unit normals: (..., N) to (..., N)."""
+        rows = residuals.reshape(int(np.prod(residuals.shape[:-1])), self.size)
+        pulls = np.empty(rows.shape)
+        for block in self.blocks:
+            pulls[:, block.points] = linalg.solve_triangular(
+                block.cholesky, rows[:, block.points].T, lower=True, check_finite=False
+            ).T
+        return pulls.reshape(residuals.shape)
+
     def chi2(self, residuals: Floats) -> Floats:
         """Return rᵀ C⁻¹ r, undivided: (..., N) to (...). A residual that is NaN gives NaN."""
-        rows = residuals.reshape(int(np.prod(residuals.shape[:-1])), self.size)
-        total = np.zeros(len(rows))
-        for block in self.blocks:
-            pulls = linalg.solve_triangular(
-                block.cholesky, rows[:, block.points].T, lower=True, check_finite=False
-            )
-            total += np.square(pulls).sum(axis=0)
-        return total.reshape(residuals.shape[:-1])
+        return np.asarray(np.square(self.whiten(residuals)).sum(axis=-1))
+
+    def log_determinant(self) -> float:
+        return 2 * sum(float(np.log(block.cholesky.diagonal()).sum()) for block in self.blocks)
 
 
 def covariance(

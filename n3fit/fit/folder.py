@@ -14,6 +14,7 @@ from filelock import FileLock
 from n3fit.errors import InputError
 from n3fit.files import digest, remove_drafts, scratch, staged, write_text
 from n3fit.replicas.stored import check_name
+from n3fit.replicas.tries import TRIES
 
 #: The version of all that we add to NNPDF's layout: provenance, extra keys and weights.
 FORMAT_VERSION = 1
@@ -61,6 +62,11 @@ class FitFolder:
     def is_finished(self, number: int) -> bool:
         """Tell whether the replica has results. Even damaged ones are not replaced unasked."""
         return any(self.replica(number).glob(f"{self.name}.*"))
+
+    def refuse_scan(self) -> None:
+        """A scan keeps its trials in the folder of replica 1, which a fit would replace."""
+        if (self.path / TRIES).exists() or (self.path / "scan.json").exists():
+            raise InputError(f"{self.path} holds a scan. Choose another folder with -o.")
 
     def check(self, runcard: bytes, inputs: Mapping[str, str] | None = None) -> None:
         """Refuse to mix replicas of another runcard, or of other input files, into this fit."""

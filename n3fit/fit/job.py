@@ -18,10 +18,11 @@ from n3fit.fit.timing import read_clocks
 from n3fit.problem.members import make_replica
 from n3fit.problem.problem import load_problem
 from n3fit.problem.starts import find_starts
+from n3fit.problem.trial_specs import trial_cards, trial_hashes
 from n3fit.runcard import load_runcard
 
 if TYPE_CHECKING:
-    from n3fit.model.network import NetworkBuilder
+    from n3fit.model.structure import NetworkBuilder
     from n3fit.training.result import Event, Result
 
 log = logging.getLogger(__name__)
@@ -55,16 +56,18 @@ def fit_replicas(
         raise InputError("`cores` and `batch` must be at least 1.")
     card, text = load_runcard(runcard), Path(runcard).read_bytes()
     folder = FitFolder.of(runcard, output)
+    folder.refuse_scan()
     if check_folder:
         folder.check(text)
     for note in card.notes():
         log.info("Note: %s", note)
 
     find_starts(card, [])  # A missing file is reported before the slow steps.
+    methodologies = trial_cards(card)
     with threadpool_limits(1, "blas"):  # Otherwise rounding would depend on the cores.
         inputs = settle_inputs(card, folder.path)
     problem = load_problem(inputs)
-    hashes = dict(problem.hashes)
+    hashes = dict(problem.hashes) | trial_hashes(card)
     if network:
         hashes["network"] = getattr(network, "__qualname__", type(network).__qualname__)
     if check_folder:
@@ -93,23 +96,29 @@ def fit_replicas(
     from n3fit.training.schedule import make_schedule
     from n3fit.training.trainer import Trainer
 
-    architecture = make_architecture(card, problem, network)
-    batch = batch or batch_size(len(numbers), cores)
-    trainer = Trainer(
-        problem,
-        architecture,
-        make_schedule(card, problem),
-        batch=GPU_BATCH if backend.has_gpu() else batch,
-        exact_tables=card.exact_tables,
-        cores=cores,
-    )
-    loaded = {path: load_weights(path, architecture) for path in set(start_files.values())}
-    folder.set_up(text, hashes, inputs.fk_files, check=check_folder)
-    origin = fingerprint(text, hashes)
-    writer = ReplicaWriter(folder.name, inputs, problem, architecture, origin, start_files, start)
-    starts = {number: loaded[path] for number, path in start_files.items()}
-    with heartbeat(folder.path, wanted):
-        return record_training(trainer, members, starts, folder, writer, refit, watch)
+    # Only `trial_specs` gives more than one methodology.
+    batch = batch or batch_size(-(-len(numbers) // len(methodologies)), cores)
+    origin, results = fingerprint(text, hashes), []
+    for place, own_card in enumerate(methodologies):
+        if not (own := [each for each in members if each.number % len(methodologies) == place]):
+            continue
+        architecture = make_architecture(own_card, problem, network)
+        trainer = Trainer(
+            problem,
+            architecture,
+            make_schedule(own_card, problem),
+            batch=GPU_BATCH if backend.has_gpu() else batch,
+            exact_tables=card.exact_tables,
+            cores=cores,
+        )
+        files = {each.number: start_files[each.number] for each in own if start_files}
+        loaded = {path: load_weights(path, architecture) for path in set(files.values())}
+        folder.set_up(text, hashes, inputs.fk_files, check=check_folder)
+        writer = ReplicaWriter(folder.name, inputs, problem, architecture, origin, files, start)
+        starts = {number: loaded[path] for number, path in files.items()}
+        with heartbeat(folder.path, [each.number for each in own]):
+            results += record_training(trainer, own, starts, folder, writer, refit, watch)
+    return sorted(results, key=lambda result: result.member.number)
 
 
 def _numbers(replicas: Iterable[int]) -> list[int]:

@@ -1,7 +1,5 @@
 """The files of one replica."""
 
-import json
-import math
 import platform
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -12,7 +10,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from n3fit.files import digest
+from n3fit.files import as_json, digest
 from n3fit.fit.diagnostics import ARC_LENGTH_X, INTEGRABILITY_X, arc_lengths, integrability
 from n3fit.fit.pseudodata_tables import write_pseudodata
 from n3fit.fit.timing import read_clocks, timing
@@ -48,6 +46,9 @@ class ReplicaWriter:
             problem,
         )
         self._architecture = architecture
+        self._hyperparameters: Any = "from runcard"
+        if inputs.card.trial_specs:
+            self._hyperparameters = architecture.parameters.model_dump(exclude_none=True)
         self._pdf = PdfEvaluator(architecture, np.concatenate(_GRIDS))
         self._provenance, self._versions = provenance, _versions()
         self._start, self._ready = start, read_clocks()
@@ -98,7 +99,7 @@ class ReplicaWriter:
             "arc_lengths": arcs,
             "integrability": small_x,
             "timing": timing(self._start, self._ready),
-            "hyperparameters": "from runcard",
+            "hyperparameters": self._hyperparameters,
             "version": self._versions,
             "status": result.status,
             "reason": result.reason,
@@ -121,13 +122,4 @@ def _versions() -> dict[str, str]:
 
 
 def _json(content: Any) -> str:
-    return json.dumps(_finite(content), indent=2, ensure_ascii=True) + "\n"
-
-
-def _finite(item: Any) -> Any:
-    """Replace NaN and infinities, which JSON lacks, by None."""
-    if isinstance(item, dict):
-        return {key: _finite(value) for key, value in item.items()}
-    if isinstance(item, list):
-        return [_finite(value) for value in item]
-    return None if isinstance(item, float) and not math.isfinite(item) else item
+    return as_json(content, indent=2) + "\n"

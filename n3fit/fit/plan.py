@@ -5,13 +5,12 @@ batch size, and so end with other results than an uninterrupted run.
 """
 
 import json
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from n3fit.errors import InputError
-from n3fit.files import write_text
+from n3fit.files import remove_drafts, write_text
 
 FORMAT_VERSION = 1
 
@@ -51,12 +50,11 @@ def write_plan(folder: Path, plan: Plan) -> None:
     write_text(_path(folder), json.dumps(content))
 
 
-def remove_plan(folder: Path, finished: Iterable[int] = ()) -> None:
-    """Remove the plan, what killed jobs left of it and of `finished`, and the folder if empty."""
+def remove_plan(folder: Path) -> None:
+    """Remove the plan, what killed jobs left of it, and its folder if that is then empty."""
     path = _path(folder)
-    for name in (*(f"replica_{number}.npz" for number in finished), path.name):
-        for each in path.parent.glob(f"*{name}"):  # Drafts have a prefix.
-            each.unlink(missing_ok=True)
+    path.unlink(missing_ok=True)
+    remove_drafts(path)
     with suppress(OSError):
         path.parent.rmdir()
 

@@ -17,6 +17,7 @@ from n3fit.fit.t0 import settle_inputs
 from n3fit.problem.fast_tables import EXACT, FAST
 from n3fit.problem.problem import Problem, load_problem
 from n3fit.problem.simplify import fast_tables
+from n3fit.problem.trial_specs import trial_hashes
 from n3fit.runcard import load_runcard
 
 log = logging.getLogger(__name__)
@@ -36,7 +37,7 @@ def set_up_fit(runcard: Path | str, output: Path | str | None = None) -> Path:
         log.info("Note: %s", note)
     inputs = settle_inputs(card, folder.path)
     problem = load_problem(inputs)
-    folder.set_up(text, dict(problem.hashes), inputs.fk_files, check=True)
+    folder.set_up(text, dict(problem.hashes) | trial_hashes(card), inputs.fk_files, check=True)
     fast_tables(problem, card.fitting, EXACT if card.exact_tables else FAST)
 
     with staged(folder.path / "filter") as draft:

@@ -21,7 +21,7 @@ from n3fit.runcard import Runcard, load_runcard
 from n3fit.runcard.activations import CUSTOM_ACTIVATIONS
 
 if TYPE_CHECKING:
-    from n3fit.model.network import NetworkBuilder
+    from n3fit.model.structure import NetworkBuilder
     from n3fit.training.result import Event
 
 

@@ -23,7 +23,7 @@ from n3fit.replicas.stored import read_fit
 from n3fit.runcard import load_runcard
 
 if TYPE_CHECKING:
-    from n3fit.model.network import NetworkBuilder
+    from n3fit.model.structure import NetworkBuilder
     from n3fit.training.result import Event
 
 log = logging.getLogger(__name__)
@@ -55,6 +55,7 @@ def fit_until(
         raise InputError(f"-n must be from 1 to {MAX_MEMBER}, not {n}.")
     runcard, folder = Path(runcard), FitFolder.of(runcard, output)
     card = load_runcard(runcard)
+    folder.refuse_scan()
     folder.check(runcard.read_bytes())
     with ExitStack() as stack:
         stack.enter_context(_tidy_if_refused(folder))
@@ -82,7 +83,8 @@ def fit_until(
                     batch=left.batch,
                     watch=watch,
                 )
-            remove_plan(folder.path, finished=numbers)
+            remove_plan(folder.path)
+            folder.tidy(numbers)
             plan = None
     return folder.path
 

@@ -15,7 +15,7 @@ _NNPDF_LAYERS = "layers/meta_model/layers/meta_model/layers"
 
 
 def save_weights(path: Path, architecture: Architecture, weights: Weights) -> None:
-    model = PdfModel(architecture)
+    model = PdfModel(architecture.structure)
     model.write(weights)
     model.save_weights(path)
     with h5py.File(path, "r+") as file:
@@ -25,7 +25,7 @@ def save_weights(path: Path, architecture: Architecture, weights: Weights) -> No
 
 def load_weights(path: Path, architecture: Architecture) -> Weights:
     """Read the network's weights and the preprocessing exponents."""
-    model = PdfModel(architecture)
+    model = PdfModel(architecture.structure)
     try:
         with h5py.File(path, "r") as file:
             if _NNPDF_LAYERS in file:

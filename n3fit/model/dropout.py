@@ -14,9 +14,11 @@ class Noise(NamedTuple):
     #: int32 (replicas,)
     seeds: Tensor
     steps: Tensor
+    #: The share of units that is dropped.
+    rate: Tensor
 
 
-def dropout(hidden: Tensor, rate: float, noise: Noise, points: int) -> Tensor:
+def dropout(hidden: Tensor, noise: Noise, points: int) -> Tensor:
     """Drop units of `hidden` (replicas, parts, units, x) at the first `points` values of x.
 
     The others are quadrature nodes: too few for noise to average out of the sum rules.
@@ -24,7 +26,8 @@ def dropout(hidden: Tensor, rate: float, noise: Noise, points: int) -> Tensor:
     counters = np.arange(np.prod(hidden.shape[1:]), dtype=np.int32).reshape(hidden.shape[1:])
     keys = _hash(_hash(noise.seeds) + noise.steps)
     draws = ops.bitwise_and(_hash(keys[:, None, None, None] + _hash(counters)), 2**24 - 1)
-    dropped = ops.where(draws >= round(rate * 2**24), hidden / (1 - rate), ops.zeros_like(hidden))
+    kept = draws >= ops.cast(ops.round(noise.rate * 2**24), "int32")
+    dropped = ops.where(kept, hidden / (1 - noise.rate), ops.zeros_like(hidden))
     return ops.where(np.arange(hidden.shape[-1]) < points, dropped, hidden)
 
 

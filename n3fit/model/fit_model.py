@@ -1,18 +1,19 @@
 """The whole model, from the x-grid to each replica's loss."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import keras
+import numpy as np
 from keras import ops
 
-from n3fit.arrays import Ints
-from n3fit.model.architecture import Architecture
 from n3fit.model.convolution import Convolution, Tables
 from n3fit.model.dropout import Noise
 from n3fit.model.grid import Grid
 from n3fit.model.layer import Matrix, Tensor
 from n3fit.model.loss import Loss, Terms
 from n3fit.model.pdf import PdfModel
+from n3fit.model.structure import Structure
 from n3fit.problem.panels import Targets
 
 
@@ -27,6 +28,9 @@ class FitInput(NamedTuple):
     targets: Targets
     first_multipliers: Tensor
     multipliers: Tensor
+    #: The regulariser's strengths: one for all kernels, and (kernels,) or (1,).
+    l1: Tensor
+    l2: Tensor
 
 
 class FitOutput(NamedTuple):
@@ -41,17 +45,17 @@ class FitOutput(NamedTuple):
 class FitModel(keras.Model):
     def __init__(
         self,
-        architecture: Architecture,
+        structure: Structure,
         replicas: int,
-        flavours: Ints,
-        is_shared: list[bool],
-        constraint_sizes: tuple[list[int], list[int]],
+        flavours: Sequence[int],
+        is_shared: Sequence[bool],
+        constraint_sizes: tuple[Sequence[int], Sequence[int]],
     ) -> None:
-        super().__init__(name="fit", dtype=architecture.dtype)
-        self.pdf = PdfModel(architecture, replicas)
-        self.convolution = Convolution(flavours, architecture.dtype)
-        self.loss_terms = Loss(is_shared, *constraint_sizes, architecture.dtype)
-        self.parameters = architecture.parameters
+        super().__init__(name="fit", dtype=structure.dtype)
+        self.pdf = PdfModel(structure, replicas)
+        self.convolution = Convolution(np.array(flavours), structure.dtype)
+        self.loss_terms = Loss(is_shared, *constraint_sizes, structure.dtype)
+        self.structure = structure
         self.built = True
 
     def call(self, inputs: FitInput, noise: Noise | None = None) -> FitOutput:
@@ -65,9 +69,11 @@ class FitModel(keras.Model):
             inputs.multipliers,
         )
         loss = terms.training_chi2 + terms.constraints
-        if self.parameters.regularizer:
-            strengths = self.parameters.regularizer_args
-            for kernel in self.pdf.network.kernels:
-                penalty = strengths.l1 * ops.abs(kernel) + strengths.l2 * ops.square(kernel)
+        if self.structure.has_regulariser:
+            kernels = self.pdf.network.kernels
+            strengths = ops.unstack(ops.broadcast_to(inputs.l2, (len(kernels),)))
+            for kernel, l2 in zip(kernels, strengths, strict=True):
+                # Not `abs`, whose slope at zero would move absent units on some back ends.
+                penalty = (inputs.l1 * ops.stop_gradient(ops.sign(kernel)) + l2 * kernel) * kernel
                 loss += ops.sum(ops.reshape(penalty, (kernel.shape[0], -1)), axis=1)
         return FitOutput(loss, terms, ops.transpose(rows), ops.transpose(features))

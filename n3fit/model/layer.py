@@ -29,10 +29,6 @@ class Layer(keras.Layer):
         super().__init__(name=name, dtype=dtype)
         self.built = True
 
-    def draw(self, rng: np.random.Generator) -> dict[int, Floats]:
-        """Return one replica's first values, without the replica axis, by `id` of the variable."""
-        return {}
-
     def constant(self, values: Any) -> Tensor:
         return ops.convert_to_tensor(np.asarray(values, self.compute_dtype))
 

@@ -1,7 +1,7 @@
 """The neural network: features (inputs, x) to one output per fitted flavour and replica."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from itertools import pairwise
 
 import keras
 import numpy as np
@@ -12,47 +12,74 @@ from n3fit.errors import InputError
 from n3fit.model.activations import activation
 from n3fit.model.dropout import Noise, dropout
 from n3fit.model.layer import Layer, Tensor
+from n3fit.model.structure import NetworkBuilder, Structure
 from n3fit.runcard import Parameters
 
-#: Called with (inputs, outputs), it returns a built Keras model from (x, inputs) to (x, outputs).
-NetworkBuilder: TypeAlias = Callable[[int, int], keras.Model]
-
+ABSENT = -1
 #: The standard deviation of a unit normal that is cut off at ±2.
 _TRUNCATED_WIDTH = 0.87962566
 
 
 class DenseNetwork(Layer):
-    """The runcard's perceptron: one for all flavours, or one for each."""
+    """The runcard's perceptron: one for all flavours, or one for each.
 
-    def __init__(self, parameters: Parameters, inputs: int, replicas: int, dtype: str) -> None:
-        super().__init__("network", dtype)
-        self.parameters = parameters
-        *hidden, outputs = parameters.nodes_per_layer
-        parts = outputs if parameters.layer_type == "dense_per_flavour" else 1
+    In a padded one, a fixed weight gives each hidden unit's kind: the place of its activation in
+    the layer's list, or `ABSENT`. An absent unit gives zero, and its weights stay zero.
+    """
+
+    def __init__(self, structure: Structure, inputs: int, replicas: int) -> None:
+        super().__init__("network", structure.dtype)
+        self.activations = tuple(structure.activations)
+        *hidden, outputs = structure.widths
+        parts = outputs if structure.is_per_flavour else 1
         widths = [inputs, *hidden, outputs // parts]
         self.kernels, self.biases = [], []
         for n in range(len(widths) - 1):
             shape = (replicas, parts, widths[n + 1])
             self.kernels.append(self.add_weight((*shape, widths[n]), "zeros", name=f"kernel_{n}"))
             self.biases.append(self.add_weight((*shape, 1), "zeros", name=f"bias_{n}"))
+        self.kinds = [
+            self.add_weight((replicas, 1, width, 1), "zeros", trainable=False, name=f"kinds_{n}")
+            for n, width in enumerate(hidden if structure.is_padded else [])
+        ]
 
     def call(self, features: Tensor, noise: Noise | None = None, points: int = 0) -> Tensor:
         """Return (replicas, flavours, x). With `noise`, dropout acts on the first `points`."""
-        names, hidden = self.parameters.activation_per_layer, features
+        hidden, layers = features, len(self.kernels)
         for n, (kernel, bias) in enumerate(zip(self.kernels, self.biases, strict=True)):
             hidden = ops.einsum("rpoi,rpix->rpox" if n else "rpoi,ix->rpox", kernel, hidden) + bias
-            if n == len(names) - 1:
+            if n == layers - 1:
                 hidden = ops.reshape(hidden, (hidden.shape[0], -1, hidden.shape[-1]))
-            hidden = activation(names[n])(hidden)
-            if noise is not None and n == len(names) - 3:
-                hidden = dropout(hidden, self.parameters.dropout, noise, points)
+            hidden = self._activate(n, hidden)
+            if noise is not None and n == layers - 3:
+                hidden = dropout(hidden, noise, points)
         return hidden
 
-    def draw(self, rng: np.random.Generator) -> dict[int, Floats]:
+    def draw(self, rng: np.random.Generator, parameters: Parameters) -> dict[int, Floats]:
+        """Draw the network of `parameters`, the same whether it is then padded or not."""
         draws = {id(bias): np.zeros(bias.shape[1:]) for bias in self.biases}
-        for kernel in self.kernels:
-            draws[id(kernel)] = draw_kernel(self.parameters.initializer, kernel.shape[1:], rng)
+        *hidden, _ = parameters.nodes_per_layer
+        widths = [self.kernels[0].shape[-1], *hidden, self.kernels[-1].shape[-2]]
+        for kernel, (inputs, outputs) in zip(self.kernels, pairwise(widths), strict=True):
+            own = draw_kernel(parameters.initializer, (kernel.shape[1], outputs, inputs), rng)
+            draws[id(kernel)] = np.zeros(kernel.shape[1:])
+            draws[id(kernel)][:, :outputs, :inputs] = own
+        for n, kinds in enumerate(self.kinds):
+            draws[id(kinds)] = np.full(kinds.shape[1:], ABSENT)
+            kind = self.activations[n].index(parameters.activation_per_layer[n])
+            draws[id(kinds)][:, : hidden[n]] = kind
         return draws
+
+    def _activate(self, layer: int, hidden: Tensor) -> Tensor:
+        names = self.activations[layer]
+        if layer >= len(self.kinds):
+            return activation(names[0])(hidden)
+        result = zeros = ops.zeros_like(hidden)
+        for kind, name in enumerate(names):
+            chosen = ops.equal(self.kinds[layer], kind)
+            # An activation that overflows would spoil the gradient even where it is not chosen.
+            result = ops.where(chosen, activation(name)(ops.where(chosen, hidden, zeros)), result)
+        return result
 
 
 def draw_kernel(initializer: str, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
@@ -100,7 +127,7 @@ class CustomNetwork(Layer):
 
         return ops.vectorized_map(one_replica, [v[:, 0] for v in [*self.free, *self.frozen]])
 
-    def draw(self, rng: np.random.Generator) -> dict[int, Floats]:
+    def draw(self, rng: np.random.Generator, _: Parameters) -> dict[int, Floats]:
         keras.utils.set_random_seed(int(rng.integers(2**31)))
         model = self.new_model()
         fresh = model.trainable_variables + model.non_trainable_variables

@@ -5,25 +5,26 @@ import numpy as np
 from keras import ops
 
 from n3fit.arrays import Floats
-from n3fit.model.architecture import Architecture
 from n3fit.model.dropout import Noise
 from n3fit.model.flavours import BasisRotation, SumRules
 from n3fit.model.grid import Grid
 from n3fit.model.layer import Tensor, Weights
 from n3fit.model.network import CustomNetwork, DenseNetwork
 from n3fit.model.preprocessing import Preprocessing
+from n3fit.model.structure import Structure
+from n3fit.runcard import Parameters
 
 
 class PdfModel(keras.Model):
-    def __init__(self, architecture: Architecture, replicas: int = 1) -> None:
-        fitting, dtype, builder = architecture.fitting, architecture.dtype, architecture.network
+    def __init__(self, structure: Structure, replicas: int = 1) -> None:
+        fitting, dtype, builder = structure.fitting, structure.dtype, structure.network
         super().__init__(name="pdf", dtype=dtype)
-        self.feature_scaling = architecture.scaling is not None
+        self.feature_scaling = structure.has_scaling
         inputs = 1 if self.feature_scaling else 2
         self.network = (
             CustomNetwork(builder, inputs, len(fitting.basis), replicas, dtype)
             if builder
-            else DenseNetwork(architecture.parameters, inputs, replicas, dtype)
+            else DenseNetwork(structure, inputs, replicas)
         )
         self.preprocessing = Preprocessing(fitting.basis, replicas, dtype)
         self.basis_rotation = BasisRotation(fitting, dtype)
@@ -42,10 +43,10 @@ class PdfModel(keras.Model):
         xf = self.basis_rotation(self.preprocessing(outputs, grid.logs))
         return self.sum_rules(xf, grid.weights)
 
-    def draw(self, seed: int) -> Weights:
+    def draw(self, seed: int, parameters: Parameters) -> Weights:
         """Return the first weights of one replica, without the replica axis."""
         rng = np.random.default_rng(seed)
-        draws = self.preprocessing.draw(rng) | self.network.draw(rng)
+        draws = self.preprocessing.draw(rng) | self.network.draw(rng, parameters)
         return Weights(*([draws[id(v)].astype(v.dtype) for v in each] for each in self._groups))
 
     def read(self) -> Weights:

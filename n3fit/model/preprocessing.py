@@ -33,6 +33,7 @@ class Preprocessing(Layer):
         return outputs * ops.exp((1 - alpha) * logs[0] + beta * logs[1])
 
     def draw(self, rng: np.random.Generator) -> dict[int, Floats]:
+        """Return one replica's first values, without the replica axis, by `id` of the variable."""
         return {id(self.exponents): rng.uniform(self.low, self.high, self.low.shape)}
 
     def _clip(self, exponents: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from n3fit.problem.members import diagonal_split
 from n3fit.problem.starts import find_starts
 from n3fit.problem.survey import DATA, Survey
 from n3fit.problem.t0 import first_guess
+from n3fit.problem.trial_specs import trial_cards
 from n3fit.runcard import Runcard
 from n3fit.theory import load_observable
 
@@ -63,6 +64,8 @@ def check(card: Runcard) -> Verdict:
     _read_everything(survey, kept)
     with survey.attempt():
         find_starts(card, replicas=[])
+    with survey.attempt():
+        trial_cards(card)
     return Verdict(tuple(notes), tuple(counts), tuple(survey.missing), tuple(survey.faults))
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from n3fit.arrays import Floats
-from n3fit.data import Split, pseudodata, replica_seed, split_modes, split_points
+from n3fit.data import Eigenmodes, Split, pseudodata, replica_seed, split_modes, split_points
 from n3fit.errors import InputError
 from n3fit.problem.problem import Problem
 from n3fit.runcard import Runcard
@@ -18,6 +18,8 @@ class Member:
     split: Split
     #: Seeds the first weights and dropout.
     seed: int
+    #: The eigenmodes of `split`, if they are not the problem's: see `n3fit.problem.views`.
+    modes: Eigenmodes | None = None
 
 
 def replica_seeds(card: Runcard, replica: int) -> dict[str, int]:

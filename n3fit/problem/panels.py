@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from n3fit.arrays import Floats, Mask
+from n3fit.arrays import Floats
 from n3fit.problem.fast_tables import FastTables
 from n3fit.problem.problem import Problem
 from n3fit.problem.subset import Subset
@@ -42,7 +42,7 @@ class Targets(NamedTuple):
 
 
 def make_panels(problem: Problem, tables: FastTables, batch: int) -> list[Panel]:
-    """Group the blocks, for programs that train `batch` members at once."""
+    """Group the blocks, for programs in which `batch` members share the problem's modes."""
     groups: list[tuple[list[int], bool]] = []
     width = 0
     for index, design in enumerate(tables.designs):
@@ -73,10 +73,10 @@ def make_targets(
     tables: FastTables,
     panels: list[Panel],
     data: Floats,
-    masks: tuple[Mask, Mask],
+    subsets: tuple[Subset, Subset],
 ) -> Targets:
-    """Take a member's data, and its training and validation masks."""
-    residuals, subsets = data - tables.predictions, [Subset(problem, mask) for mask in masks]
+    """Take a member's data, and its training and validation sets."""
+    residuals = data - tables.predictions
 
     def gram(subset: Subset, index: int) -> Floats:
         own = residuals[problem.covariance.blocks[index].points]
@@ -94,4 +94,4 @@ def make_targets(
     assert problem.modes is not None
     modes = np.concatenate([problem.modes.blocks[index].modes for index in shared])
     values = problem.modes.rotate(residuals) / np.sqrt(problem.modes.values)
-    return Targets(grams, values[modes], *(mask[modes].astype(float) for mask in masks))
+    return Targets(grams, values[modes], *(each.mask[modes].astype(float) for each in subsets))

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from n3fit.arrays import Floats
+from n3fit.arrays import Floats, Mask
 from n3fit.data import (
     ALL,
     Block,
@@ -63,6 +63,10 @@ class Problem:
     @property
     def all_observables(self) -> tuple[Observable, ...]:
         return self.observables + self.positivity + self.integrability
+
+    def points(self, datasets: Mask) -> Mask:
+        """Turn a mask over the datasets into one over their points (N,)."""
+        return np.repeat(datasets, [len(each.central) for each in self.datasets])
 
     def rows(self, xf: Floats) -> Floats:
         """Return (M, rows): the numerator, then any denominator, of each of `all_observables`."""

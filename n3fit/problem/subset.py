@@ -4,17 +4,19 @@ import numpy as np
 from scipy import linalg
 
 from n3fit.arrays import Floats, Mask
+from n3fit.data import Eigenmodes
 from n3fit.problem.problem import Problem
 
 
 class Subset:
     """The eigenmodes that `mask` selects or, in the data basis, its points with their sub-block."""
 
-    def __init__(self, problem: Problem, mask: Mask) -> None:
+    def __init__(self, problem: Problem, mask: Mask, modes: Eigenmodes | None = None) -> None:
+        """`modes` replace the problem's."""
         self.mask = mask
         self.size = int(mask.sum())
         self._blocks = problem.covariance.blocks
-        self._modes = problem.modes
+        self._modes = modes or problem.modes
         self._choleskys: list[Floats] = []
         if self._modes is None:
             for block in self._blocks:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import TypeAlias
 
 from matplotlib.figure import Figure
@@ -46,6 +47,21 @@ class Gap:
 
 
 Item: TypeAlias = str | Plot | Table | Gap
+
+
+class Grade(IntEnum):
+    PASS = 0
+    UNCHECKED = 1
+    WARN = 2
+    FAIL = 3
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    grade: Grade
+    finding: str
+    criterion: str
 
 
 def listed(items: Sequence[object], most: int = 12) -> str:

@@ -1,7 +1,7 @@
 """Making a report's folder appear all at once, and only where it destroys nobody's work."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from n3fit.errors import InputError
@@ -28,11 +28,16 @@ def report(
     folder = (find_fit(fit) / "report" if output is None else Path(output)).resolve()
     _check_replaceable(folder, force)
     subject = Subject(fit, [others] if isinstance(others, str | Path) else others)
+    return publish(folder, lambda draft: write_page(subject, draft), force)
+
+
+def publish(folder: Path, fill: Callable[[Path], None], force: bool = False) -> Path:
+    """Let `fill` write a report into an empty folder, which becomes `folder`; return its page."""
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with scratch(folder) as draft, scratch(folder) as old:
             draft.mkdir()
-            write_page(subject, draft)
+            fill(draft)
             (draft / MANIFEST).write_text(json.dumps(sorted(_contents(draft))), encoding="utf-8")
             _check_replaceable(folder, force)
             if folder.exists():

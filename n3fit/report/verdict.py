@@ -1,15 +1,13 @@
 """Whether the fit can be trusted, by checks whose criteria the page states."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from enum import IntEnum
 
 import numpy as np
 
 from n3fit.errors import InputError
 from n3fit.report import constraints
 from n3fit.report.chi2 import POOR_CHI2, POOR_PROBABILITY, is_poor
-from n3fit.report.content import listed
+from n3fit.report.content import Check, Grade, listed
 from n3fit.report.subject import Subject, recorded
 
 PASSING_SHARE, LEAST_PASSING_SHARE = 0.8, 0.5
@@ -21,22 +19,7 @@ SUM_RULE_TOLERANCE = 0.005
 CHI2_TOLERANCE = 0.005
 
 
-class Grade(IntEnum):
-    PASS = 0
-    UNCHECKED = 1
-    WARN = 2
-    FAIL = 3
-
-
 Finding = tuple[Grade, str]
-
-
-@dataclass(frozen=True)
-class Check:
-    name: str
-    grade: Grade
-    finding: str
-    criterion: str
 
 
 def _selection(subject: Subject) -> Finding:

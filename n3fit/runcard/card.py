@@ -17,13 +17,8 @@ from n3fit.runcard.inputs import (
     TheoryChoice,
 )
 from n3fit.runcard.methodology import NNPDF40_PARAMETERS, Fitting, Parameters
-from n3fit.runcard.studies import (
-    ClosureTest,
-    HyperscanConfig,
-    KFold,
-    TheoryCovmatConfig,
-    TrialSpecs,
-)
+from n3fit.runcard.scans import HyperscanConfig, KFold, Scan, TrialSpecs
+from n3fit.runcard.studies import ClosureTest, TheoryCovmatConfig
 from n3fit.runcard.values import Count, Flag, NameOrFalse, Names, NonNegative, Positive, Seed, Text
 
 
@@ -110,6 +105,7 @@ class Runcard(Block):
 
     hyperscan_config: HyperscanConfig | None = None
     kfold: KFold | None = None
+    scan: Scan | None = None
     trial_specs: TrialSpecs | None = None
     closuretest: ClosureTest | None = None
     theorycovmatconfig: TheoryCovmatConfig | None = None
@@ -149,8 +145,8 @@ class Runcard(Block):
                 not parameters.regularizer
                 and (parameters.regularizer_args.l1 or parameters.regularizer_args.l2)
             ),
-            "`hyperscan_config` and `kfold` are for scans: a plain fit uses `parameters`.": (
-                self.hyperscan_config or self.kfold
+            "`hyperscan_config`, `kfold` and `scan` are for scans: a fit uses `parameters`.": (
+                self.hyperscan_config or self.kfold or self.scan
             ),
         }
         return [remark for remark, applies in remarks.items() if applies]

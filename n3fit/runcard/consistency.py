@@ -10,6 +10,7 @@ from n3fit.runcard.bases import FIT_BASES
 from n3fit.runcard.block import Block
 from n3fit.runcard.card import Runcard
 from n3fit.runcard.mistakes import KeyPath, Mistake
+from n3fit.runcard.scans import TRIAL_KEYS, FoldScoring
 
 
 def _repeats(path: KeyPath, entries: Iterable[Hashable], name: str) -> Iterator[Mistake]:
@@ -118,6 +119,9 @@ def _inverted_ranges(path: KeyPath, value: object) -> Iterator[Mistake]:
     if isinstance(value, tuple):
         for index, item in enumerate(value):
             yield from _inverted_ranges((*path, index), item)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _inverted_ranges((*path, key), item)
     elif isinstance(value, Block):
         for key, low in vars(value).items():
             partner = "max" + key.removeprefix("min")
@@ -129,6 +133,26 @@ def _inverted_ranges(path: KeyPath, value: object) -> Iterator[Mistake]:
 
 def _scanned_ranges_ascend(card: Runcard) -> Iterator[Mistake]:
     yield from _inverted_ranges(("hyperscan_config",), card.hyperscan_config)
+
+
+def _one_way_to_hold_out(card: Runcard) -> Iterator[Mistake]:
+    given = card.scan.model_fields_set if card.scan else set()
+    ways = [f"scan.{key}" for key in ("test_datasets", "folds", "partitions") if key in given]
+    if len(ways := ways + ["kfold"] * bool(card.kfold)) > 1:
+        message = f"{' and '.join(f'`{way}`' for way in ways)} each say what is held out."
+        yield Mistake(("scan",), f"{message} Keep only one.")
+    elif not given & {"folds", "partitions"}:
+        remedy = "Put it under `kfold`." if card.kfold else "Add `folds`, or delete it."
+        for key in sorted(given & FoldScoring.model_fields.keys()):
+            yield Mistake(("scan", key), f"This scores `scan.folds` or `scan.partitions`. {remedy}")
+
+
+def _trials_supply_their_keys(card: Runcard) -> Iterator[Mistake]:
+    if card.trial_specs and "parameters" in card.model_fields_set:
+        for key in TRIAL_KEYS:
+            if key in card.parameters.model_fields_set:
+                message = "`trial_specs` supplies this. Delete it, or move it to `override` there."
+                yield Mistake(("parameters", key), message)
 
 
 CHECKS = (
@@ -144,4 +168,6 @@ CHECKS = (
     _largex_suits_the_input,
     _one_source_of_weights,
     _scanned_ranges_ascend,
+    _one_way_to_hold_out,
+    _trials_supply_their_keys,
 )

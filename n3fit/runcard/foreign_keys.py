@@ -61,7 +61,8 @@ def explain_key(path: KeyPath) -> str:
         home = max(homes, key=lambda home: home[:1] == tuple(parents[:1]))
         place = f"under `{'.'.join(home)}`" if home else "at the top level"
         return f"Unknown here. `{key}` belongs {place}."
-    known = list(blocks[tuple(parents)].model_fields)
+    # The last parent may be a name of the user's, as in `hyperscan_config.parameters`.
+    known = list((blocks.get(tuple(parents)) or blocks[tuple(parents[:-1])]).model_fields)
     in_scope = not parents or (len(parents) == 1 and parents[0] in SCOPES)
     nearest = suggestion(key, [*known, *HOMES] if in_scope else known)
     if nearest or not parents:

@@ -23,10 +23,4 @@ def _no_theory_covariance(card: Runcard) -> Iterator[Mistake]:
             yield Mistake(("theorycovmatconfig", "user_covmat_path"), message)
 
 
-def _no_stored_scan(card: Runcard) -> Iterator[Mistake]:
-    if card.trial_specs:
-        message = "This version does not support fitting from a stored scan."
-        yield Mistake(("trial_specs",), f"{message} Put one trial's settings in `parameters`.")
-
-
-REFUSALS = (_no_closure_test, _no_theory_covariance, _no_stored_scan)
+REFUSALS = (_no_closure_test, _no_theory_covariance)

@@ -4,6 +4,7 @@ Members never interact, and each has its own step count, so any of them can shar
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import keras
@@ -123,13 +124,17 @@ def _evaluate(
         given.targets,
         first,
         multipliers,
+        shared.schedule.l1,
+        shared.schedule.l2,
     )
 
     def run(weights: list[Tensor], noise: Noise | None) -> tuple[Tensor, FitOutput]:
         output, _ = model.stateless_call(weights, given.fixed_weights, inputs, noise)
         return ops.sum(output.loss), output
 
-    noise = Noise(given.seed, state.steps) if model.parameters.dropout else None
+    noise = None
+    if model.structure.has_dropout:
+        noise = Noise(given.seed, state.steps, shared.schedule.dropout)
     gradients, output = backend.gradient(lambda weights: run(weights, noise), state.weights)
     return gradients, output if noise is None else run(state.weights, None)[1]
 
@@ -156,18 +161,27 @@ def _look_back(
 def _update(
     model: FitModel, state: State, gradients: list[Tensor], moves: Tensor, schedule: Schedule
 ) -> State:
-    settings = model.parameters.optimizer
-    rule, t = OPTIMISERS[settings.optimizer_name].rule, ops.cast(state.steps + 1, model.dtype)
-    weights, slots = [], []
-    for variable, weight, gradient, own_slots in zip(
-        model.trainable_variables, state.weights, gradients, state.slots, strict=True
-    ):
-        step, own_slots = rule(
-            clip(gradient, schedule.clipnorm), own_slots, _per(weight, t), settings
-        )
-        weight = weight - schedule.learning_rate * step
-        weights.append(variable.constraint(weight) if variable.constraint else weight)
-        slots.append(own_slots)
+    t, names = ops.cast(state.steps + 1, model.dtype), model.structure.optimisers
+
+    def step_with(name: str) -> tuple[list[Tensor], list[list[Tensor]]]:
+        rule, used = OPTIMISERS[name].rule, len(OPTIMISERS[name].slots)
+        weights, slots = [], []
+        for variable, weight, gradient, own in zip(
+            model.trainable_variables, state.weights, gradients, state.slots, strict=True
+        ):
+            clipped = clip(gradient, schedule.clipnorm)
+            step, changed = rule(clipped, own[:used], _per(weight, t), schedule)
+            weight = weight - schedule.learning_rate * step
+            weights.append(variable.constraint(weight) if variable.constraint else weight)
+            slots.append([*changed, *own[used:]])
+        return weights, slots
+
+    if len(names) == 1:
+        weights, slots = step_with(names[0])
+    else:
+        places = [names.index(name) if name in names else 0 for name in OPTIMISERS]
+        place = ops.take(ops.array(places, "int32"), schedule.optimiser, axis=0)
+        weights, slots = ops.switch(place, [partial(step_with, name) for name in names])
     moved = _choose(
         moves, (weights, slots, state.steps + 1), (state.weights, state.slots, state.steps)
     )

@@ -4,19 +4,27 @@ Each rule takes the gradient g, its slots, the step t (from 1) and the settings,
 step per unit of learning rate with the new slots.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from keras import ops
 
 from n3fit.model.layer import Tensor
-from n3fit.runcard import OptimizerSettings
 
 BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-7
 
 Slots: TypeAlias = list[Tensor]
 Step: TypeAlias = tuple[Tensor, Slots]
+
+
+class Momentum(Protocol):
+    """The settings that SGD reads."""
+
+    @property
+    def momentum(self) -> Tensor: ...
+    @property
+    def nesterov(self) -> Tensor: ...
 
 
 def _average(old: Tensor, new: Tensor, decay: float) -> Tensor:
@@ -36,7 +44,7 @@ def _unbiased(decay: float, t: Tensor) -> Tensor:
 _MOMENTUM_PRODUCTS = np.cumprod([1, *BETA_1 * (1 - 0.5 * 0.96 ** np.arange(1, 401))])
 
 
-def _nadam(g: Tensor, slots: Slots, t: Tensor, _: OptimizerSettings) -> Step:
+def _nadam(g: Tensor, slots: Slots, t: Tensor, _: Momentum) -> Step:
     m, v = _average(slots[0], g, BETA_1), _average(slots[1], g * g, BETA_2)
     mu, next_mu = (BETA_1 * (1 - 0.5 * _power(0.96, at)) for at in (t, t + 1))
     products = ops.convert_to_tensor(_MOMENTUM_PRODUCTS, ops.dtype(g))
@@ -45,42 +53,42 @@ def _nadam(g: Tensor, slots: Slots, t: Tensor, _: OptimizerSettings) -> Step:
     return direction / (ops.sqrt(v / _unbiased(BETA_2, t)) + EPSILON), [m, v]
 
 
-def _adam(g: Tensor, slots: Slots, t: Tensor, settings: OptimizerSettings) -> Step:
+def _adam(g: Tensor, slots: Slots, t: Tensor, _: Momentum) -> Step:
     moments = [_average(slots[0], g, BETA_1), _average(slots[1], g * g, BETA_2)]
-    if settings.optimizer_name == "Amsgrad":
+    if len(slots) == 3:  # Amsgrad
         moments.append(ops.maximum(slots[2], moments[1]))
     correction = ops.sqrt(_unbiased(BETA_2, t)) / _unbiased(BETA_1, t)
     return correction * moments[0] / (ops.sqrt(moments[-1]) + EPSILON), moments
 
 
-def _adamax(g: Tensor, slots: Slots, t: Tensor, _: OptimizerSettings) -> Step:
+def _adamax(g: Tensor, slots: Slots, t: Tensor, _: Momentum) -> Step:
     m, peak = _average(slots[0], g, BETA_1), ops.maximum(BETA_2 * slots[1], ops.abs(g))
     return m / (_unbiased(BETA_1, t) * (peak + EPSILON)), [m, peak]
 
 
-def _rmsprop(g: Tensor, slots: Slots, t: Tensor, _: OptimizerSettings) -> Step:
+def _rmsprop(g: Tensor, slots: Slots, t: Tensor, _: Momentum) -> Step:
     v = _average(slots[0], g * g, 0.9)
     return g / ops.sqrt(v + EPSILON), [v]
 
 
-def _adadelta(g: Tensor, slots: Slots, t: Tensor, _: OptimizerSettings) -> Step:
+def _adadelta(g: Tensor, slots: Slots, t: Tensor, _: Momentum) -> Step:
     v = _average(slots[0], g * g, 0.95)
     step = g * ops.sqrt(slots[1] + EPSILON) / ops.sqrt(v + EPSILON)
     return step, [v, _average(slots[1], step * step, 0.95)]
 
 
-def _adagrad(g: Tensor, slots: Slots, t: Tensor, _: OptimizerSettings) -> Step:
+def _adagrad(g: Tensor, slots: Slots, t: Tensor, _: Momentum) -> Step:
     total = slots[0] + g * g
     return g / ops.sqrt(total + EPSILON), [total]
 
 
-def _sgd(g: Tensor, slots: Slots, t: Tensor, settings: OptimizerSettings) -> Step:
+def _sgd(g: Tensor, slots: Slots, t: Tensor, settings: Momentum) -> Step:
     velocity = settings.momentum * slots[0] + g
-    return (settings.momentum * velocity + g if settings.nesterov else velocity), [velocity]
+    return ops.where(settings.nesterov, settings.momentum * velocity + g, velocity), [velocity]
 
 
 class Optimiser(NamedTuple):
-    rule: Callable[[Tensor, Slots, Tensor, OptimizerSettings], Step]
+    rule: Callable[[Tensor, Slots, Tensor, Momentum], Step]
     default_rate: float
     #: The value at which each slot starts.
     slots: tuple[float, ...]
@@ -96,6 +104,12 @@ OPTIMISERS = {
     "Adagrad": Optimiser(_adagrad, 0.001, (0.1,)),
     "SGD": Optimiser(_sgd, 0.01, (0,)),
 }
+
+
+def first_slots(name: str, candidates: Iterable[str]) -> tuple[float, ...]:
+    """Return an optimiser's slots, padded for a program that can run any of `candidates`."""
+    own = OPTIMISERS[name].slots
+    return own + (0,) * (max(len(OPTIMISERS[each].slots) for each in candidates) - len(own))
 
 
 def clip(gradient: Tensor, limit: Tensor) -> Tensor:

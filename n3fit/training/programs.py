@@ -9,14 +9,16 @@ from n3fit.model.convolution import Tables
 from n3fit.model.fit_model import FitModel
 from n3fit.model.grid import make_grid
 from n3fit.model.layer import Matrix, Weights
-from n3fit.model.pdf import PdfModel
 from n3fit.problem.fast_tables import Accuracy, FastTables
 from n3fit.problem.panels import Panel, make_panels
 from n3fit.problem.problem import Problem
 from n3fit.problem.simplify import fast_tables
 from n3fit.training.backend import backend
+from n3fit.training.evaluator import PdfEvaluator
 from n3fit.training.exact import Exact, Oracle
 from n3fit.training.loop import Given, Reading, Shared, State, compile_stride
+from n3fit.training.once import once
+from n3fit.training.optimisers import first_slots
 from n3fit.training.schedule import Schedule, constraint_sizes
 from n3fit.training.trees import pick, stack, to_tensors
 
@@ -26,6 +28,9 @@ T = TypeVar("T")
 FALLBACK_SHARE = 4
 #: The exact tables are on the CPU, which gains nothing from a GPU's batches.
 ORACLE_BATCH = 16
+
+#: Tracing and compiling take seconds, so all trainers share the loops.
+_stride = once(lambda *arguments: compile_stride(FitModel(*arguments)))
 
 
 class Programs:
@@ -38,11 +43,17 @@ class Programs:
         schedule: Schedule,
         first_accuracy: Accuracy,
         batch: int,
+        own_modes: bool = False,
     ) -> None:
+        """`own_modes` allows members that have `Member.modes`, at some cost in speed."""
         backend.set_precision(architecture.dtype)
         self._problem, self._architecture, self._schedule = problem, architecture, schedule
-        self._first_accuracy, self._batch = first_accuracy, batch
-        self.draw = PdfModel(architecture).draw
+        self._first_accuracy, self._batch, self._own_modes = first_accuracy, batch, own_modes
+        self.draw = PdfEvaluator(architecture, problem.x).draw
+        #: The value at which each of the optimiser's slots starts.
+        self.slots = first_slots(
+            architecture.parameters.optimizer.optimizer_name, architecture.structure.optimisers
+        )
         self._made: dict[Any, Any] = {}
         self._locks: dict[Any, threading.Lock] = {}
 
@@ -56,7 +67,8 @@ class Programs:
         return self._once(accuracy, lambda: fast_tables(self._problem, fitting, accuracy))
 
     def panels(self, accuracy: Accuracy) -> list[Panel]:
-        arguments = self._problem, self.tables(accuracy), self.size(accuracy)
+        sharing = 0 if self._own_modes else self.size(accuracy)
+        arguments = self._problem, self.tables(accuracy), sharing
         return self._once((accuracy, "panels"), lambda: make_panels(*arguments))
 
     def stride(self, accuracy: Accuracy) -> tuple[Callable[..., tuple[State, Reading]], Shared]:
@@ -84,11 +96,11 @@ class Programs:
 
     def _compile(self, accuracy: Accuracy) -> tuple[Callable[..., tuple[State, Reading]], Shared]:
         tables, panels = self.tables(accuracy), self.panels(accuracy)
-        model = FitModel(
-            self._architecture,
+        stride = _stride(
+            self._architecture.structure,
             self.size(accuracy),
-            tables.flavours,
-            [panel.whitening is not None for panel in panels],
+            tuple(tables.flavours.tolist()),
+            tuple(panel.whitening is not None for panel in panels),
             constraint_sizes(self._problem),
         )
         shared = Shared(
@@ -97,7 +109,7 @@ class Programs:
             [Matrix.of(panel.whitening) for panel in panels if panel.whitening is not None],
             self._schedule,
         )
-        return compile_stride(model), to_tensors(shared, self._architecture.dtype)
+        return stride, to_tensors(shared, self._architecture.dtype)
 
     def _once(self, key: Any, make: Callable[[], T]) -> T:
         with self._locks.setdefault(key, threading.Lock()):

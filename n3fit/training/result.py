@@ -32,6 +32,8 @@ class Result:
     best_epoch: int
     #: The number of steps taken.
     stop_epoch: int
+    #: (len(x), 14), on the problem's x.
+    xf: Floats
     predictions: Floats
     #: Against the central data.
     chi2: float

@@ -11,7 +11,6 @@ from functools import cached_property
 
 import numpy as np
 
-from n3fit.arrays import Mask
 from n3fit.model.layer import Weights
 from n3fit.problem.fast_tables import EXACT, FAST, TIGHT, Accuracy, FastTables
 from n3fit.problem.members import Member
@@ -45,8 +44,8 @@ class Setting:
     schedule: Schedule
     programs: Programs
     first_accuracy: Accuracy
-    #: The value at which each of the optimiser's slots starts.
-    slots: tuple[float, ...]
+    #: Whether a member whose tables are too rough moves to tighter ones.
+    tighten: bool = True
 
 
 class Run:
@@ -57,7 +56,8 @@ class Run:
         self._has_validation = bool(member.split.validation.any())
         self._diverged_by: int | None = None
         if isinstance(start, Weights):
-            slots = [[np.full_like(w, value) for value in setting.slots] for w in start.trainable]
+            values = setting.programs.slots
+            slots = [[np.full_like(w, value) for value in values] for w in start.trainable]
             best = Best(start.trainable, -1, FIRST_BEST_LOSS, 0.0, -1)
             state, name = State(start.trainable, slots, 0, best), setting.first_accuracy.name
             start = Snapshot(state, start.fixed, name, np.zeros(0), "", 0, np.inf, np.inf, None, ())
@@ -78,8 +78,11 @@ class Run:
         if self._layout != tables.layout:
             self._constants, self._layout = tables.constants, tables.layout
         if self._targets is None:
-            panels, masks = setting.programs.panels(self.accuracy), self._masks
-            self._targets = make_targets(setting.problem, tables, panels, self.member.data, masks)
+            panels, sets = (
+                setting.programs.panels(self.accuracy),
+                (self._training, self._validation),
+            )
+            self._targets = make_targets(setting.problem, tables, panels, self.member.data, sets)
         size = float(self._validation.size)
         return Given(
             self._fixed,
@@ -141,7 +144,7 @@ class Run:
     def result(self, exact: Exact) -> Result:
         """Sum up a member that no longer runs, given the exact verdict on its `weights`."""
         problem, best, steps = self._setting.problem, self.state.best, int(self.state.steps)
-        training = Subset(problem, self.member.split.training)
+        training = self._training
         residuals = (self.member.data - exact.predictions)[None]
         validation_chi2 = float(self._validation.chi2(residuals)[0])
         status, reason = self._verdict(exact, validation_chi2)
@@ -152,6 +155,7 @@ class Run:
             reason=reason,
             best_epoch=int(best.epoch) if best.epoch >= 0 else steps - 1,
             stop_epoch=self._diverged_by or steps,
+            xf=exact.xf,
             predictions=exact.predictions,
             chi2=float(problem.chi2(exact.predictions)) / len(problem.data),
             training_chi2=float(training.chi2(residuals)[0]) / training.size,
@@ -172,13 +176,14 @@ class Run:
         return self._setting.programs.tables(self.accuracy)
 
     @property
-    def _masks(self) -> tuple[Mask, Mask]:
-        split = self.member.split
-        return split.training, split.validation if self._has_validation else split.training
+    def _training(self) -> Subset:
+        return Subset(self._setting.problem, self.member.split.training, self.member.modes)
 
     @cached_property
     def _validation(self) -> Subset:
-        return Subset(self._setting.problem, self._masks[1])
+        if not self._has_validation:
+            return self._training
+        return Subset(self._setting.problem, self.member.split.validation, self.member.modes)
 
     @property
     def _threshold(self) -> float:
@@ -208,7 +213,8 @@ class Run:
         ):
             return
         self._strikes = self._strikes + 1 if bad_block else max(self._strikes - 1, 0)
-        if self._strikes >= STRIKES and self.accuracy in TIGHTER and self.running:
+        can_move = self._setting.tighten and self.accuracy in TIGHTER and self.running
+        if self._strikes >= STRIKES and can_move:
             self.accuracy, self._strikes, self._targets = TIGHTER[self.accuracy], 0, None
             log.info(
                 "Replica %d goes on with the %s tables from epoch %d.",

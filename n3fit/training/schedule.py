@@ -7,7 +7,7 @@ import numpy as np
 from n3fit.model.layer import Tensor
 from n3fit.problem.problem import Problem
 from n3fit.runcard import Runcard
-from n3fit.runcard.methodology import MultiplierSchedule
+from n3fit.runcard.methodology import MultiplierSchedule, RegularizerArgs
 from n3fit.training.optimisers import OPTIMISERS
 
 #: Multipliers grow, and the curves get a point, after this many steps.
@@ -24,8 +24,16 @@ class Schedule(NamedTuple):
     stopping_delta: Tensor
     threshold_chi2: Tensor
     positivity_threshold: Tensor
+    #: Its place in `OPTIMISERS`.
+    optimiser: Tensor
     learning_rate: Tensor
     clipnorm: Tensor
+    momentum: Tensor
+    nesterov: Tensor
+    dropout: Tensor
+    #: As in `FitInput`.
+    l1: Tensor
+    l2: Tensor
     #: For each positivity and integrability point: its first λ, and ln of its factor per stride.
     first_multipliers: Tensor
     log_growth: Tensor
@@ -42,6 +50,7 @@ def make_schedule(card: Runcard, problem: Problem) -> Schedule:
     pairs = np.reshape([multipliers(*each, strides) for each in sets], (-1, 2))
     positivity, integrability = constraint_sizes(problem)
     first, growth = np.repeat(pairs, np.array(positivity + integrability, int), axis=0).T
+    strengths = parameters.regularizer_args if parameters.regularizer else RegularizerArgs()
     return Schedule(
         epochs=strides * STRIDE or parameters.epochs,
         patience=int(parameters.epochs * min(parameters.stopping_patience, 1)),
@@ -49,8 +58,14 @@ def make_schedule(card: Runcard, problem: Problem) -> Schedule:
         stopping_delta=parameters.stopping_delta,
         threshold_chi2=parameters.threshold_chi2,
         positivity_threshold=parameters.positivity.threshold,
+        optimiser=list(OPTIMISERS).index(optimiser.optimizer_name),
         learning_rate=optimiser.learning_rate or OPTIMISERS[optimiser.optimizer_name].default_rate,
         clipnorm=optimiser.clipnorm,
+        momentum=optimiser.momentum,
+        nesterov=optimiser.nesterov,
+        dropout=parameters.dropout,
+        l1=strengths.l1,
+        l2=np.atleast_1d(strengths.l2),
         first_multipliers=first,
         log_growth=np.log(growth),
     )
@@ -64,9 +79,9 @@ def multipliers(given: MultiplierSchedule, maxlambda: float, strides: int) -> tu
     return given.initial or maxlambda * given.multiplier**-strides, given.multiplier
 
 
-def constraint_sizes(problem: Problem) -> tuple[list[int], list[int]]:
+def constraint_sizes(problem: Problem) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """Return the number of points in each positivity set and each integrability set."""
     return (
-        [each.numerator[0].bins for each in problem.positivity],
-        [each.numerator[0].bins for each in problem.integrability],
+        tuple(each.numerator[0].bins for each in problem.positivity),
+        tuple(each.numerator[0].bins for each in problem.integrability),
     )

@@ -6,6 +6,8 @@ That is why an interrupted fit can go on to the very same results.
 
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import count
 from queue import SimpleQueue
 
 import numpy as np
@@ -17,7 +19,6 @@ from n3fit.problem.fast_tables import EXACT, FAST, Accuracy
 from n3fit.problem.members import Member
 from n3fit.problem.problem import Problem
 from n3fit.training.backend import backend
-from n3fit.training.optimisers import OPTIMISERS
 from n3fit.training.programs import Programs
 from n3fit.training.result import Event, Progress, Snapshot, Started
 from n3fit.training.rota import Rota
@@ -28,6 +29,20 @@ from n3fit.training.schedule import Schedule
 HELD = 4
 #: Strides between checks on the exact tables.
 BLOCK = 5
+
+_lanes_in_use: dict[int, object] = {}
+
+
+@contextmanager
+def _free_lane() -> Iterator[None]:
+    """Take the first lane that no thread has, since several trainers may run side by side."""
+    claim = object()
+    index = next(n for n in count() if _lanes_in_use.setdefault(n, claim) is claim)
+    try:
+        with backend.lane(index):
+            yield
+    finally:
+        del _lanes_in_use[index]
 
 
 class Trainer:
@@ -40,12 +55,14 @@ class Trainer:
         batch: int,
         exact_tables: bool = False,
         cores: int = 1,
+        tighten: bool = True,
+        own_modes: bool = False,
     ) -> None:
+        """`Setting` explains `tighten`, and `Programs` explains `own_modes`."""
         self._batch, self._cores = batch, cores
         first = EXACT if exact_tables else FAST
-        self._programs = Programs(problem, architecture, schedule, first, batch)
-        slots = OPTIMISERS[architecture.parameters.optimizer.optimizer_name].slots
-        self._setting = Setting(problem, schedule, self._programs, first, slots)
+        self._programs = Programs(problem, architecture, schedule, first, batch, own_modes)
+        self._setting = Setting(problem, schedule, self._programs, first, tighten)
 
     def train(
         self, members: Sequence[Member], starts: Mapping[int, Weights | Snapshot] | None = None
@@ -69,9 +86,9 @@ class Trainer:
         del runs
         events: SimpleQueue[Event | Future[None]] = SimpleQueue()
 
-        def work(lane: int) -> None:
+        def work() -> None:
             # A member that diverges is found by its values; NumPy need not warn of it.
-            with backend.lane(lane), np.errstate(all="ignore"):
+            with _free_lane(), np.errstate(all="ignore"):
                 while batch := rota.take(self._kind):
                     for event in self._train_block(batch):
                         events.put(event)
@@ -80,8 +97,8 @@ class Trainer:
         yield Started(tuple(each.number for each in members), self._setting.schedule.epochs)
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(lanes or 1) as pool:
             try:
-                for lane in range(lanes):
-                    pool.submit(work, lane).add_done_callback(events.put)
+                for _ in range(lanes):
+                    pool.submit(work).add_done_callback(events.put)
                 for _ in range(lanes):
                     while not isinstance(event := events.get(), Future):
                         yield event

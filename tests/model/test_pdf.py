@@ -23,7 +23,7 @@ SCALING = feature_scaling(np.geomspace(1e-5, 0.9, 40) ** 0.7, 8)
 
 def evaluate(architecture, x, seed=1):
     pdf = PdfEvaluator(architecture, x)
-    weights = pdf.model.draw(seed)
+    weights = pdf.draw(seed)
     rng = np.random.default_rng(seed)
     for bias in weights.trainable[1::2]:
         bias += rng.normal(size=bias.shape)
@@ -110,7 +110,7 @@ def test_initialisers(name, distribution):
 
 def test_dropout_follows_seed_and_step_alone_and_spares_the_quadrature():
     seeds, steps = (ops.array(each, "int32") for each in ([7, 7, 7, 2**31 - 1], [0, 0, 1, 0]))
-    kept = np.array(dropout(ops.ones((4, 1, 50, 120)), 0.2, Noise(seeds, steps), 100))
+    kept = np.array(dropout(ops.ones((4, 1, 50, 120)), Noise(seeds, steps, 0.2), 100))
     assert (kept[..., 100:] == 1).all()
     draws = kept[..., :100].reshape(4, -1)
     assert np.unique(draws) == pytest.approx([0, 1.25])

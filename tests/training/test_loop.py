@@ -54,8 +54,8 @@ def test_exact_tables_give_the_loss_and_its_gradient(toy_card, diagonal, batch):
     schedule = rig.schedule._replace(epochs=201, warm_up=0)
     programs = Programs(rig.problem, rig.architecture, schedule, EXACT, batch)
     (member,) = rig.members(3)
-    before = rig.pdf.model.draw(member.seed)
-    run = Run(member, before, Setting(rig.problem, schedule, programs, EXACT, (0,)))
+    before = rig.pdf.draw(member.seed)
+    run = Run(member, before, Setting(rig.problem, schedule, programs, EXACT))
     ((state, (reading,)),) = programs.advance(
         [(run.state._replace(steps=200), run.given)], EXACT, 1
     )

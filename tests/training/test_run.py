@@ -23,15 +23,13 @@ def test_a_new_best_needs_the_exact_tables_consent_and_training_goes_on_either_w
     rig = Rig(toy_card({"epochs": 2000, "stopping_patience": 0.05}))
     parts = rig.problem, rig.architecture, rig.schedule
     (member,) = rig.members(1)
-    weights = rig.pdf.model.draw(member.seed)
+    weights = rig.pdf.draw(member.seed)
     (exact,) = Oracle(*parts)([weights])
     (chi2,) = Subset(rig.problem, member.split.validation).chi2(
         member.data - exact.predictions[None]
     )
 
-    run = Run(
-        member, weights, Setting(rig.problem, rig.schedule, Programs(*parts, FAST, 1), FAST, (0, 0))
-    )
+    run = Run(member, weights, Setting(rig.problem, rig.schedule, Programs(*parts, FAST, 1), FAST))
     earlier = Best(weights.trainable, 400, chi2 + gain, chi2 + gain, 400)
     run.state = run.state._replace(steps=500, best=earlier)
     claimed = Best(weights.trainable, 950, chi2 - error, chi2 - error, 950)

@@ -47,7 +47,7 @@ def test_a_replica_is_the_same_alone_and_beside_one_that_diverges(toy_card):
     rig = Rig(toy_card({"epochs": 200, "dropout": 0.1}, double_precision=True))
     first, second, third = rig.members(1, 2, 3)
     (alone,) = rig.train([third])
-    start = rig.pdf.model.draw(second.seed)
+    start = rig.pdf.draw(second.seed)
     start.trainable[2][:] = np.nan
     _, broken, together = rig.train([first, second, third], {2: start})
     assert broken.status is Status.NOT_FINITE
@@ -112,7 +112,7 @@ def test_only_trainable_exponents_move_and_they_stay_in_range(toy_card):
     rig = Rig(toy_card({"epochs": 300}, fitting={"basis": basis}))
     (member,) = rig.members(1)
     (result,) = rig.train([member])
-    before, after = map(rig.pdf.model.exponents, (rig.pdf.model.draw(member.seed), result.weights))
+    before, after = map(rig.pdf.model.exponents, (rig.pdf.draw(member.seed), result.weights))
     assert (before != after).any(axis=0).tolist() == [entry["trainable"] for entry in basis]
     low, high = np.array([[e["smallx"], e["largex"]] for e in basis]).T
     assert ((low - 1e-6 <= after) & (after <= high + 1e-6)).all()
@@ -139,5 +139,5 @@ def test_users_can_add_an_activation(toy_card, request):
     register_activation("own_tanh", lambda h: 2 * ops.sigmoid(2 * h) - 1)
     request.addfinalizer(lambda: CUSTOM_ACTIVATIONS.pop("own_tanh"))
     own = Rig(toy_card({"activation_per_layer": ["own_tanh", "own_tanh", "linear"]}))
-    weights = own.pdf.model.draw(1)
+    weights = own.pdf.draw(1)
     np.testing.assert_allclose(own.pdf(weights), Rig(toy_card()).pdf(weights), rtol=1e-3, atol=1e-3)

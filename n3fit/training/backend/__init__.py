@@ -24,7 +24,7 @@ class Backend(Protocol):
         """Return the context in which one of those threads runs its programs."""
 
     def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """Compile `function` by XLA for the shapes of its first call, from any thread."""
+        """Compile `function` by XLA once for each set of shapes, from any thread."""
 
     def gradient(self, function: Callable[[Any], tuple[Any, Any]], weights: Any) -> tuple[Any, Any]:
         """For function(weights) = (scalar, extra), return the scalar's gradient and the extra."""

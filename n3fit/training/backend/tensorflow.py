@@ -32,21 +32,23 @@ def lane(index: int) -> AbstractContextManager[Any]:
 
 
 def compile(function: Callable[..., Any]) -> Callable[..., Any]:
-    traced: list[Any] = []
+    traced: dict[tuple[Any, ...], Any] = {}
 
     def call(*arguments: Any) -> Any:
         # Flat arguments spare TensorFlow from matching their structure at each call.
         flat = [tf.convert_to_tensor(leaf) for leaf in tf.nest.flatten(arguments)]
-        with _tracing:
-            if not traced:
-                structure = tf.nest.map_structure(lambda _: 0, arguments)
+        shapes = tuple((*leaf.shape, leaf.dtype) for leaf in flat)
+        if shapes not in traced:
+            structure = tf.nest.map_structure(lambda _: 0, arguments)
 
-                def flat_function(*leaves: Any) -> Any:
-                    return function(*tf.nest.pack_sequence_as(structure, leaves))
+            def flat_function(*leaves: Any) -> Any:
+                return function(*tf.nest.pack_sequence_as(structure, leaves))
 
-                jitted = tf.function(flat_function, jit_compile=True, autograph=False)
-                traced.append(jitted.get_concrete_function(*flat))
-        return traced[0](*flat)
+            with _tracing:
+                if shapes not in traced:
+                    jitted = tf.function(flat_function, jit_compile=True, autograph=False)
+                    traced[shapes] = jitted.get_concrete_function(*flat)
+        return traced[shapes](*flat)
 
     return call
 

@@ -1,0 +1,57 @@
+"""A scan's `tries.json`, ours or NNPDF's: a list of hyperopt's records of trials."""
+
+import json
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from n3fit.errors import InputError
+
+TRIES = Path("nnfit", "replica_1", "tries.json")
+FORMAT_VERSION = 1
+#: Hyperopt's `state` of a finished trial.
+FINISHED = 2
+
+
+@dataclass(frozen=True)
+class Trial:
+    number: int
+    #: None unless the trial succeeded.
+    loss: float | None
+    #: The runcard's `parameters`.
+    parameters: dict[str, Any]
+    record: dict[str, Any]
+
+    @classmethod
+    def of(cls, record: dict[str, Any]) -> "Trial":
+        result, parameters = record["result"], dict(record["misc"]["space_vals"])
+        if isinstance(name := parameters["activation_per_layer"], str):
+            hidden = len(parameters["nodes_per_layer"]) - 1
+            parameters["activation_per_layer"] = [*[name] * hidden, "linear"]
+        # NNPDF writes some numbers as text.
+        loss = float(result["loss"]) if result["status"] == "ok" else math.nan
+        return cls(int(record["tid"]), loss if math.isfinite(loss) else None, parameters, record)
+
+    @property
+    def result(self) -> dict[str, Any]:
+        return dict(self.record["result"])
+
+
+def read_tries(folder: Path) -> list[Trial]:
+    """Return the finished trials of the scan in `folder`, by number."""
+    path = folder / TRIES
+    try:
+        records = [each for each in json.loads(path.read_bytes()) if each["state"] == FINISHED]
+        if any(each.get("n3fit_format_version", 0) > FORMAT_VERSION for each in records):
+            raise InputError(f"{path} was written by a later n3fit. Upgrade to read it.")
+        return sorted(map(Trial.of, records), key=lambda trial: trial.number)
+    except FileNotFoundError:
+        raise InputError(f"{folder} is no scan: it has no {TRIES}. Name a scan's folder.") from None
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise InputError(f"{path} is damaged, or is no list of trials. Restore it.") from None
+
+
+def best_first(trials: list[Trial]) -> list[Trial]:
+    """Return those that succeeded, by loss."""
+    return sorted((each for each in trials if each.loss is not None), key=lambda t: t.loss or 0)

@@ -1,0 +1,162 @@
+"""A scan's folder. Each finished task is stored at once, and one process writes at a time."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from n3fit.errors import InputError
+from n3fit.files import as_json, remove_drafts, staged, write_text
+from n3fit.replicas.tries import FORMAT_VERSION, TRIES, Trial, read_tries
+from n3fit.runcard import Parameters, Runcard, load_runcard
+from n3fit.runcard.scans import Partition, Scan
+from n3fit.runcard.scoping import SCOPES
+from n3fit.runcard.yaml12 import read_document
+from n3fit.scan.holdout import Holdout
+
+_REMEDY = "Choose another folder with -o."
+#: These may change between the runs of a scan, since no trial depends on them.
+_FREE = {
+    "description": True,
+    "maxcores": True,
+    "scan": {"finalists", "refits", "comparison_replicas"},
+}
+_SCAN_KEYS = ("hyperscan_config", "kfold", "scan")
+_STAMP = "# Written by `n3fit scan`, with the hash "
+
+
+@dataclass(frozen=True)
+class ScanFolder:
+    path: Path
+
+    def check(self, card: Runcard) -> None:
+        """Refuse a folder that holds anything but a scan of this runcard."""
+        if not (self.path / "scan.json").exists() and any(self.path.glob("nnfit/replica_*/*")):
+            raise InputError(f"{self.path} holds a fit, or a scan by NNPDF's code. {_REMEDY}")
+        if (copy := self.path / "filter.yml").is_file():
+            before, now = (
+                each.model_copy(update={"scan": each.scan or Scan()}).model_dump(exclude=_FREE)
+                for each in (load_runcard(copy), card)
+            )
+            if keys := list(_differences(before, now)):
+                raise InputError(
+                    f"{self.path} holds a scan with another {', '.join(keys[:4])}, so its trials "
+                    f"cannot be compared with new ones. Its runcard is {copy}. {_REMEDY}"
+                )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".scan.lock")
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise InputError(
+                f"Another scan is running in {self.path}. One command runs all trials: give it "
+                "more cores or --workers."
+            ) from None
+        try:
+            for name in (TRIES, "scan.json", "refits.json", "best.yml", "report"):
+                remove_drafts(self.path / name)
+            yield
+        finally:
+            lock.release()
+
+    def set_up(
+        self, text: bytes, inputs: Mapping[str, str], holdout: Holdout, replicas: int
+    ) -> Holdout:
+        """Record what the trials depend on beside the runcard; return the scan's own holdout."""
+        if not (copy := self.path / "filter.yml").exists():
+            with staged(copy) as draft:
+                draft.write_bytes(text)
+        if not (self.path / "scan.json").exists():
+            folds = [fold.model_dump() for fold in holdout.folds]
+            content = {**vars(holdout), "folds": folds, "replicas": replicas, "inputs": inputs}
+            self._write("scan.json", content)
+        with self._reading("scan.json") as stored:
+            if changed := sorted({label for label, _ in stored["inputs"].items() ^ inputs.items()}):
+                raise InputError(
+                    f"{changed[0]} has changed since the scan in {self.path}. {_REMEDY}"
+                )
+            if stored["replicas"] != replicas:
+                raise InputError(
+                    f"The trials in {self.path} have {stored['replicas']} replicas, not "
+                    f"{replicas}. Ask for as many, or choose another folder with -o."
+                )
+            kept = tuple(Partition(**fold) for fold in stored["folds"])
+            return Holdout(kept, stored["is_test_set"], tuple(stored["set_aside"]))
+
+    def trials(self) -> list[Trial]:
+        return read_tries(self.path) if (self.path / TRIES).exists() else []
+
+    def store_trials(self, trials: list[Trial]) -> None:
+        (self.path / TRIES).parent.mkdir(parents=True, exist_ok=True)
+        lines = (as_json(each.record) for each in sorted(trials, key=lambda each: each.number))
+        write_text(self.path / TRIES, "[\n" + ",\n".join(lines) + "\n]\n")
+
+    def refits(self) -> dict[str, dict[str, Any]]:
+        """Return the results of the final stage's tasks, by name."""
+        if not (self.path / "refits.json").exists():
+            return {}
+        with self._reading("refits.json") as stored:
+            return dict(stored["results"])
+
+    def store_refits(self, results: dict[str, dict[str, Any]]) -> None:
+        self._write("refits.json", {"results": results})
+
+    def write_best(self, runcard: Path, parameters: Parameters, origin: str) -> Path:
+        """Write `runcard` with these parameters. A `best.yml` that was edited is kept beside it."""
+        content = _without_scan(read_document(runcard).content)
+        content["parameters"] = parameters.model_dump(mode="json", exclude_none=True)
+        body = f"# `parameters` are those of {origin}.\n" + yaml.safe_dump(
+            content, sort_keys=False, default_flow_style=None, width=100
+        )
+        if (path := self.path / "best.yml").exists():
+            old = path.read_bytes()
+            stamp, _, rest = old.partition(b"\n")
+            if stamp != (_STAMP + _hash(rest)).encode():
+                path.rename(self.path / f"best_edited_{_hash(old)}.yml")
+        write_text(path, f"{_STAMP}{_hash(body.encode())}\n{body}")
+        return path
+
+    def _write(self, name: str, content: dict[str, Any]) -> None:
+        write_text(self.path / name, as_json({"format_version": FORMAT_VERSION, **content}, 1))
+
+    @contextmanager
+    def _reading(self, name: str) -> Iterator[dict[str, Any]]:
+        path = self.path / name
+        try:
+            content = json.loads(path.read_bytes())
+            if content["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{path} was written by a later n3fit. Upgrade to go on.")
+            yield content
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise InputError(f"{path} is damaged. Restore it, or choose another folder.") from None
+
+
+def _without_scan(content: dict[str, Any]) -> dict[str, Any]:
+    """The scan's keys may also stand in the blocks that share the top level's."""
+    return {
+        key: _without_scan(value) if key in SCOPES and isinstance(value, dict) else value
+        for key, value in content.items()
+        if key not in _SCAN_KEYS
+    }
+
+
+def _differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]:
+    for key in before | now:
+        old, new = before.get(key), now.get(key)
+        if isinstance(old, dict) and isinstance(new, dict):
+            yield from (f"{key}.{inner}" for inner in _differences(old, new))
+        elif old != new:
+            yield key
+
+
+def _hash(text: bytes) -> str:
+    return hashlib.sha256(text).hexdigest()[:12]

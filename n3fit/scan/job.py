@@ -1,0 +1,139 @@
+"""A scan from start to end: search, refit the best, and write the winner and the report."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from n3fit.cluster.cores import available_cores
+from n3fit.cluster.door import Cluster, open_cluster
+from n3fit.cluster.threads import Threads
+from n3fit.cluster.where import Where
+from n3fit.errors import InputError
+from n3fit.fit.folder import FitFolder
+from n3fit.fit.t0 import settle_inputs
+from n3fit.pdf.grid import GridPdf
+from n3fit.problem.inputs import Inputs, resolve
+from n3fit.problem.problem import load_problem
+from n3fit.problem.t0 import first_guess
+from n3fit.problem.views import View
+from n3fit.replicas.tries import Trial, best_first
+from n3fit.runcard import CUSTOM_ACTIVATIONS, Runcard, load_runcard
+from n3fit.runcard.scans import Scan
+from n3fit.scan.folder import ScanFolder
+from n3fit.scan.holdout import choose_holdout
+from n3fit.scan.ranking import Standing
+from n3fit.scan.report import write_report
+from n3fit.scan.space import Space
+from n3fit.scan.stages import Stages
+from n3fit.scan.tasks import Campaign
+
+log = logging.getLogger(__name__)
+
+MAX_TRIALS, MAX_REPLICAS = 100_000, 1000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    trials: list[Trial]
+    #: The winner first.
+    standings: list[Standing]
+    #: The winner's runcard.
+    best: Path
+    report: Path
+
+
+def scan(
+    runcard: Path | str,
+    trials: int,
+    output: Path | str | None = None,
+    *,
+    replicas: int | None = None,
+    parallel: int | None = None,
+    where: Where | None = None,
+    force: bool = False,
+) -> Outcome:
+    """Bring the scan in `output`, by default the runcard's stem, up to this many trials.
+
+    `replicas` replaces `scan.replicas`. This process runs `parallel` trials at a time, by default
+    one on each core, unless `where` names a cluster. `force` replaces a report that was added to.
+    """
+    runcard, card = Path(runcard), load_runcard(runcard)
+    replicas = (card.scan or Scan()).replicas if replicas is None else replicas
+    lanes = available_cores(card.maxcores) if parallel is None else parallel
+    if not (1 <= trials <= MAX_TRIALS and 1 <= replicas <= MAX_REPLICAS and lanes >= 1):
+        raise InputError(
+            f"A scan takes 1 to {MAX_TRIALS} trials of 1 to {MAX_REPLICAS} replicas, and runs at "
+            "least one at a time."
+        )
+    folder = ScanFolder(FitFolder.of(runcard, output).path)
+    folder.check(card)
+    with _in(runcard):
+        _check_settings(card, replicas)
+        space = Space(card)
+        inputs = resolve(card, None if card.datacuts.t0pdfset else first_guess())
+        problem = load_problem(inputs)
+        holdout = choose_holdout(inputs, problem)
+
+    with folder.locked(), threadpool_limits(1, "blas"):
+        folder.check(card)
+        t0 = None
+        if isinstance(inputs.t0, GridPdf):
+            # An iterated t0 must not know the held-out data either.
+            fitted = View(problem, card, holdout.ever_fitted(problem)).card
+            t0 = settle_inputs(fitted, folder.path).t0
+            assert isinstance(t0, GridPdf)
+            problem = load_problem(inputs := resolve(card, t0))
+        holdout = folder.set_up(runcard.read_bytes(), dict(problem.hashes), holdout, replicas)
+        for line in (held_out := list(holdout.describe(problem))):
+            log.info("%s", line)
+        campaign = Campaign(
+            card, t0, holdout, space.room, 1 if where else lanes, CUSTOM_ACTIVATIONS
+        )
+        with _workers(where, lanes, inputs, folder) as workers:
+            stages = Stages(campaign, folder, workers, replicas)
+            finished = stages.search(space, trials)
+            standings = stages.refit(finished) if best_first(finished) else []
+            comparison = stages.compare(standings)
+        winner = next((each.candidate for each in standings if not each.unstable), None)
+        best = winner and folder.write_best(runcard, winner.parameters, winner.name)
+        page = write_report(folder.path, card, held_out, finished, standings, comparison, force)
+    if not best:
+        problem_found = "No candidate was stable" if standings else "No trial succeeded"
+        raise InputError(
+            f"{problem_found}, so there is no winner. {page} gives the reasons. Run more trials, "
+            "or change the ranges."
+        )
+    return Outcome(finished, standings, best, page)
+
+
+@contextmanager
+def _in(runcard: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{runcard}: {error}") from None
+
+
+def _check_settings(card: Runcard, replicas: int) -> None:
+    for key in ("trial_specs", "load", "load_weights_from_fit"):
+        if getattr(card, key):
+            raise InputError(f"`{key}` fixes the network, so it cannot be scanned. Delete it.")
+    scoring = card.kfold or card.scan or Scan()
+    spreads = scoring.loss_type == "phi2" or scoring.replica_statistic == "std"
+    if spreads and replicas * scoring.reduce_proportion <= 1:
+        raise InputError("This loss is a spread of replicas. Raise `scan.replicas`.")
+
+
+def _workers(
+    where: Where | None, lanes: int, inputs: Inputs, folder: ScanFolder
+) -> AbstractContextManager[Cluster | Threads]:
+    if where is None:
+        return nullcontext(Threads(lanes, cores=1))
+    if not where.address and not where.request.cores:
+        where = replace(where, request=replace(where.request, cores=1))  # All that a trial uses.
+    needs = inputs.files.values()
+    return open_cluster(where, folder.path / "logs", needs=needs, max_cores=inputs.card.maxcores)

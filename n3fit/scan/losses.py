@@ -1,0 +1,154 @@
+"""A trial's loss, from its replicas' predictions. docs/scan.md has the formulae."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from n3fit.arrays import Floats, Mask
+from n3fit.data import Covariance, covariance
+from n3fit.problem.problem import Problem
+from n3fit.runcard.scans import FoldScoring, KFold
+
+STATISTICS: dict[str, Any] = {
+    "average": np.mean, "average_best": np.mean, "best_worst": np.max, "std": np.std,
+}  # fmt: skip
+#: The slope of NNPDF's penalty on the fitted χ²/N.
+STEEP = 100
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some of a problem's points. Its methods take predictions for all of them, (replicas, N)."""
+
+    points: Mask
+    data: Floats
+    fitting: Covariance
+    experimental: Covariance
+
+    @classmethod
+    def of(cls, problem: Problem, datasets: Mask) -> "Sample":
+        points = problem.points(datasets)
+        plain = covariance([problem.datasets[n] for n in np.flatnonzero(datasets)], weighted=False)
+        return cls(points, problem.data[points], problem.covariance.select(points), plain)
+
+    def chi2(self, predictions: Floats, experimental: bool = False) -> Floats:
+        """Return χ²/N of each row."""
+        matrix = self.experimental if experimental else self.fitting
+        return matrix.chi2(self.data - predictions[..., self.points]) / len(self.data)
+
+    def phi(self, predictions: Floats) -> float:
+        """Return √(⟨χ²⟩ − χ² of the mean), per point."""
+        deviations = (predictions - predictions.mean(axis=0))[:, self.points]
+        return math.sqrt(self.experimental.chi2(deviations).mean() / len(self.data))
+
+    def with_pdf_covariance(self, predictions: Floats) -> tuple[float, float]:
+        """Return χ²/N and −ln L/N of the mean, with the replicas' covariance added."""
+        own, size = predictions[:, self.points], len(self.data)
+        mean = own.mean(axis=0)
+        # The replicas' covariance has a low rank, so only a matrix of their number is factorised.
+        residual = self.experimental.whiten(self.data - mean)
+        spread = self.experimental.whiten(own - mean) / math.sqrt(max(len(own) - 1, 1))
+        inner, overlap = np.eye(len(own)) + spread @ spread.T, spread @ residual
+        chi2 = float(residual @ residual - overlap @ np.linalg.solve(inner, overlap))
+        # A datum of zero cannot be the unit, and any other only shifts the loss by a constant.
+        units = np.where(self.data == 0, 1, np.abs(self.data))
+        log_determinant = float(np.linalg.slogdet(inner)[1] - 2 * np.log(units).sum())
+        log_determinant += self.experimental.log_determinant()
+        return chi2 / size, (math.log(2 * math.pi) + (log_determinant + chi2) / size) / 2
+
+
+@dataclass(frozen=True)
+class FoldFit:
+    """The replicas of one fold that passed."""
+
+    fitted: Sample
+    held_out: Sample | None
+    #: (replicas, N), and χ²/N (replicas,).
+    predictions: Floats
+    validation: Floats
+    #: (replicas,) each.
+    penalties: dict[str, Floats] = field(default_factory=dict)
+
+
+def held_out_loss(fit: FoldFit, test_weight: float) -> dict[str, Any]:
+    """Return hyperopt's `result`."""
+    loss = validation = float(fit.validation.mean())
+    test = float(fit.held_out.chi2(fit.predictions.mean(axis=0))) if fit.held_out else None
+    if test is not None:
+        loss = (1 - test_weight) * validation + test_weight * test
+    return {"status": "ok", "loss": loss, "test_loss": test, **_details([fit], [loss], 1.0)}
+
+
+def folds_loss(fits: Sequence[FoldFit], scoring: FoldScoring) -> dict[str, Any]:
+    """Return hyperopt's `result`."""
+    losses = np.array([_fold_loss(fit, scoring) for fit in fits])
+    details = _details(fits, losses.tolist(), scoring.reduce_proportion)
+    result = {"status": "ok", "test_loss": details["experimental_loss"], **details}
+    if len(above := np.flatnonzero(~(losses <= scoring.threshold))):
+        first = int(above[0])
+        reason = f"fold {first + 1} has the loss {losses[first]:.3g}, which is above `threshold`"
+        result |= {"status": "fail", "reason": reason}
+        losses = losses[: first + 1] * (len(fits) - first)
+    loss = float(STATISTICS[scoring.fold_statistic](losses))
+    if scoring.loss_type == "phi2":
+        loss = 1 / loss if loss else math.inf
+    if isinstance(scoring, KFold):
+        fitted = float(np.mean(details["kfold_meta"]["trvl_losses_chi2exp"]))
+        loss += STEEP * max(0, fitted - scoring.fitted_limit)
+    return result | {"loss": loss}
+
+
+def _fold_loss(fit: FoldFit, scoring: FoldScoring) -> float:
+    assert fit.held_out
+    kept, penalty = _best(fit.validation, scoring.reduce_proportion), 0 * fit.validation
+    if scoring.penalties_in_loss:
+        penalty = sum(fit.penalties.values(), penalty)
+    if scoring.loss_type == "chi2":
+        statistic = STATISTICS[scoring.replica_statistic]
+        chi2 = fit.held_out.chi2(fit.predictions) + penalty
+        held_out = statistic(chi2[_best(chi2, 1 - scoring.reduce_proportion)])
+        floor = scoring.held_out_floor if isinstance(scoring, KFold) else 0
+        return float(statistic(fit.validation[kept]) + max(held_out - floor, 0))
+    if scoring.loss_type == "phi2":
+        return fit.held_out.phi(fit.predictions[kept]) + float(penalty.mean())
+    chi2p, logp = fit.held_out.with_pdf_covariance(fit.predictions[kept])
+    return (chi2p if scoring.loss_type == "chi2p" else logp) + float(penalty.mean())
+
+
+def _best(values: Floats, share: float) -> Any:
+    """Return the places of the lowest `share` of the values, rounded up."""
+    return np.argsort(values, kind="stable")[: max(math.ceil(round(share * len(values), 9)), 1)]
+
+
+def _details(fits: Sequence[FoldFit], losses: list[float], share: float) -> dict[str, Any]:
+    """Return what NNPDF records of a trial beside its loss."""
+    meta: dict[str, list[Any]] = {}
+    for fit, loss in zip(fits, losses, strict=True):
+        kept, held_out = fit.predictions[_best(fit.validation, share)], fit.held_out or fit.fitted
+        mean = kept.mean(axis=0)
+        entries = {
+            "validation_losses": float(fit.validation.mean()),
+            "experimental_losses": float(held_out.chi2(mean)),
+            "hyper_losses": loss,
+            "trvl_losses_chi2": float(fit.fitted.chi2(mean)),
+            "trvl_losses_chi2exp": float(fit.fitted.chi2(mean, experimental=True)),
+            "trvl_losses_phi2": fit.fitted.phi(kept),
+            "trvl_losses_logp": fit.fitted.with_pdf_covariance(kept)[1],
+            "hyper_losses_phi2": held_out.phi(kept),
+        }
+        chi2p, logp = held_out.with_pdf_covariance(kept)
+        for key, value in (
+            entries | {"hyper_losses_chi2": chi2p, "hyper_losses_logp": logp}
+        ).items():
+            meta.setdefault(key, []).append(value)
+    penalties = {
+        name: [float(f.penalties[name].mean()) for f in fits] for name in fits[0].penalties
+    }
+    return {
+        "validation_loss": float(np.mean(meta["validation_losses"])),
+        "experimental_loss": float(np.mean(meta["experimental_losses"])),
+        "kfold_meta": {**meta, "penalties": penalties},
+    }

@@ -1,0 +1,134 @@
+"""The stages of a scan. Each runs only the tasks that the folder lacks."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from datetime import UTC, datetime
+from typing import Any
+
+from n3fit.cluster.door import Cluster
+from n3fit.cluster.task import Lost
+from n3fit.cluster.threads import Threads
+from n3fit.errors import InputError
+from n3fit.replicas.tries import FINISHED, FORMAT_VERSION, Trial, best_first
+from n3fit.runcard import Parameters
+from n3fit.runcard.scans import Scan
+from n3fit.scan import pruning
+from n3fit.scan.folder import ScanFolder
+from n3fit.scan.ranking import BASELINE, Candidate, Standing, rank
+from n3fit.scan.space import Space
+from n3fit.scan.tasks import Campaign, Task, failure, run_task
+
+log = logging.getLogger(__name__)
+
+
+class Stages:
+    def __init__(
+        self, campaign: Campaign, folder: ScanFolder, workers: Cluster | Threads, replicas: int
+    ) -> None:
+        self._campaign, self._folder, self._workers = campaign, folder, workers
+        self._settings, self._replicas = campaign.card.scan or Scan(), replicas
+
+    def search(self, space: Space, total: int) -> list[Trial]:
+        """Bring the scan up to `total` trials, and return all."""
+        trials = self._folder.trials()
+        numbers = sorted(set(range(total)) - {each.number for each in trials})
+        if trials:
+            log.info("%d trials are already in %s.", len(trials), self._folder.path)
+        begun: list[dict[str, Any]] = []
+
+        def tasks() -> Iterator[Task]:
+            for number in numbers:
+                misc = space.propose(number, trials, self._settings.seed)
+                parameters, changes = self._campaign.card.parameters, space.changes(misc)
+                refusal = ""
+                try:
+                    parameters = space.parameters(changes)
+                except InputError as error:  # Each setting is valid, but not this combination.
+                    refusal = str(error)
+                begun.append(_record(number, misc, changes, parameters))
+                limits = pruning.limits(trials) if self._settings.cut_short else ()
+                yield Task(self._campaign, parameters, self._seeds(0), "trial", limits, refusal)
+
+        for index, result in self._run(tasks(), len(numbers)):
+            trials.append(Trial.of({**begun[index], "result": result, "refresh_time": _now()}))
+            self._folder.store_trials(trials)
+            log.info("%s", _announcement(trials, total))
+        return sorted(trials, key=lambda trial: trial.number)
+
+    def refit(self, trials: list[Trial]) -> list[Standing]:
+        """Rank the best trials and the runcard's own settings."""
+        candidates = [Candidate(BASELINE, self._campaign.card.parameters)] + [
+            Candidate(f"trial {each.number}", Parameters(**each.parameters), each.loss)
+            for each in best_first(trials)[: self._settings.finalists]
+        ]
+        rounds = range(1, self._settings.refits + 1)
+        tasks = {
+            f"{each.name}, refit {n}": Task(
+                self._campaign, each.parameters, self._seeds(n), "refit"
+            )
+            for each in candidates
+            for n in rounds
+        }
+        log.info("Refitting the %d best trials and the runcard's settings.", len(candidates) - 1)
+        results = self._complete(tasks)
+        return rank([(c, [results[f"{c.name}, refit {n}"] for n in rounds]) for c in candidates])
+
+    def compare(self, standings: list[Standing]) -> dict[str, dict[str, Any]]:
+        """Return the results, by name, of the best stable trial and of the runcard's settings."""
+        stable = [s.candidate for s in standings if not s.unstable and s.candidate.name != BASELINE]
+        if not stable or not self._campaign.holdout.set_aside:
+            return {}
+        count, first = self._settings.comparison_replicas, self._seeds(self._settings.refits + 1)[0]
+        replicas = range(first, first + count)
+        sides = {stable[0].name: stable[0].parameters, BASELINE: self._campaign.card.parameters}
+        labels = {name: f"{name}, replicas {first} to {replicas[-1]}" for name in sides}
+        log.info("Comparing %s with the runcard on the datasets set aside.", stable[0].name)
+        results = self._complete(
+            {labels[n]: Task(self._campaign, p, replicas, "comparison") for n, p in sides.items()}
+        )
+        return {name: results[label] for name, label in labels.items()}
+
+    def _seeds(self, round: int) -> range:
+        """All trials share the replicas of round 0, so that they differ only in methodology."""
+        return range(round * self._replicas + 1, (round + 1) * self._replicas + 1)
+
+    def _complete(self, tasks: Mapping[str, Task]) -> dict[str, dict[str, Any]]:
+        results = self._folder.refits()
+        names = [name for name in tasks if name not in results]
+        for index, result in self._run((tasks[name] for name in names), len(names)):
+            results[names[index]] = result
+            self._folder.store_refits(results)
+            log.info("Done: %s (%d of %d).", names[index], len(tasks.keys() & results), len(tasks))
+        return results
+
+    def _run(self, tasks: Iterator[Task], count: int) -> Iterator[tuple[int, dict[str, Any]]]:
+        with closing(self._workers.stream(run_task, tasks, count)) as outcomes:
+            for index, outcome in outcomes:
+                yield index, failure(str(outcome)) if isinstance(outcome, Lost) else outcome
+
+
+def _record(
+    number: int, misc: dict[str, Any], changes: dict[str, Any], parameters: Parameters
+) -> dict[str, Any]:
+    values = parameters.model_dump(mode="json", exclude_none=True)
+    if isinstance(name := changes.get("activation_per_layer"), str):
+        values["activation_per_layer"] = name
+    return {
+        "tid": number, "state": FINISHED, "n3fit_format_version": FORMAT_VERSION,
+        "misc": {**misc, "space_vals": values, "scanned": list(changes)},
+        "spec": None, "exp_key": None, "owner": None, "version": 0, "book_time": _now(),
+    }  # fmt: skip
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S.%f")
+
+
+def _announcement(trials: list[Trial], total: int) -> str:
+    last, start = trials[-1], f"[{len(trials)}/{max(total, len(trials))}] Trial {trials[-1].number}"
+    if last.loss is None:
+        verb = "was" if last.result.get("cut_short") else "failed:"
+        return f"{start} {verb} {last.result['reason']}."
+    best = best_first(trials)[0]
+    return f"{start}: loss {last.loss:.4f}. The best is trial {best.number}, with {best.loss:.4f}."
