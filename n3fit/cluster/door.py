@@ -77,9 +77,8 @@ class Cluster:
 
         from n3fit.cluster.dispatch import Dispatch
 
-        return Dispatch(
-            self._found, (dumps((function, each)) for each in tasks), count, watch
-        ).run()
+        payloads = (dumps((function, task)) for task in tasks)
+        return Dispatch(self._found, payloads, count, watch).run()
 
 
 @contextmanager

@@ -48,7 +48,7 @@ class ReplicaWriter:
         self._architecture = architecture
         self._hyperparameters: Any = "from runcard"
         if inputs.card.trial_specs:
-            self._hyperparameters = architecture.parameters.model_dump(exclude_none=True)
+            self._hyperparameters = architecture.parameters.as_written()
         self._pdf = PdfEvaluator(architecture, np.concatenate(_GRIDS))
         self._provenance, self._versions = provenance, _versions()
         self._start, self._ready = start, read_clocks()

@@ -89,6 +89,14 @@ class Parameters(Block):
     """A penalty on the network's weights."""
     regularizer_args: RegularizerArgs = RegularizerArgs()
 
+    def as_written(self) -> dict[str, Any]:
+        """Return the block for a runcard, without the keys that have no part in this fit."""
+        idle: dict[str, Any] = {"regularizer_args": not self.regularizer}
+        if self.optimizer.optimizer_name != "SGD":
+            idle["optimizer"] = {"momentum", "nesterov"}
+        exclude = {key: value for key, value in idle.items() if value}
+        return self.model_dump(mode="json", exclude_none=True, exclude=exclude)
+
     @model_validator(mode="before")
     @classmethod
     def _activations_follow_layers(cls, content: Any) -> Any:

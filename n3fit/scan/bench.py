@@ -82,7 +82,7 @@ class Bench:
             facts["arc_length"] = float(np.mean(lengths))
             result["loss"] += self._settings.smoothness_weight * facts["arc_length"]
         if not math.isfinite(result["loss"]):
-            result |= failure("its loss is not finite")
+            result = failure("its loss is not finite")
         return result | facts
 
     def compare(self, task: Task, context: Context) -> dict[str, Any]:

@@ -113,7 +113,7 @@ class ScanFolder:
     def write_best(self, runcard: Path, parameters: Parameters, origin: str) -> Path:
         """Write `runcard` with these parameters. A `best.yml` that was edited is kept beside it."""
         content = _without_scan(read_document(runcard).content)
-        content["parameters"] = parameters.model_dump(mode="json", exclude_none=True)
+        content["parameters"] = parameters.as_written()
         body = f"# `parameters` are those of {origin}.\n" + yaml.safe_dump(
             content, sort_keys=False, default_flow_style=None, width=100
         )

@@ -17,6 +17,13 @@ STATISTICS: dict[str, Any] = {
 }  # fmt: skip
 #: The slope of NNPDF's penalty on the fitted χ²/N.
 STEEP = 100
+#: NNPDF's readers need numbers for a failed trial too. This stands for those that it lacks.
+NO_LOSS = 1e9
+_FOLD_KEYS = (
+    "validation_losses", "experimental_losses", "hyper_losses",
+    "hyper_losses_chi2", "hyper_losses_logp", "hyper_losses_phi2",
+    "trvl_losses_chi2", "trvl_losses_chi2exp", "trvl_losses_logp", "trvl_losses_phi2",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -101,6 +108,12 @@ def folds_loss(fits: Sequence[FoldFit], scoring: FoldScoring) -> dict[str, Any]:
     return result | {"loss": loss}
 
 
+def with_all_losses(result: dict[str, Any]) -> dict[str, Any]:
+    meta = {**{key: [NO_LOSS] for key in _FOLD_KEYS}, "penalties": {}}
+    blank = dict.fromkeys(("loss", "validation_loss", "experimental_loss"), NO_LOSS)
+    return {**blank, "kfold_meta": meta, **result}
+
+
 def _fold_loss(fit: FoldFit, scoring: FoldScoring) -> float:
     assert fit.held_out
     kept, penalty = _best(fit.validation, scoring.reduce_proportion), 0 * fit.validation
@@ -125,25 +138,17 @@ def _best(values: Floats, share: float) -> Any:
 
 def _details(fits: Sequence[FoldFit], losses: list[float], share: float) -> dict[str, Any]:
     """Return what NNPDF records of a trial beside its loss."""
-    meta: dict[str, list[Any]] = {}
+    rows = []
     for fit, loss in zip(fits, losses, strict=True):
-        kept, held_out = fit.predictions[_best(fit.validation, share)], fit.held_out or fit.fitted
-        mean = kept.mean(axis=0)
-        entries = {
-            "validation_losses": float(fit.validation.mean()),
-            "experimental_losses": float(held_out.chi2(mean)),
-            "hyper_losses": loss,
-            "trvl_losses_chi2": float(fit.fitted.chi2(mean)),
-            "trvl_losses_chi2exp": float(fit.fitted.chi2(mean, experimental=True)),
-            "trvl_losses_phi2": fit.fitted.phi(kept),
-            "trvl_losses_logp": fit.fitted.with_pdf_covariance(kept)[1],
-            "hyper_losses_phi2": held_out.phi(kept),
-        }
-        chi2p, logp = held_out.with_pdf_covariance(kept)
-        for key, value in (
-            entries | {"hyper_losses_chi2": chi2p, "hyper_losses_logp": logp}
-        ).items():
-            meta.setdefault(key, []).append(value)
+        kept = fit.predictions[_best(fit.validation, share)]
+        mean, fitted, held_out = kept.mean(axis=0), fit.fitted, fit.held_out or fit.fitted
+        rows.append([
+            fit.validation.mean(), held_out.chi2(mean), loss,
+            *held_out.with_pdf_covariance(kept), held_out.phi(kept),
+            fitted.chi2(mean), fitted.chi2(mean, experimental=True),
+            fitted.with_pdf_covariance(kept)[1], fitted.phi(kept),
+        ])  # fmt: skip
+    meta = dict(zip(_FOLD_KEYS, np.array(rows, float).T.tolist(), strict=True))
     penalties = {
         name: [float(f.penalties[name].mean()) for f in fits] for name in fits[0].penalties
     }

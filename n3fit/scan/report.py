@@ -142,7 +142,8 @@ def _search(trials: list[Trial]) -> Iterator[Item]:
         yield plots.by_setting(trials, settings)
         yield plots.importances({key: importance(own, losses) for key, own in settings.items()})
     rows: list[list[Cell]] = [
-        [each.number, each.loss, *map(each.result.get, ("validation_loss", "test_loss")),
+        [each.number, each.loss, each.loss and each.result["validation_loss"],
+         each.result.get("test_loss"),
          *(own[place] for own in settings.values()), each.result.get("reason", "")]
         for place, each in enumerate(trials)
     ]  # fmt: skip

@@ -15,6 +15,7 @@ from n3fit.runcard import Parameters
 from n3fit.runcard.scans import Scan
 from n3fit.scan import pruning
 from n3fit.scan.folder import ScanFolder
+from n3fit.scan.losses import with_all_losses
 from n3fit.scan.ranking import BASELINE, Candidate, Standing, rank
 from n3fit.scan.space import Space
 from n3fit.scan.tasks import Campaign, Task, failure, run_task
@@ -51,7 +52,8 @@ class Stages:
                 yield Task(self._campaign, parameters, self._seeds(0), "trial", limits, refusal)
 
         for index, result in self._run(tasks(), len(numbers)):
-            trials.append(Trial.of({**begun[index], "result": result, "refresh_time": _now()}))
+            ending = {"result": with_all_losses(result), "refresh_time": _now()}
+            trials.append(Trial.of(begun[index] | ending))
             self._folder.store_trials(trials)
             log.info("%s", _announcement(trials, total))
         return sorted(trials, key=lambda trial: trial.number)
@@ -111,7 +113,7 @@ class Stages:
 def _record(
     number: int, misc: dict[str, Any], changes: dict[str, Any], parameters: Parameters
 ) -> dict[str, Any]:
-    values = parameters.model_dump(mode="json", exclude_none=True)
+    values = parameters.as_written()
     if isinstance(name := changes.get("activation_per_layer"), str):
         values["activation_per_layer"] = name
     return {

@@ -79,7 +79,7 @@ def run_task(task: Task, context: Context) -> dict[str, Any]:
 
 
 def failure(reason: str) -> dict[str, Any]:
-    return {"status": "fail", "loss": None, "reason": reason}
+    return {"status": "fail", "reason": reason}
 
 
 @functools.lru_cache(1)
