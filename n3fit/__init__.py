@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from n3fit.errors import InputError
     from n3fit.fit.job import fit_replicas
+    from n3fit.pdf.functions import register_pdf
     from n3fit.problem.check import check
     from n3fit.problem.predict import predict
     from n3fit.runcard import load_runcard, parse_runcard, register_activation
@@ -18,6 +19,7 @@ __all__ = [
     "parse_runcard",
     "predict",
     "register_activation",
+    "register_pdf",
 ]
 
 # Imported on first use, so that `n3fit --help` starts at once.
@@ -29,6 +31,7 @@ _MODULES = {
     "parse_runcard": "runcard",
     "predict": "problem.predict",
     "register_activation": "runcard",
+    "register_pdf": "pdf.functions",
 }
 
 

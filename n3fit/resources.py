@@ -79,21 +79,29 @@ def read_profile() -> Profile:
         raise bad_keys(path, error) from None
 
 
-def find_theory(theory_id: int) -> Path:
-    """Return the folder `theory_<id>`."""
+def _theory_folders() -> list[Path]:
     profile = read_profile()
-    folders = [
+    return [
         *(root / "theories" for root in _listed("N3FIT_PATH")),
         profile.folder(profile.theories_path),
         user_folder() / "theories",
         embedded_folder() / "theories",
     ]
+
+
+def installed_theories() -> set[int]:
+    paths = (path for folder in _theory_folders() for path in folder.glob("theory_*/"))
+    return {int(number) for path in paths if (number := path.name.partition("_")[2]).isdecimal()}
+
+
+def find_theory(theory_id: int) -> Path:
+    """Return the folder `theory_<id>`."""
     name = f"theory_{theory_id}"
     remedy = (
         f"Download it with `n3fit fetch --theory {theory_id}`, or add a folder that holds "
         f"theories/{name}/ to N3FIT_PATH."
     )
-    return _first(name, folders, f"Theory {theory_id}", remedy)
+    return _first(name, _theory_folders(), f"Theory {theory_id}", remedy)
 
 
 def find_operator(theory_id: int) -> Path | None:

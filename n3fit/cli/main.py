@@ -12,10 +12,12 @@ from types import ModuleType
 
 from n3fit.cli import (
     check,
+    closure,
     evolven3fit,
     export,
     fetch,
     fit,
+    future,
     iterate,
     jobs,
     postfit,
@@ -33,6 +35,8 @@ from n3fit.errors import InputError, suggestion
 COMMANDS = {
     "run": run,
     "scan": scan,
+    "closure": closure,
+    "future": future,
     "jobs": jobs,
     "status": status,
     "check": check,

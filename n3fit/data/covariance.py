@@ -55,6 +55,26 @@ class Covariance:
             matrix[np.ix_(block.points, block.points)] = block.matrix
         return matrix
 
+    def plus(self, matrix: Floats | None) -> "Covariance":
+        """Return the sum with a theory covariance (N, N), if there is one."""
+        if matrix is None:
+            return self
+        total = self.dense() + matrix
+        linked = matrix != 0
+        for block in self.blocks:
+            linked[block.points[0], block.points] = True
+        _, labels = connected_components(sparse.csr_array(linked), directed=False)
+        blocks = []
+        for label in dict.fromkeys(labels.tolist()):
+            points = np.flatnonzero(labels == label)
+            if (factor := _cholesky(own := total[np.ix_(points, points)])) is None:
+                raise InputError(
+                    "With `theorycovmatconfig` the covariance is not positive definite. Give your "
+                    "own matrix with more digits."
+                )
+            blocks.append(Block(points, own, factor))
+        return Covariance(tuple(blocks))
+
     def select(self, points: Mask) -> "Covariance":
         """Return the sub-block of the points that a mask (N,) selects."""
         places, blocks = np.cumsum(points) - 1, []

@@ -9,16 +9,11 @@ from threadpoolctl import threadpool_limits
 
 from n3fit.cluster.cores import available_cores
 from n3fit.errors import InputError
-from n3fit.fit.batching import GPU_BATCH, batch_size
-from n3fit.fit.folder import FitFolder, fingerprint
-from n3fit.fit.heartbeat import heartbeat
+from n3fit.fit.batching import batch_size
+from n3fit.fit.folder import FitFolder
+from n3fit.fit.order import place_orders
 from n3fit.fit.runtime import start_keras
-from n3fit.fit.t0 import settle_inputs
 from n3fit.fit.timing import read_clocks
-from n3fit.problem.members import make_replica
-from n3fit.problem.problem import load_problem
-from n3fit.problem.starts import find_starts
-from n3fit.problem.trial_specs import trial_cards, trial_hashes
 from n3fit.runcard import load_runcard
 
 if TYPE_CHECKING:
@@ -62,62 +57,22 @@ def fit_replicas(
     for note in card.notes():
         log.info("Note: %s", note)
 
-    find_starts(card, [])  # A missing file is reported before the slow steps.
-    methodologies = trial_cards(card)
     with threadpool_limits(1, "blas"):  # Otherwise rounding would depend on the cores.
-        inputs = settle_inputs(card, folder.path)
-    problem = load_problem(inputs)
-    hashes = dict(problem.hashes) | trial_hashes(card)
-    if network:
-        hashes["network"] = getattr(network, "__qualname__", type(network).__qualname__)
-    if check_folder:
-        folder.check(text, hashes)
-    wanted = [number for number in numbers if refit or not folder.is_finished(number)]
-    if skipped := len(numbers) - len(wanted):
-        log.info(
-            "%d of these replicas are already in %s; --refit fits them again.", skipped, folder.path
-        )
-    if not refit:
-        folder.tidy(numbers)
-    if not wanted:
-        return []
-    start_files = find_starts(card, wanted)
-    with threadpool_limits(1, "blas"):
-        members = [make_replica(problem, card, number) for number in wanted]
+        options = {"refit": refit, "check_folder": check_folder}
+        if not (
+            orders := list(place_orders(card, text, folder, numbers, network=network, **options))
+        ):
+            return []
+    problem = orders[0].problem
     log.info("%d data points from %d datasets.", len(problem.data), len(problem.datasets))
 
     # Keras takes seconds to import, so it comes after all that can be refused without it.
     start_keras(cores := cores or available_cores(card.maxcores))
-    from n3fit.fit.output import ReplicaWriter
-    from n3fit.fit.recording import record_training
-    from n3fit.fit.weights import load_weights
-    from n3fit.model.architecture import make_architecture
-    from n3fit.training.backend import backend
-    from n3fit.training.schedule import make_schedule
-    from n3fit.training.trainer import Trainer
+    from n3fit.fit.recording import train_orders
 
-    # Only `trial_specs` gives more than one methodology.
-    batch = batch or batch_size(-(-len(numbers) // len(methodologies)), cores)
-    origin, results = fingerprint(text, hashes), []
-    for place, own_card in enumerate(methodologies):
-        if not (own := [each for each in members if each.number % len(methodologies) == place]):
-            continue
-        architecture = make_architecture(own_card, problem, network)
-        trainer = Trainer(
-            problem,
-            architecture,
-            make_schedule(own_card, problem),
-            batch=GPU_BATCH if backend.has_gpu() else batch,
-            exact_tables=card.exact_tables,
-            cores=cores,
-        )
-        files = {each.number: start_files[each.number] for each in own if start_files}
-        loaded = {path: load_weights(path, architecture) for path in set(files.values())}
-        folder.set_up(text, hashes, inputs.fk_files, check=check_folder)
-        writer = ReplicaWriter(folder.name, inputs, problem, architecture, origin, files, start)
-        starts = {number: loaded[path] for number, path in files.items()}
-        with heartbeat(folder.path, [each.number for each in own]):
-            results += record_training(trainer, own, starts, folder, writer, refit, watch)
+    methodologies = card.trial_specs.number_of_trials if card.trial_specs else 1
+    batch = batch or batch_size(-(-len(numbers) // methodologies), cores)
+    results = [r for order in orders for r in train_orders([order], batch, cores, start, watch)]
     return sorted(results, key=lambda result: result.member.number)
 
 

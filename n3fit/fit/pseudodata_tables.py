@@ -32,8 +32,9 @@ def write_pseudodata(folder: Path, problem: Problem, member: Member) -> None:
         "validation_pseudodata": order[member.split.validation[order]],
         "pseudodata_table": order,
     }
+    test = "" if problem.true_predictions is None else "closuretest_"
     for name, rows in selections.items():
-        path = folder / f"datacuts_theory_fitting_{name}.csv"
+        path = folder / f"datacuts_theory_{test}fitting_{name}.csv"
         with path.open("w", newline="", encoding="utf-8") as stream:
             writer = csv.writer(stream, delimiter="\t", lineterminator="\n")
             writer.writerow([*header, f"replica {member.number}"])

@@ -4,12 +4,14 @@ import csv
 import logging
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import yaml
 
+from n3fit.arrays import Floats
 from n3fit.data import Dataset
 from n3fit.files import as_text, staged
 from n3fit.fit.folder import FitFolder
@@ -17,12 +19,11 @@ from n3fit.fit.t0 import settle_inputs
 from n3fit.problem.fast_tables import EXACT, FAST
 from n3fit.problem.problem import Problem, load_problem
 from n3fit.problem.simplify import fast_tables
+from n3fit.problem.theory_covariance import theory_matrices
 from n3fit.problem.trial_specs import trial_hashes
 from n3fit.runcard import load_runcard
 
 log = logging.getLogger(__name__)
-
-COVARIANCE_TABLE = "datacuts_theory_fitting_covmat_table.csv"
 
 
 def set_up_fit(runcard: Path | str, output: Path | str | None = None) -> Path:
@@ -41,21 +42,36 @@ def set_up_fit(runcard: Path | str, output: Path | str | None = None) -> Path:
     fast_tables(problem, card.fitting, EXACT if card.exact_tables else FAST)
 
     with staged(folder.path / "filter") as draft:
-        for dataset in problem.datasets:
-            _write_dataset(draft / dataset.name, dataset)
+        for dataset, entry in zip(problem.datasets, inputs.datasets, strict=True):
+            _write_dataset(
+                draft / dataset.name, dataset, entry.info.ndata if card.closure else None
+            )
         shutil.rmtree(folder.path / "filter", ignore_errors=True)
     (folder.path / "tables").mkdir(exist_ok=True)
-    with (
-        staged(folder.path / "tables" / COVARIANCE_TABLE) as draft,
-        draft.open("w", newline="", encoding="utf-8") as stream,
-    ):
-        rows = _covariance_rows(problem) if problem.modes is None else _mode_rows(problem)
-        csv.writer(stream, delimiter="\t", lineterminator="\n").writerows(rows)
+    parts = theory_matrices(inputs, problem.datasets)
+    if len(parts) > 1:
+        parts["total_theory_covmat"] = np.sum(list(parts.values()), axis=0)
+    tables = {name: _matrix_rows(problem, matrix) for name, matrix in parts.items()}
+    tables["fitting_covmat_table"] = (
+        _mode_rows(problem) if problem.modes else _matrix_rows(problem, problem.covariance.dense())
+    )
+    prefix = "datacuts_theory_theorycovmatconfig" if parts else "datacuts_theory"
+    for name, rows in tables.items():
+        with (
+            staged(folder.path / "tables" / f"{prefix}_{name}.csv") as draft,
+            draft.open("w", newline="", encoding="utf-8") as stream,
+        ):
+            csv.writer(stream, delimiter="\t", lineterminator="\n").writerows(rows)
     return folder.path
 
 
-def _write_dataset(folder: Path, dataset: Dataset) -> None:
+def _write_dataset(folder: Path, dataset: Dataset, uncut: int | None) -> None:
+    """`uncut` asks for this many points, with zeros for those that are cut."""
     folder.mkdir(parents=True)
+    if uncut:
+        central, errors = np.zeros(uncut), np.zeros((uncut, len(dataset.types)))
+        central[dataset.kept], errors[dataset.kept] = dataset.central, dataset.errors
+        dataset = replace(dataset, central=central, errors=errors)
     names = [f"sys_{index}" for index in range(1, len(dataset.types) + 1)]
     sources = zip(names, dataset.multiplicative, dataset.types, strict=True)
     documents = {
@@ -74,8 +90,8 @@ def _write_dataset(folder: Path, dataset: Dataset) -> None:
         (folder / f"filtered_{kind}_{dataset.name}.yaml").write_text(text, encoding="utf-8")
 
 
-def _covariance_rows(problem: Problem) -> Iterator[list[Any]]:
-    """Yield C, with (experiment, dataset, id) as three header rows and three first columns."""
+def _matrix_rows(problem: Problem, matrix: Floats) -> Iterator[list[Any]]:
+    """Yield it with (experiment, dataset, id) as three header rows and three first columns."""
     levels = ["group", "dataset", "id"]
     labels = [
         (as_text(dataset.experiment), as_text(dataset.name), int(point))
@@ -85,7 +101,7 @@ def _covariance_rows(problem: Problem) -> Iterator[list[Any]]:
     for level, values in zip(levels, zip(*labels, strict=True), strict=True):
         yield [level, "", "", *values]
     yield [*levels, *[""] * len(labels)]
-    for label, row in zip(labels, problem.covariance.dense(), strict=True):
+    for label, row in zip(labels, matrix, strict=True):
         yield [*label, *row.tolist()]
 
 

@@ -1,11 +1,11 @@
 """Fitting replicas on a cluster. Each task is like an array job, and writes to the fit folder."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from n3fit.cluster.door import Cluster, open_cluster
 from n3fit.cluster.task import Context
@@ -13,12 +13,12 @@ from n3fit.cluster.where import Where
 from n3fit.errors import InputError
 from n3fit.fit.job import fit_replicas
 from n3fit.fit.plan import Plan
+from n3fit.fit.registries import Registries
 from n3fit.fit.t0 import settle_inputs, stored_t0
 from n3fit.problem.inputs import resolve
 from n3fit.problem.starts import find_starts
 from n3fit.problem.t0 import first_guess
 from n3fit.runcard import Runcard, load_runcard
-from n3fit.runcard.activations import CUSTOM_ACTIVATIONS
 
 if TYPE_CHECKING:
     from n3fit.model.structure import NetworkBuilder
@@ -33,12 +33,12 @@ class _Task:
     folder: Path
     plan: Plan
     network: "NetworkBuilder | None"
-    activations: Mapping[str, Callable[[Any], Any]]
+    registries: Registries = field(default_factory=Registries)
 
     def load(self) -> Runcard:
         if self.runcard.read_bytes() != self.text:
             raise InputError(f"{self.runcard} was changed while its fit ran. Restore it to go on.")
-        CUSTOM_ACTIVATIONS.update(self.activations)
+        self.registries.adopt()
         return load_runcard(self.runcard)
 
 
@@ -68,7 +68,7 @@ def spread_replicas(
     """Fit the plan's replicas, giving each worker a batch for each of its cores at a time."""
     card, text = load_runcard(runcard), runcard.read_bytes()
     find_starts(card, plan.numbers)
-    whole = _Task(runcard.absolute(), text, folder.absolute(), plan, network, CUSTOM_ACTIVATIONS)
+    whole = _Task(runcard.absolute(), text, folder.absolute(), plan, network)
     if card.datacuts.t0pdfset is None and stored_t0(card, folder) is None:
         # That is a fit of its own, for which all other workers would only wait.
         cluster.map(_settle_t0, [whole])

@@ -27,7 +27,7 @@ def stored_t0(card: Runcard, folder: Path) -> GridPdf | None:
     try:
         content = json.loads(path.read_bytes())
         # Until the folder has its runcard, this may be left over from a card that failed to start.
-        is_stale = content["card"] != _hash(card) and not (folder / "filter.yml").exists()
+        is_stale = content["card"] != card_hash(card) and not (folder / "filter.yml").exists()
         if is_stale or content["t0pdfset"] != card.datacuts.t0pdfset:
             return None
         x, partons = (np.array(content[key], float) for key in ("x", "partons"))
@@ -56,7 +56,7 @@ def settle_inputs(card: Runcard, folder: Path) -> Inputs:
                 t0 = iterate_t0(inputs, problem)
             content = {
                 "format_version": FORMAT_VERSION,
-                "card": _hash(card),
+                "card": card_hash(card),
                 "t0pdfset": card.datacuts.t0pdfset,
                 "q0": t0.q0,
                 "x": t0.x.tolist(),
@@ -66,5 +66,5 @@ def settle_inputs(card: Runcard, folder: Path) -> Inputs:
     return resolve(card, stored_t0(card, folder))
 
 
-def _hash(card: Runcard) -> str:
+def card_hash(card: Runcard) -> str:
     return hashlib.sha256(card.model_dump_json().encode()).hexdigest()

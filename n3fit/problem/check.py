@@ -6,11 +6,13 @@ import numpy as np
 
 from n3fit.arrays import Ints
 from n3fit.data import covariance, eigenmodes, load_dataset
+from n3fit.data.fake import known_errors
 from n3fit.problem.inputs import Inputs, kept_points
 from n3fit.problem.members import diagonal_split
 from n3fit.problem.starts import find_starts
 from n3fit.problem.survey import DATA, Survey
 from n3fit.problem.t0 import first_guess
+from n3fit.problem.theory_covariance import theory_matrices
 from n3fit.problem.trial_specs import trial_cards
 from n3fit.runcard import Runcard
 from n3fit.theory import load_observable
@@ -82,8 +84,12 @@ def _read_everything(survey: Survey, kept: dict[str, Ints]) -> None:
                     datasets.append(load_dataset(entry.info, points, entry.weight))
     if not (survey.faults or survey.missing):
         with survey.attempt():
-            t0 = Inputs.from_survey(survey).t0_predictions([d.kept for d in datasets], observables)
-            matrix, card = covariance(datasets, np.concatenate(t0)), survey.card
+            inputs, card = Inputs.from_survey(survey), survey.card
+            t0 = inputs.t0_predictions([each.kept for each in datasets], observables)
+            known = known_errors(datasets, card.closure) if card.closure else datasets
+            matrix = covariance(known, np.concatenate(t0))
+            for part in theory_matrices(inputs, datasets).values():
+                matrix = matrix.plus(part)
             if card.diagonal_basis:
                 values = eigenmodes(matrix).values if card.threshold else np.ones(matrix.size)
                 diagonal_split(card, values, replica=1)

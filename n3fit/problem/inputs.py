@@ -3,6 +3,7 @@
 Only metadata is opened by `resolve`, since it runs at every start to name the cached problem.
 """
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -13,7 +14,10 @@ import numpy as np
 from n3fit.arrays import Floats, Ints
 from n3fit.data import Cuts, Dataset, DatasetInfo, load_dataset
 from n3fit.errors import InputError
+from n3fit.files import digest
 from n3fit.pdf import PDF, Member, evolution_values
+from n3fit.pdf.functions import Rippled
+from n3fit.pdf.grid import GridPdf
 from n3fit.problem.survey import DATA, INTEGRABILITY, POSITIVITY, Entry, Survey
 from n3fit.runcard import Runcard
 from n3fit.theory import (
@@ -23,6 +27,7 @@ from n3fit.theory import (
     find_card,
     load_observable,
 )
+from n3fit.theory.variations import Scales
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,11 @@ class Inputs:
     cuts: tuple[Cuts, ...]
     t0: PDF
     theory_cards: tuple[Path, ...]
+    #: See `Survey`.
+    truth: PDF | None
+    variations: dict[Scales, int]
+    variations_pdf: PDF | None
+    user_matrix: Path | None
 
     @classmethod
     def from_survey(cls, survey: Survey) -> "Inputs":
@@ -53,6 +63,10 @@ class Inputs:
             cuts=survey.cuts,
             t0=survey.t0,
             theory_cards=tuple(map(find_card, survey.theories)),
+            truth=survey.truth,
+            variations=survey.variations,
+            variations_pdf=survey.variations_pdf,
+            user_matrix=survey.user_matrix,
         )
 
     @property
@@ -68,11 +82,15 @@ class Inputs:
     def files(self) -> dict[str, Path]:
         """Every file that the result depends on, under labels that are the same on any machine."""
         files = {f"theory/{p.parent.name}/{p.name}": p for p in self.theory_cards}
-        if isinstance(self.t0, Member):
-            files |= {f"t0/{path.name}": path for path in (self.t0.info, self.t0.path)}
+        for role, pdf in (("t0", self.t0), ("variations", self.variations_pdf)):
+            if isinstance(pdf, Member):
+                files |= {f"{role}/{path.name}": path for path in (pdf.info, pdf.path)}
+        if self.user_matrix:
+            files["user_covmat_path"] = self.user_matrix
         for entry in self.entries:
             files |= {f"data/{path.parent.name}/{path.name}": path for path in entry.info.files}
-            for file in entry.recipe.files + entry.t0_recipe.files:
+            recipes = entry.recipe, entry.t0_recipe, *entry.other_recipes.values()
+            for file in (file for recipe in recipes for file in recipe.files):
                 theory = file.path.parents[1].name
                 files |= {f"theory/{theory}/{p.name}": p for p in (file.path, *file.cfactors)}
         return files
@@ -102,6 +120,29 @@ class Inputs:
             for entry, points, loaded in zip(self.datasets, kept, observables, strict=True)
         ]
         return pdf_predictions(self.t0, observables, self.datasets[0].t0_recipe.q0)
+
+    def other_predictions(self, theory: int, pdf: PDF, kept: Sequence[Ints]) -> Floats:
+        """Return (N,), by the theory of the fake data or of a scale variation."""
+        recipes = [entry.other_recipes[theory] for entry in self.datasets]
+        observables = list(map(load_observable, recipes, kept))
+        return np.concatenate(pdf_predictions(pdf, observables, recipes[0].q0))
+
+    def truth_digest(self) -> str:
+        if isinstance(self.truth, Member):
+            return digest(self.truth.path)
+        if isinstance(self.truth, GridPdf):
+            return self.truth.digest()
+        assert self.truth is not None
+        # A function is known by some values, in digits that are the same on any machine.
+        values = evolution_values(self.truth, np.geomspace(1e-4, 0.7, 8), self.theory.q0)
+        return hashlib.sha256(np.round(values, 6).astype("<f4").tobytes()).hexdigest()
+
+    def true_pdf(self) -> PDF:
+        """Return the closure test's truth, with its ripple."""
+        assert self.truth is not None
+        assert self.card.closure is not None
+        ripple = self.card.closure.ripple
+        return Rippled(self.truth, ripple.amplitude, ripple.period) if ripple else self.truth
 
 
 def pdf_predictions(pdf: PDF, observables: Sequence[Observable], q0: float) -> list[Floats]:

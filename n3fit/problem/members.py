@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 
-from n3fit.arrays import Floats
+import numpy as np
+
+from n3fit.arrays import Floats, Mask
 from n3fit.data import Eigenmodes, Split, pseudodata, replica_seed, split_modes, split_points
+from n3fit.data.seeds import named_stream
 from n3fit.errors import InputError
 from n3fit.problem.problem import Problem
 from n3fit.runcard import Runcard
@@ -50,7 +53,20 @@ def make_replica(problem: Problem, card: Runcard, replica: int) -> Member:
         _require_training(split, replica, "Raise `frac`.")
     else:
         split = diagonal_split(card, problem.modes.values, replica)
+    if card.parameters.fixed_length:
+        split = Split(split.training | split.validation, np.zeros_like(split.validation))
+    if not (fitted := fitted_share(card, len(split.training))).all():
+        split = Split(split.training & fitted, split.validation & fitted)
+        _require_training(split, replica, "Raise `fitted_share`.")
     return Member(replica, data, split, seeds["nnseed"])
+
+
+def fitted_share(card: Runcard, size: int) -> Mask:
+    """Return the modes, or the points, that `closuretest.fitted_share` leaves to all replicas."""
+    if not (closure := card.closure):
+        return np.ones(size, bool)
+    places = named_stream(closure.filterseed, "fitted_share").permutation(size)
+    return places < round(closure.fitted_share * size)
 
 
 def diagonal_split(card: Runcard, eigenvalues: Floats, replica: int) -> Split:

@@ -82,6 +82,10 @@ def predict(card: Runcard, pdf: str | Path | PDF, member: int = 0) -> Prediction
             name, member = pdf.set().name, pdf.memberID
     note = f"The card has no `datacuts.t0pdfset`, so {stand_in_name} is used for t0."
 
+    notes = [] if card.datacuts.t0pdfset else [note]
+    if card.closure or card.has_theory_covariance:
+        notes.append("These are the real data, with their experimental uncertainties alone.")
+        card = card.model_copy(update={"closuretest": None, "theorycovmatconfig": None})
     inputs = Inputs.from_survey(Survey(card, t0=stand_in))
     count = len(inputs.datasets)
     kept = [inputs.kept(entry) for entry in inputs.entries]
@@ -105,7 +109,7 @@ def predict(card: Runcard, pdf: str | Path | PDF, member: int = 0) -> Prediction
             chi2_exp=float(covariance(datasets).chi2(residuals)),
             chi2_t0=float(covariance(datasets, np.concatenate(t0)).chi2(residuals)),
         ),
-        notes=() if card.datacuts.t0pdfset else (note,),
+        notes=tuple(notes),
     )
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from n3fit.data import Cuts, DatasetInfo, UnknownDataset, find_dataset
 from n3fit.errors import InputError
 from n3fit.pdf import PDF
-from n3fit.problem.t0 import find_t0
+from n3fit.problem.t0 import find_set_or_fit
+from n3fit.problem.truth import find_truth
 from n3fit.resources import MissingResource, data_roots
 from n3fit.runcard import Runcard
 from n3fit.runcard.bases import fits_charm
@@ -19,6 +20,7 @@ from n3fit.theory import (
     find_tables,
     read_card,
 )
+from n3fit.theory.variations import Scales, find_variations, needed_scales
 
 DATA = "dataset_inputs"
 POSITIVITY = "positivity.posdatasets"
@@ -34,6 +36,8 @@ class Entry:
     #: Equal to `recipe` unless the card names another theory for t0.
     t0_recipe: Recipe
     weight: float = 1.0
+    #: By theory, for the fake data and the scale variations.
+    other_recipes: dict[int, Recipe] = field(default_factory=dict)
 
 
 class Survey:
@@ -58,6 +62,16 @@ class Survey:
         self.t0 = t0
         self._roots = data_roots()
 
+        #: The closure test's `fakepdf`, and what `theorycovmatconfig` names.
+        self.truth: PDF | None = None
+        self.variations: dict[Scales, int] = {}
+        self.variations_pdf: PDF | None = None
+        self.user_matrix: Path | None = None
+
+        self._find_truth()
+        self._find_theory_covariance()
+        fake_id = card.closure and card.closure.faketheoryid
+        self._other_ids = {*self.variations.values(), *([fake_id] if fake_id else [])}
         self._find_theories()
         if t0 is None:
             self._find_t0()
@@ -96,10 +110,10 @@ class Survey:
         cut_ids = [self._id]
         if self.card.datacuts.use_cuts == "fromintersection":
             cut_ids = [spec.theoryid for spec in self.card.datacuts.cuts_intersection_spec]
-        for theory_id in dict.fromkeys([self._id, self._t0_id, *cut_ids]):
+        for theory_id in dict.fromkeys([self._id, self._t0_id, *cut_ids, *sorted(self._other_ids)]):
             with self.attempt():
                 self.theories[theory_id] = read_card(theory_id)
-                if theory_id in (self._id, self._t0_id):
+                if theory_id in (self._id, self._t0_id, *self._other_ids):
                     self._folders[theory_id] = find_tables(theory_id)
         if self.theories.keys() >= set(cut_ids):
             with self.attempt():
@@ -109,12 +123,33 @@ class Survey:
     def _find_t0(self) -> None:
         if self.card.datacuts.t0pdfset is not None:
             with self.attempt():
-                self.t0 = find_t0(self.card.datacuts.t0pdfset)
+                self.t0 = find_set_or_fit(self.card.datacuts.t0pdfset)
         else:
             self.missing.append(
                 "datacuts.t0pdfset is not set, and the covariance needs it. Name an installed "
                 "PDF set there, such as NNPDF40_nnlo_as_01180 or an earlier fit's."
             )
+
+    def _find_truth(self) -> None:
+        if self.card.closure:
+            with self.attempt():
+                self.truth = find_truth(self.card.closure)
+
+    def _find_theory_covariance(self) -> None:
+        if not (config := self.card.theorycovmatconfig):
+            return
+        if config.point_prescriptions:
+            with self.attempt():
+                needed = needed_scales(config.point_prescriptions)
+                self.variations = find_variations(self._id, needed, config.theoryids)
+            with self.attempt():
+                self.variations_pdf = find_set_or_fit(config.pdf, 0, "pdf") if config.pdf else None
+        if config.user_covmat_path:
+            self.user_matrix = Path(config.user_covmat_path).expanduser().absolute()
+            if not self.user_matrix.is_file():
+                self.missing.append(
+                    f"user_covmat_path: there is no file {self.user_matrix}. Mend the path."
+                )
 
     def _find_datasets(self) -> None:
         for item in self.card.dataset_inputs:
@@ -140,14 +175,15 @@ class Survey:
         if any(other.name == info.name for other in self.infos[key]):
             raise InputError(f"{key}: {info.name} is listed twice, perhaps once by an old name.")
         self.infos[key].append(info)
-        ids = (self._id, self._t0_id if key == DATA else self._id)
+        ids = (self._id, self._t0_id, *self._other_ids) if key == DATA else (self._id, self._id)
         recipes = {
             i: find_recipe(info, cfac, self._folders[i], self.theories[i].q0)
             for i in self._folders
             if i in ids
         }
         if recipes.keys() == set(ids):
-            self.entries[key].append(Entry(info, recipes[ids[0]], recipes[ids[1]], weight))
+            others = {number: recipes[number] for number in ids[2:]}
+            self.entries[key].append(Entry(info, recipes[ids[0]], recipes[ids[1]], weight, others))
 
 
 def _proper_key(info: DatasetInfo) -> str:

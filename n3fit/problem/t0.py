@@ -13,23 +13,24 @@ from n3fit.replicas.stored import read_fit
 from n3fit.resources import MissingResource, find_fit
 
 
-def find_t0(name: str) -> PDF:
-    """Return member 0 of the set `name` or, if there is none, the mean of the fit `name`."""
+def find_set_or_fit(name: str, member: int = 0, key: str = "t0pdfset") -> PDF:
+    """Return a member of the set `name`, or else a replica of that fit, whose 0 is its mean."""
     try:
-        return find_member(name)
+        return find_member(name, member)
     except InputError:
         with suppress(MissingResource):
             if (find_fit(name) / "filter.yml").is_file():
-                return _mean_of_fit(name)
+                return _from_fit(name, member, key)
         raise
 
 
-def _mean_of_fit(name: str) -> GridPdf:
+def _from_fit(name: str, member: int, key: str) -> GridPdf:
     selection = select(read_fit(name).replicas)
-    if not (passed := selection.passed):
-        raise InputError(f"t0pdfset: in the fit {name}, {selection.describe()} Name another.")
-    mean = np.mean([replica.partons for replica in passed], axis=0)
-    return GridPdf(f"the fit {name}", passed[0].q20 ** 0.5, passed[0].x, mean)
+    if not (chosen := [each for each in selection.passed if member in (0, each.number)]):
+        which = f" Replica {member} is not among them." if member else ""
+        raise InputError(f"{key}: in the fit {name}, {selection.describe()}{which} Name another.")
+    mean = np.mean([replica.partons for replica in chosen], axis=0)
+    return GridPdf(f"the fit {name}", chosen[0].q20 ** 0.5, chosen[0].x, mean)
 
 
 def first_guess() -> GridPdf:

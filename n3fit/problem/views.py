@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from n3fit.problem.cache import cache_key
 from n3fit.problem.members import Member, make_replica
 from n3fit.problem.problem import Problem
 from n3fit.runcard import Runcard
+
+_BY_POINT = ("t0_predictions", "true_predictions", "fitting_theory", "sampling_theory")
 
 
 class View:
@@ -32,6 +35,7 @@ class View:
                 covariance=fitting,
                 sampling_covariance=whole.sampling_covariance.select(self.points),
                 modes=eigenmodes(fitting) if whole.modes else None,
+                **{key: self._select(getattr(whole, key)) for key in _BY_POINT},
             )
 
     def replicas(self, numbers: range) -> list[Member]:
@@ -53,6 +57,9 @@ class View:
             )
             for each in members
         ]
+
+    def _select(self, array: Floats | None) -> Any:
+        return None if array is None else array[np.ix_(*[self.points] * array.ndim)]
 
     def _spread(self, values: Floats | Mask) -> Floats:
         spread = np.zeros(len(self.points))

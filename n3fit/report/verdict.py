@@ -69,6 +69,8 @@ def _overfitting(subject: Subject) -> Finding:
 
 def _length(subject: Subject) -> Finding:
     subject.require_replicas()
+    if subject.setting("parameters", "fixed_length"):
+        return Grade.UNCHECKED, "The fit has a fixed length."
     epochs, best = subject.setting("parameters", "epochs"), recorded(subject.replicas, "best_epoch")
     if not isinstance(epochs, int | float) or np.isnan(best).any():
         return Grade.UNCHECKED, "The number of epochs, or the look-back epoch, is not recorded."

@@ -18,7 +18,7 @@ from n3fit.runcard.inputs import (
 )
 from n3fit.runcard.methodology import NNPDF40_PARAMETERS, Fitting, Parameters
 from n3fit.runcard.scans import HyperscanConfig, KFold, Scan, TrialSpecs
-from n3fit.runcard.studies import ClosureTest, TheoryCovmatConfig
+from n3fit.runcard.studies import ClosureTest, Study, TheoryCovmatConfig
 from n3fit.runcard.values import Count, Flag, NameOrFalse, Names, NonNegative, Positive, Seed, Text
 
 
@@ -108,7 +108,18 @@ class Runcard(Block):
     scan: Scan | None = None
     trial_specs: TrialSpecs | None = None
     closuretest: ClosureTest | None = None
+    study: Study | None = None
     theorycovmatconfig: TheoryCovmatConfig | None = None
+
+    @property
+    def closure(self) -> ClosureTest | None:
+        """`closuretest`, if it acts."""
+        return self.closuretest if self.closuretest and self.closuretest.fakedata else None
+
+    @property
+    def has_theory_covariance(self) -> bool:
+        config = self.theorycovmatconfig
+        return bool(config and (config.point_prescriptions or config.user_covmat_path))
 
     def notes(self) -> list[str]:
         """Return remarks on valid settings that may not do what their author expects."""
@@ -142,8 +153,17 @@ class Runcard(Block):
                 parameters.dropout and len(parameters.nodes_per_layer) < 3
             ),
             "`regularizer_args` has no effect without `regularizer: l1_l2`.": (
-                not parameters.regularizer
-                and (parameters.regularizer_args.l1 or parameters.regularizer_args.l2)
+                parameters.regularizer != "l1_l2"
+                and any(parameters.regularizer_args.model_dump().values())
+            ),
+            "A fit does not read `study`: use `n3fit closure` or `n3fit future`.": self.study,
+            "`closuretest` has no effect without `fakedata: true`: the real data are fitted.": (
+                self.closuretest and self.closuretest.fakepdf and not self.closure
+            ),
+            "`mult_factor` has no effect without `user_covmat_path`.": (
+                (config := self.theorycovmatconfig)
+                and config.mult_factor != 1
+                and not config.user_covmat_path
             ),
             "`hyperscan_config`, `kfold` and `scan` are for scans: a fit uses `parameters`.": (
                 self.hyperscan_config or self.kfold or self.scan

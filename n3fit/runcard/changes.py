@@ -1,6 +1,6 @@
 """A runcard with some keys changed, which is then checked like any other."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from n3fit.runcard.card import Runcard
@@ -29,3 +29,13 @@ def changed(card: Runcard, changes: Mapping[str, Any], source: str) -> Runcard:
     # An absent `parameters` or `optimizer` has other defaults than one that is there in part.
     content["parameters"] = card.parameters.model_dump(mode="json")
     return parse_runcard(merged(content, changes), source)
+
+
+def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]:
+    """Yield the paths of the keys whose values differ."""
+    for key in before | now:
+        old, new = before.get(key), now.get(key)
+        if isinstance(old, dict) and isinstance(new, dict):
+            yield from (f"{key}.{inner}" for inner in differences(old, new))
+        elif old != new:
+            yield key

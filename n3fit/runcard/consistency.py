@@ -155,6 +155,36 @@ def _trials_supply_their_keys(card: Runcard) -> Iterator[Mistake]:
                 yield Mistake(("parameters", key), message)
 
 
+def _closure_has_a_truth(card: Runcard) -> Iterator[Mistake]:
+    if card.closure and card.closure.fakepdf is None:
+        yield Mistake(("closuretest", "fakedata"), "Needs the truth. Add `fakepdf: SET`.")
+
+
+def _variants_are_complete(card: Runcard) -> Iterator[Mistake]:
+    if card.study and len(lengths := set(map(len, card.study.vary.values()))) > 1:
+        message = f"The lists vary together, but have {min(lengths)} to {max(lengths)} entries."
+        yield Mistake(("study", "vary"), f"{message} Make them equally long.")
+
+
+def _variations_are_usable(card: Runcard) -> Iterator[Mistake]:
+    if config := card.theorycovmatconfig:
+        path = "theorycovmatconfig", "point_prescriptions"
+        yield from _repeats(path, config.point_prescriptions, "{}")
+        if config.point_prescriptions and not (config.pdf or card.datacuts.t0pdfset):
+            yield Mistake(path, "Needs a PDF to compute the variations with. Add `pdf: SET`.")
+
+
+def _penalty_suits_the_layers(card: Runcard) -> Iterator[Mistake]:
+    parameters = card.parameters
+    given, layers = len(parameters.regularizer_args.l2_per_layer), len(parameters.nodes_per_layer)
+    if given and given != layers:
+        message = f"Has {given} entries, but `nodes_per_layer` has {layers}. Give one per layer."
+        yield Mistake(("parameters", "regularizer_args", "l2_per_layer"), message)
+    if parameters.regularizer == "self_consistent" and card.trial_specs:
+        message = "`self_consistent` is for one network, not for `trial_specs`. Use `l1_l2`."
+        yield Mistake(("parameters", "regularizer"), message)
+
+
 CHECKS = (
     _datasets_are_distinct,
     _constraints_are_distinct,
@@ -170,4 +200,8 @@ CHECKS = (
     _scanned_ranges_ascend,
     _one_way_to_hold_out,
     _trials_supply_their_keys,
+    _closure_has_a_truth,
+    _variants_are_complete,
+    _variations_are_usable,
+    _penalty_suits_the_layers,
 )

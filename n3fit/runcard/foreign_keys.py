@@ -53,7 +53,7 @@ def explain_key(path: KeyPath) -> str:
         if name in _MESSAGES:
             return _MESSAGES[name]
     if key.startswith("inconsistent_"):
-        return "This version does not support inconsistent closure tests."
+        return "NNPDF's inconsistent closure tests are not supported. Use `omitted_systematics`."
 
     blocks = dict(_blocks_within(Runcard, ()))
     homes = [home for home, block in blocks.items() if key in block.model_fields]

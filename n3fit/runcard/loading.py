@@ -14,7 +14,6 @@ from n3fit.runcard.consistency import CHECKS
 from n3fit.runcard.inputs import CutConstants
 from n3fit.runcard.mistakes import Mistake, RuncardError
 from n3fit.runcard.scoping import apply_scopes
-from n3fit.runcard.unsupported import REFUSALS
 from n3fit.runcard.wording import mistakes_from
 from n3fit.runcard.yaml12 import Document, read_document
 
@@ -49,11 +48,11 @@ def _validated(content: Mapping[str, Any]) -> tuple[Runcard, list[Mistake]]:
         card = Runcard.model_validate(content)
     except ValidationError as error:
         card, mistakes = Runcard.salvage(content), mistakes_from(error.errors())
-        for check in CHECKS + REFUSALS:
+        for check in CHECKS:
             with suppress(AttributeError):  # the check needs a key that is already reported
                 mistakes.extend(check(card))
         return card, mistakes
-    return card, [mistake for check in CHECKS + REFUSALS for mistake in check(card)]
+    return card, [mistake for check in CHECKS for mistake in check(card)]
 
 
 def _with_dependent_defaults(card: Runcard) -> Runcard:

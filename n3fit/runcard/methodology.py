@@ -57,6 +57,8 @@ class RegularizerArgs(Block):
     """Factor on the sum of the absolute weights."""
     l2: NonNegative = 0.0
     """Factor on the sum of the squared weights."""
+    l2_per_layer: tuple[NonNegative, ...] = ()
+    """One such factor for each layer, added to `l2`. Not an NNPDF key."""
 
 
 class Parameters(Block):
@@ -78,6 +80,8 @@ class Parameters(Block):
     """Training stops when this share of `epochs` has passed since the best epoch."""
     stopping_delta: NonNegative = 0.0
     """Least fall in the validation loss that makes a new best epoch."""
+    fixed_length: Flag = False
+    """Train on all the data, for all `epochs`, with no validation set. Not an NNPDF key."""
     threshold_chi2: Positive = 10.0
     """The first best epoch needs a validation χ²/N below this."""
     optimizer: OptimizerSettings = OptimizerSettings(learning_rate=2.621e-3, clipnorm=6.073e-6)
@@ -85,13 +89,17 @@ class Parameters(Block):
     integrability: MultiplierSchedule = MultiplierSchedule()
     feature_scaling_points: Annotated[Count, Field(ge=2)] | None = None
     """Feed the network a rescaled x, interpolated on this many points, and drop (1−x)^β."""
-    regularizer: Literal["l1_l2"] | None = None
-    """A penalty on the network's weights."""
+    regularizer: Literal["l1_l2", "self_consistent"] | None = None
+    """A penalty on the kernels. `self_consistent`, not NNPDF's, finds its own strengths."""
     regularizer_args: RegularizerArgs = RegularizerArgs()
 
     def as_written(self) -> dict[str, Any]:
         """Return the block for a runcard, without the keys that have no part in this fit."""
-        idle: dict[str, Any] = {"regularizer_args": not self.regularizer}
+        idle: dict[str, Any] = {
+            "regularizer_args": self.regularizer != "l1_l2"
+            or (not self.regularizer_args.l2_per_layer and {"l2_per_layer"}),
+            "fixed_length": not self.fixed_length,
+        }
         if self.optimizer.optimizer_name != "SGD":
             idle["optimizer"] = {"momentum", "nesterov"}
         exclude = {key: value for key, value in idle.items() if value}

@@ -1,36 +1,96 @@
-"""The keys of closure tests and theory covariances."""
+"""The keys of closure tests, studies and theory covariances."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
 
 from n3fit.runcard.block import Block
-from n3fit.runcard.values import Flag, Name, Names, NonNegative, Seed, Whole
+from n3fit.runcard.values import AsList, Flag, Name, Names, NonNegative, Positive, Seed, Whole
+
+PRESCRIPTIONS = ("3 point", "7 point", "9 point")
+MAX_VARIANTS = 20
+
+
+class Ripple(Block):
+    """A factor 1 + `amplitude` sin(2π ln x / `period`) on the truth. Not an NNPDF key."""
+
+    amplitude: Annotated[NonNegative, Field(lt=1)] = 0.05
+    """Its relative size."""
+    period: Positive = 3.0
+    """Its period in ln x."""
+
+
+class OmittedSystematics(Block):
+    """Correlated errors that move the fake data, but that the fit lacks. Not an NNPDF key."""
+
+    datasets: Annotated[Names, Field(min_length=1)]
+    """Names, or patterns such as `BCDMS_*`."""
+    types: Names = ()
+    """`CORR`, or names of shared sources, or patterns. If unset, all correlated ones."""
+    factor: Annotated[NonNegative, Field(le=1)] = 0.0
+    """The share of their size that the fit keeps."""
 
 
 class ClosureTest(Block):
-    """Fitting data made from a known PDF. This version refuses `fakedata: true`."""
+    """Fitting data made from a known PDF. The keys after `faketheoryid` are not NNPDF's."""
 
     fakedata: Flag = False
     """Replace the data by the predictions of `fakepdf`. The other keys act only if true."""
     fakepdf: Name | None = None
-    """The set whose member 0 is the truth."""
+    """The truth: an LHAPDF set, an earlier fit, or a name given to `n3fit.register_pdf`."""
     fakenoise: Flag = False
     """Add one draw of the experimental noise."""
-    filterseed: Seed | None = None
+    filterseed: Seed = 0
     """Seed of that noise."""
     faketheoryid: Whole | None = None
     """The theory that makes the data, if it is not `theoryid`."""
+    fakemember: Whole = 0
+    """The set's member, or the fit's replica. A fit's 0 is its mean."""
+    ripple: Ripple | None = None
+    uncertainty_scale: Positive = 1.0
+    """A factor on all errors that the fit knows. The noise stays as it is."""
+    omitted_systematics: tuple[OmittedSystematics, ...] = ()
+    fitted_share: Annotated[Positive, Field(le=1)] = 1.0
+    """Fit only this random share of the eigenmodes, or of the points in the data basis."""
+
+
+class Study(Block):
+    """What `n3fit closure` and `n3fit future` compare. Not an NNPDF block."""
+
+    left_out: Names = ()
+    """Datasets that are predicted but not fitted: names, or patterns such as `LHCB_*`."""
+    vary: dict[Name, Annotated[tuple[Any, ...], Field(min_length=1, max_length=MAX_VARIANTS)]] = (
+        Field(default_factory=dict)
+    )
+    """Lists of values for keys such as `parameters.epochs`. Variant n takes entry n of each."""
+
+
+def _known_prescription(name: str) -> str:
+    if name not in PRESCRIPTIONS:
+        raise ValueError(
+            f"This version does not support the prescription {name!r}. Choose from "
+            f"{', '.join(PRESCRIPTIONS)}, or give its matrix as `user_covmat_path`."
+        )
+    return name
+
+
+Prescription = Annotated[Name, AfterValidator(_known_prescription)]
 
 
 class TheoryCovmatConfig(Block):
-    """A theory covariance. This version refuses any prescription or matrix."""
+    """A theory covariance, which is added to the experimental one."""
 
-    point_prescriptions: Names = ()
-    """Scale variations, such as `7 point`."""
+    point_prescriptions: Annotated[tuple[Prescription, ...], AsList] = ()
+    """Scale variations: `3 point`, `7 point` or `9 point`."""
     pdf: Name | None = None
-    """The set with which the variations are computed."""
+    """The set with which the variations are computed. If unset, the t0 set."""
     use_thcovmat_in_fitting: Flag = True
     """Add it to the covariance of the χ²."""
     use_thcovmat_in_sampling: Flag = True
     """Add it to the covariance of the pseudodata."""
     user_covmat_path: Name | None = None
-    """A matrix of your own."""
+    """A matrix of your own, as a table in NNPDF's layout."""
     mult_factor: NonNegative = 1.0
-    """A factor on the matrix."""
+    """A factor on your own matrix."""
+    theoryids: tuple[Whole, ...] = ()
+    """The varied theories. If unset, they are found by their cards. Not an NNPDF key."""

@@ -52,7 +52,8 @@ def _ascending(ends: tuple[float, float]) -> tuple[float, float]:
 Flag = Annotated[bool, Strict()]
 Name = Annotated[str, Strict(), Field(min_length=1)]
 Text = Annotated[str, Strict(), BeforeValidator(_as_text)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list)]
+AsList = BeforeValidator(_as_list)
+Names = Annotated[tuple[Name, ...], AsList]
 NameOrFalse = Annotated[Name | None, BeforeValidator(_false_as_unset)]
 
 Number = Annotated[float, Strict()]

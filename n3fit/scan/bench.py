@@ -16,11 +16,12 @@ from n3fit.problem.fast_tables import EXACT, FAST
 from n3fit.problem.inputs import resolve
 from n3fit.problem.members import Member, make_replica
 from n3fit.problem.problem import load_problem
+from n3fit.problem.sample import Sample
 from n3fit.problem.simplify import fast_tables
 from n3fit.problem.views import View
 from n3fit.runcard.scans import Scan
 from n3fit.scan.holdout import named
-from n3fit.scan.losses import FoldFit, Sample, folds_loss, held_out_loss
+from n3fit.scan.losses import FoldFit, folds_loss, held_out_loss
 from n3fit.scan.penalties import PENALTY_X, patience_penalty, shape_penalties
 from n3fit.scan.pruning import Pace
 from n3fit.scan.tasks import Campaign, Task, failure

@@ -15,6 +15,7 @@ from n3fit.errors import InputError
 from n3fit.files import as_json, remove_drafts, staged, write_text
 from n3fit.replicas.tries import FORMAT_VERSION, TRIES, Trial, read_tries
 from n3fit.runcard import Parameters, Runcard, load_runcard
+from n3fit.runcard.changes import differences
 from n3fit.runcard.scans import Partition, Scan
 from n3fit.runcard.scoping import SCOPES
 from n3fit.runcard.yaml12 import read_document
@@ -44,7 +45,7 @@ class ScanFolder:
                 each.model_copy(update={"scan": each.scan or Scan()}).model_dump(exclude=_FREE)
                 for each in (load_runcard(copy), card)
             )
-            if keys := list(_differences(before, now)):
+            if keys := list(differences(before, now)):
                 raise InputError(
                     f"{self.path} holds a scan with another {', '.join(keys[:4])}, so its trials "
                     f"cannot be compared with new ones. Its runcard is {copy}. {_REMEDY}"
@@ -147,15 +148,6 @@ def _without_scan(content: dict[str, Any]) -> dict[str, Any]:
         for key, value in content.items()
         if key not in _SCAN_KEYS
     }
-
-
-def _differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]:
-    for key in before | now:
-        old, new = before.get(key), now.get(key)
-        if isinstance(old, dict) and isinstance(new, dict):
-            yield from (f"{key}.{inner}" for inner in _differences(old, new))
-        elif old != new:
-            yield key
 
 
 def _hash(text: bytes) -> str:

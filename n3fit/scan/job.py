@@ -1,8 +1,7 @@
 """A scan from start to end: search, refit the best, and write the winner and the report."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from n3fit.cluster.cores import available_cores
 from n3fit.cluster.door import Cluster, open_cluster
 from n3fit.cluster.threads import Threads
 from n3fit.cluster.where import Where
-from n3fit.errors import InputError
+from n3fit.errors import InputError, naming
 from n3fit.fit.folder import FitFolder
 from n3fit.fit.t0 import settle_inputs
 from n3fit.pdf.grid import GridPdf
@@ -21,7 +20,7 @@ from n3fit.problem.problem import load_problem
 from n3fit.problem.t0 import first_guess
 from n3fit.problem.views import View
 from n3fit.replicas.tries import Trial, best_first
-from n3fit.runcard import CUSTOM_ACTIVATIONS, Runcard, load_runcard
+from n3fit.runcard import Runcard, load_runcard
 from n3fit.runcard.scans import Scan
 from n3fit.scan.folder import ScanFolder
 from n3fit.scan.holdout import choose_holdout
@@ -71,7 +70,7 @@ def scan(
         )
     folder = ScanFolder(FitFolder.of(runcard, output).path)
     folder.check(card)
-    with _in(runcard):
+    with naming(runcard):
         _check_settings(card, replicas)
         space = Space(card)
         inputs = resolve(card, None if card.datacuts.t0pdfset else first_guess())
@@ -90,9 +89,7 @@ def scan(
         holdout = folder.set_up(runcard.read_bytes(), dict(problem.hashes), holdout, replicas)
         for line in (held_out := list(holdout.describe(problem))):
             log.info("%s", line)
-        campaign = Campaign(
-            card, t0, holdout, space.room, 1 if where else lanes, CUSTOM_ACTIVATIONS
-        )
+        campaign = Campaign(card, t0, holdout, space.room, 1 if where else lanes)
         with _workers(where, lanes, inputs, folder) as workers:
             stages = Stages(campaign, folder, workers, replicas)
             finished = stages.search(space, trials)
@@ -108,14 +105,6 @@ def scan(
             "or change the ranges."
         )
     return Outcome(finished, standings, best, page)
-
-
-@contextmanager
-def _in(runcard: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{runcard}: {error}") from None
 
 
 def _check_settings(card: Runcard, replicas: int) -> None:

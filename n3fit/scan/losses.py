@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from n3fit.arrays import Floats, Mask
-from n3fit.data import Covariance, covariance
-from n3fit.problem.problem import Problem
+from n3fit.arrays import Floats
+from n3fit.problem.sample import Sample
 from n3fit.runcard.scans import FoldScoring, KFold
 
 STATISTICS: dict[str, Any] = {
@@ -24,47 +23,6 @@ _FOLD_KEYS = (
     "hyper_losses_chi2", "hyper_losses_logp", "hyper_losses_phi2",
     "trvl_losses_chi2", "trvl_losses_chi2exp", "trvl_losses_logp", "trvl_losses_phi2",
 )  # fmt: skip
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Some of a problem's points. Its methods take predictions for all of them, (replicas, N)."""
-
-    points: Mask
-    data: Floats
-    fitting: Covariance
-    experimental: Covariance
-
-    @classmethod
-    def of(cls, problem: Problem, datasets: Mask) -> "Sample":
-        points = problem.points(datasets)
-        plain = covariance([problem.datasets[n] for n in np.flatnonzero(datasets)], weighted=False)
-        return cls(points, problem.data[points], problem.covariance.select(points), plain)
-
-    def chi2(self, predictions: Floats, experimental: bool = False) -> Floats:
-        """Return χ²/N of each row."""
-        matrix = self.experimental if experimental else self.fitting
-        return matrix.chi2(self.data - predictions[..., self.points]) / len(self.data)
-
-    def phi(self, predictions: Floats) -> float:
-        """Return √(⟨χ²⟩ − χ² of the mean), per point."""
-        deviations = (predictions - predictions.mean(axis=0))[:, self.points]
-        return math.sqrt(self.experimental.chi2(deviations).mean() / len(self.data))
-
-    def with_pdf_covariance(self, predictions: Floats) -> tuple[float, float]:
-        """Return χ²/N and −ln L/N of the mean, with the replicas' covariance added."""
-        own, size = predictions[:, self.points], len(self.data)
-        mean = own.mean(axis=0)
-        # The replicas' covariance has a low rank, so only a matrix of their number is factorised.
-        residual = self.experimental.whiten(self.data - mean)
-        spread = self.experimental.whiten(own - mean) / math.sqrt(max(len(own) - 1, 1))
-        inner, overlap = np.eye(len(own)) + spread @ spread.T, spread @ residual
-        chi2 = float(residual @ residual - overlap @ np.linalg.solve(inner, overlap))
-        # A datum of zero cannot be the unit, and any other only shifts the loss by a constant.
-        units = np.where(self.data == 0, 1, np.abs(self.data))
-        log_determinant = float(np.linalg.slogdet(inner)[1] - 2 * np.log(units).sum())
-        log_determinant += self.experimental.log_determinant()
-        return chi2 / size, (math.log(2 * math.pi) + (log_determinant + chi2) / size) / 2
 
 
 @dataclass(frozen=True)

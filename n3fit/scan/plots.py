@@ -43,6 +43,8 @@ def by_setting(trials: list[Trial], settings: Mapping[str, list[Any]]) -> Plot:
             if x.max() > 20 * x.min() > 0:
                 axes.set_xlim(x.min() / 1.3, x.max() * 1.3)
                 style.logarithmic(axes, "x", 5)
+            else:
+                axes.locator_params(axis="x", nbins=4)
         else:
             labels = sorted(set(own), key=lambda each: (isinstance(each, str), each))
             places = np.array([labels.index(each) for each in own])

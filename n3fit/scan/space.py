@@ -92,7 +92,11 @@ class Space:
         first = {path: values[0] for path, values in extremes.items()}
         for path, values in extremes.items():
             for value in values:
-                room = room.including(self.parameters(first | {path: value}))
+                room = room.including(own := self.parameters(first | {path: value}))
+                if own.regularizer == "self_consistent":
+                    raise InputError(
+                        "`self_consistent` takes fits of its own. Scan `regularizer_args.l2`."
+                    )
         if not room.has_regulariser and any(p.startswith("regularizer_args") for p in extremes):
             raise InputError(
                 "hyperscan_config.parameters: `regularizer_args` has no effect. Add "

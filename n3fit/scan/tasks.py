@@ -6,16 +6,16 @@ import sys
 import threading
 import time
 import uuid
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from threadpoolctl import threadpool_limits
 
 from n3fit.cluster.task import Abandoned, Context
+from n3fit.fit.registries import Registries
 from n3fit.fit.runtime import start_keras
 from n3fit.pdf.grid import GridPdf
-from n3fit.runcard import CUSTOM_ACTIVATIONS, Parameters, Runcard
+from n3fit.runcard import Parameters, Runcard
 from n3fit.runcard.room import Room
 from n3fit.scan.holdout import Holdout
 
@@ -36,7 +36,7 @@ class Campaign:
     room: Room = field(compare=False)
     #: How many tasks a process may run side by side.
     lanes: int = field(compare=False)
-    activations: Mapping[str, Callable[[Any], Any]] = field(compare=False)
+    registries: Registries = field(default_factory=Registries, compare=False)
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
@@ -84,7 +84,7 @@ def failure(reason: str) -> dict[str, Any]:
 
 @functools.lru_cache(1)
 def _bench(campaign: Campaign) -> "Bench":
-    CUSTOM_ACTIVATIONS.update(campaign.activations)
+    campaign.registries.adopt()
     start_keras(campaign.lanes)
     from n3fit.scan.bench import Bench
 

@@ -50,10 +50,13 @@ def make_schedule(card: Runcard, problem: Problem) -> Schedule:
     pairs = np.reshape([multipliers(*each, strides) for each in sets], (-1, 2))
     positivity, integrability = constraint_sizes(problem)
     first, growth = np.repeat(pairs, np.array(positivity + integrability, int), axis=0).T
-    strengths = parameters.regularizer_args if parameters.regularizer else RegularizerArgs()
+    strengths = (
+        parameters.regularizer_args if parameters.regularizer == "l1_l2" else RegularizerArgs()
+    )
+    patience = 1 if parameters.fixed_length else min(parameters.stopping_patience, 1)
     return Schedule(
         epochs=strides * STRIDE or parameters.epochs,
-        patience=int(parameters.epochs * min(parameters.stopping_patience, 1)),
+        patience=int(parameters.epochs * patience),
         warm_up=min(parameters.epochs // 5, WARM_UP),
         stopping_delta=parameters.stopping_delta,
         threshold_chi2=parameters.threshold_chi2,
@@ -65,7 +68,7 @@ def make_schedule(card: Runcard, problem: Problem) -> Schedule:
         nesterov=optimiser.nesterov,
         dropout=parameters.dropout,
         l1=strengths.l1,
-        l2=np.atleast_1d(strengths.l2),
+        l2=strengths.l2 + np.array(strengths.l2_per_layer or [0.0]),
         first_multipliers=first,
         log_growth=np.log(growth),
     )

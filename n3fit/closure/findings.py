@@ -1,0 +1,188 @@
+"""Reading a variant's fits, and all that the report says of them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from n3fit.arrays import Floats
+from n3fit.closure.estimators import (
+    Estimate,
+    Faithfulness,
+    Fit,
+    covered,
+    faithfulness,
+    goodness,
+    mean_over_fits,
+    resamplings,
+)
+from n3fit.closure.variants import Variant
+from n3fit.errors import InputError
+from n3fit.fit.diagnostics import ARC_LENGTH_X, arc_lengths
+from n3fit.fit.folder import FitFolder
+from n3fit.fit.t0 import stored_t0
+from n3fit.flavours import EVOLUTION_FROM_PARTONS, PARTON_IDS, PARTONS_FROM_EVOLUTION
+from n3fit.pdf import evolution_values
+from n3fit.pdf.interpolation import interpolate
+from n3fit.problem.inputs import Inputs, resolve
+from n3fit.problem.members import fitted_share, make_replica
+from n3fit.problem.problem import Problem, load_problem
+from n3fit.problem.sample import Sample
+from n3fit.problem.subset import Subset
+from n3fit.problem.trial_specs import trial_hashes
+from n3fit.replicas.selection import Selection, select
+from n3fit.replicas.stored import read_fit
+from n3fit.runcard import load_runcard
+
+FLAVOURS = {"g": 21, "u": 2, "d": 1, "s": 3, "ū": -2, "d̄": -1, "s̄": -3, "c": 4}
+COVERAGE_X = np.array([1e-4, 1e-3, 0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.7])
+_COLUMNS = [PARTON_IDS.index(pid) for pid in FLAVOURS.values()]
+
+
+@dataclass(frozen=True)
+class Replicas:
+    """Those of one fit folder that pass selection."""
+
+    folder: FitFolder
+    selection: Selection
+
+    @classmethod
+    def read(cls, folder: FitFolder, count: int) -> "Replicas":
+        fit = read_fit(folder.path)
+        for number, fault in fit.damaged.items():
+            raise InputError(f"{fault} Remove {folder.replica(number)}, and it is fitted again.")
+        return cls(folder, select(each for each in fit.replicas if each.number <= count))
+
+    @property
+    def is_usable(self) -> bool:
+        return len(self.selection.passed) >= 2
+
+    def partons(self, x: Floats) -> Floats:
+        """Return xf (n, len(x), 14) at Q0."""
+        passed = self.selection.passed
+        return interpolate(passed[0].x, np.array([each.partons for each in passed]), x)
+
+    def flavours(self, x: Floats) -> Floats:
+        return self.partons(x)[..., _COLUMNS]
+
+    def predict(self, problem: Problem) -> Floats:
+        xf = self.partons(np.minimum(problem.x, 1)) @ EVOLUTION_FROM_PARTONS.T
+        return np.vstack([problem.predict(part) for part in np.array_split(xf, -(-len(xf) // 128))])
+
+
+class Findings:
+    """What the fits of a closure variant show. Each needs two replicas to be of use."""
+
+    def __init__(self, variant: Variant, fits: Sequence[Replicas]) -> None:
+        self.variant, self.fits = variant, fits
+        self.usable = [each for each in fits if each.is_usable]
+        self._fits: list[Fit] = []
+        #: χ²/N of the mean and of the truth, for each fit, on data that it did not see.
+        self._unseen: list[Floats] = []
+        if self.usable:
+            card = load_runcard(self.usable[0].folder.path / "filter.yml")
+            self._inputs = resolve(card, stored_t0(card, self.usable[0].folder.path))
+            self._whole = resolve(variant.card, self._inputs.t0)
+            for each in self.usable:
+                self._add(each)
+
+    @cached_property
+    def goodness(self) -> dict[str, Estimate]:
+        return goodness(self._fits)
+
+    @property
+    def unseen(self) -> list[Estimate]:
+        """χ²/N of the fit and of the truth on data that were not fitted, if there are any."""
+        if len(self._unseen) == 1:
+            return list(map(Estimate.of, self._unseen[0]))
+        return (
+            [mean_over_fits(each) for each in np.array(self._unseen)[..., 0].T]
+            if self._unseen
+            else []
+        )
+
+    @cached_property
+    def faithfulness(self) -> Faithfulness:
+        return faithfulness([each.predictions for each in self._fits], self._fits[0].truth)
+
+    @cached_property
+    def by_process(self) -> dict[str, Faithfulness]:
+        inputs, truth = self._inputs, self._fits[0].truth
+        sizes = [len(inputs.kept(entry)) for entry in inputs.datasets]
+        processes = np.repeat([entry.info.process for entry in inputs.datasets], sizes)
+        masks = {name: processes == name for name in dict.fromkeys(processes.tolist())}
+        return {
+            name: faithfulness([each.predictions[:, own] for each in self._fits], truth[own])
+            for name, own in masks.items()
+        }
+
+    @cached_property
+    def covered(self) -> Floats:
+        """(fits, `COVERAGE_X`, `FLAVOURS`)"""
+        return covered([each.flavours(COVERAGE_X) for each in self.usable], self.truth(COVERAGE_X))
+
+    @property
+    def coverage(self) -> Estimate:
+        return mean_over_fits(np.nanmean(self.covered, axis=(1, 2)))
+
+    @property
+    def arc_lengths(self) -> list[Floats]:
+        """Each fit's (n, 5), in units of the truth's."""
+        truth = arc_lengths(self._true_xf(ARC_LENGTH_X))
+        return [
+            np.array([each.summary["arc_lengths"] for each in fit.selection.passed]) / truth
+            for fit in self.usable
+        ]
+
+    @property
+    def q0(self) -> float:
+        return self._inputs.theory.q0
+
+    def truth(self, x: Floats) -> Floats:
+        """Return xf (len(x), `FLAVOURS`) at Q0."""
+        return np.asarray(self._true_xf(x) @ PARTONS_FROM_EVOLUTION.T)[:, _COLUMNS]
+
+    def _true_xf(self, x: Floats) -> Floats:
+        return evolution_values(self._inputs.true_pdf(), x, self.q0)
+
+    def _add(self, fit: Replicas) -> None:
+        card = load_runcard(path := fit.folder.path / "filter.yml")
+        problem = load_problem(replace(self._inputs, card=card))
+        fit.folder.check(path.read_bytes(), dict(problem.hashes) | trial_hashes(card))
+        assert problem.true_predictions is not None
+        mask, predictions = fitted_share(card, len(problem.data)), fit.predict(problem)
+        fitted, data, truth = Subset(problem, mask), problem.data, problem.true_predictions
+
+        def chi2(residuals: Floats) -> Floats:
+            return fitted.chi2(residuals) / fitted.size
+
+        own = [make_replica(problem, card, each.number).data for each in fit.selection.passed]
+        self._fits.append(Fit(predictions, data, truth, chi2, chi2(own - predictions)))
+
+        weights = resamplings(len(predictions))[: None if len(self.usable) == 1 else 1]
+        totals, size = np.zeros(len(weights) + 1), 0
+        if not mask.all():
+            rest = Subset(problem, ~mask)
+            totals, size = rest.chi2(data - np.vstack([weights @ predictions, truth])), rest.size
+        if not self.variant.is_fitted.all():
+            whole = load_problem(self._with_all_datasets(card.closuretest))
+            assert whole.true_predictions is not None
+            sample = Sample.of(whole, ~self.variant.is_fitted)
+            means = np.vstack([weights @ fit.predict(whole), whole.true_predictions])
+            totals, size = totals + sample.chi2(means) * len(sample.data), size + len(sample.data)
+        if size:
+            self._unseen.append(np.array([totals[:-1], totals[-1] + 0 * totals[:-1]]) / size)
+
+    def _with_all_datasets(self, closure: object) -> Inputs:
+        return replace(
+            self._whole, card=self._whole.card.model_copy(update={"closuretest": closure})
+        )
+
+
+def shift(first: Floats, second: Floats) -> float:
+    """Return the rms difference of two ensembles' means, in standard deviations of the first."""
+    sigma = first.std(axis=0, ddof=1)
+    difference = (second.mean(axis=0) - first.mean(axis=0))[sigma > 0] / sigma[sigma > 0]
+    return math.sqrt(np.mean(difference**2))

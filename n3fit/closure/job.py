@@ -1,0 +1,147 @@
+"""Studies from start to end: make the fits' runcards, fit them all, and report."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+from n3fit.closure import future, report
+from n3fit.closure.findings import Findings, Replicas
+from n3fit.closure.fitting import fit_all, with_penalty
+from n3fit.closure.folder import StudyFolder
+from n3fit.closure.future import Forecast
+from n3fit.closure.variants import Variant, at_level, experiment_card, level, make_variants
+from n3fit.cluster.cores import available_cores
+from n3fit.cluster.door import Cluster, open_cluster
+from n3fit.cluster.threads import Threads
+from n3fit.cluster.where import Where
+from n3fit.errors import InputError, naming
+from n3fit.fit.folder import FitFolder
+from n3fit.problem.inputs import resolve
+from n3fit.problem.members import make_replica
+from n3fit.problem.problem import load_problem
+from n3fit.report.content import Check
+from n3fit.runcard import Runcard, load_runcard
+from n3fit.runcard.changes import changed
+
+MAX_FITS, MAX_REPLICAS = 999, 10_000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    headline: str
+    checks: list[Check]
+    #: For each variant.
+    findings: Sequence[Findings | Forecast]
+    report: Path
+
+
+def closure_study(
+    runcard: Path | str,
+    fits: int,
+    replicas: int,
+    output: Path | str | None = None,
+    *,
+    lower_levels: bool = True,
+    where: Where | None = None,
+    force: bool = False,
+) -> Outcome:
+    """Fit this many fake experiments for each variant, in `output` or else the runcard's stem.
+
+    `lower_levels` adds one fit at each level below the runcard's. The fits run in this process
+    unless `where` names a cluster. `force` replaces a report that was added to.
+    """
+    card, folder = load_runcard(runcard), StudyFolder(FitFolder.of(runcard, output).path)
+    variants = _prepare(runcard, card, folder, fits, replicas)
+    with naming(runcard):
+        if not all(each.card.closure for each in variants):
+            raise InputError(
+                "A closure study needs a truth. Add, for instance, `closuretest: {fakedata: true, "
+                "fakepdf: SET, fakenoise: true, filterseed: 1}`."
+            )
+        if any(each.card.genrep and level(each.card) == 0 for each in variants):
+            raise InputError(
+                "`genrep` without `fakenoise` is no level of a closure test. Set `fakenoise: true` "
+                "for level 2, or `genrep: false` for level 0."
+            )
+    levels = range(level(variants[0].card) * lower_levels)
+    first, *others = _fit(card, folder, variants, fits, replicas, levels, where)
+    findings = [Findings(v, own[:fits]) for v, own in zip(variants, [first, *others], strict=True)]
+    page = report.write_report(folder.path, findings, dict(enumerate(first[fits:])), force)
+    return Outcome(*report.judge(findings[0]), findings, page)
+
+
+def future_test(
+    runcard: Path | str,
+    replicas: int,
+    output: Path | str | None = None,
+    *,
+    left_out: Sequence[str] = (),
+    where: Where | None = None,
+    force: bool = False,
+) -> Outcome:
+    """Fit all but the datasets `left_out`, which replace `study.left_out`, and predict those."""
+    card, folder = load_runcard(runcard), StudyFolder(FitFolder.of(runcard, output).path)
+    if left_out:
+        card = changed(card, {"study.left_out": list(left_out)}, "--leave-out")
+    variants = _prepare(runcard, card, folder, 1, replicas)
+    with naming(runcard):
+        if all(each.is_fitted.all() for each in variants):
+            raise InputError("Name the new datasets with --leave-out, or in `study.left_out`.")
+        if any(each.card.closure for each in variants):
+            raise InputError("These data are fake. Use `n3fit closure`, or delete `closuretest`.")
+    fitted = _fit(card, folder, variants, 1, replicas, range(0), where)
+    forecasts = [Forecast(each, own) for each, (own,) in zip(variants, fitted, strict=True)]
+    first = next(each for each in forecasts if not each.variant.is_fitted.all())
+    page = future.write_report(folder.path, forecasts, first, force)
+    return Outcome(*future.judge(first), forecasts, page)
+
+
+def _prepare(
+    runcard: Path | str, card: Runcard, folder: StudyFolder, fits: int, replicas: int
+) -> list[Variant]:
+    """Refuse whatever can be refused before the first fit."""
+    if not (1 <= fits <= MAX_FITS and 2 <= replicas <= MAX_REPLICAS):
+        raise InputError(f"A study takes 1 to {MAX_FITS} fits of 2 to {MAX_REPLICAS} replicas.")
+    folder.check(card)
+    with naming(runcard):
+        variants = list(make_variants(card))
+        for each in variants:
+            make_replica(load_problem(own := each.fitted(each.card)), own, 1)
+    return variants
+
+
+def _fit(
+    card: Runcard,
+    folder: StudyFolder,
+    variants: Sequence[Variant],
+    fits: int,
+    replicas: int,
+    levels: range,
+    where: Where | None,
+) -> list[list[Replicas]]:
+    """Return each variant's fits. The first variant's end with one at each of `levels`."""
+    folder.set_up(card)
+    folders = []
+    with _workers(where, card, variants, folder) as workers:
+        for variant in variants:
+            own = variant.fitted(variant.card)
+            own = with_penalty(workers, own, folder.path.absolute() / f"{variant.prefix}penalty")
+            cards = _cards(own, fits, levels if variant is variants[0] else range(0))
+            folders.append([folder.add_fit(variant.prefix + name, each) for name, each in cards])
+            fit_all(workers, folders[-1], replicas)
+    return [[Replicas.read(each, replicas) for each in own] for own in folders]
+
+
+def _cards(card: Runcard, fits: int, levels: range) -> Iterator[tuple[str, Runcard]]:
+    yield from ((f"fit_{n:03d}", experiment_card(card, n)) for n in range(1, fits + 1))
+    yield from ((f"level_{n}", at_level(card, n)) for n in levels)
+
+
+def _workers(
+    where: Where | None, card: Runcard, variants: Sequence[Variant], folder: StudyFolder
+) -> AbstractContextManager[Cluster | Threads]:
+    if where is None:
+        return nullcontext(Threads(1, available_cores(card.maxcores)))
+    needs = {path for each in variants for path in resolve(each.card).files.values()}
+    return open_cluster(where, folder.path / "logs", needs=needs, max_cores=card.maxcores)

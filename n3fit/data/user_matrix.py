@@ -1,0 +1,94 @@
+"""A user's theory covariance: a table with (group, dataset, id) on both axes, as NNPDF's."""
+
+import csv
+import itertools
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from n3fit.arrays import Floats
+from n3fit.data.catalogue import DatasetInfo
+from n3fit.data.dataset import Dataset
+from n3fit.errors import InputError
+
+MAX_BYTES, MAX_POINTS = 2 * 2**30, 10_000
+_LAYOUT = (
+    "It needs three header rows and three first columns, of group, dataset and point, as in "
+    "NNPDF's tables, with tabs, commas or semicolons between the cells."
+)
+
+
+def read_user_matrix(
+    path: Path, datasets: Sequence[Dataset], infos: Sequence[DatasetInfo]
+) -> Floats:
+    """Return (N, N), with zeros for the datasets that the file lacks."""
+    labels, values = _read_table(path)
+    present = {old.casefold(): info.name for info in infos for old in (*info.old_names, info.name)}
+    rows = {(present.get(name.casefold()), point): n for n, (name, point) in enumerate(labels)}
+    named = {name for name, _ in rows}
+    ours = [(dataset.name, int(point)) for dataset in datasets for point in dataset.kept]
+    if not named - {None}:
+        raise InputError(f"{path} has none of the runcard's datasets. Check its second column.")
+    for name, point in ours:
+        if name in named and (name, point) not in rows:
+            raise InputError(
+                f"{path} has {name}, but not its point {point}, which passes the cuts. Add it "
+                "(points count from 0, before cuts), or cut it."
+            )
+    places = [n for n, label in enumerate(ours) if label in rows]
+    theirs = [rows[ours[n]] for n in places]
+    part = values[np.ix_(theirs, theirs)]
+    scale = np.sqrt(np.abs(part.diagonal())) + np.finfo(float).tiny ** 0.5
+    correlation = part / np.outer(scale, scale)
+    # The limits allow for entries that were rounded to about five digits.
+    if np.abs(correlation - correlation.T).max() > 1e-4:
+        raise InputError(f"{path} is not symmetric, so it is no covariance. Mend it.")
+    if np.linalg.eigvalsh(correlation)[0] < -1e-4 * np.sqrt(len(part)):
+        raise InputError(f"{path} has a negative eigenvalue, so it is no covariance. Mend it.")
+    matrix = np.zeros((len(ours), len(ours)))
+    matrix[np.ix_(places, places)] = (part + part.T) / 2
+    return matrix
+
+
+def _read_table(path: Path) -> tuple[list[tuple[str, int]], Floats]:
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is larger than {MAX_BYTES // 2**30} GiB, the limit for a matrix.")
+    header: list[list[str]] = []
+    labels, rows = [], []
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as stream:
+            first = list(itertools.islice(stream, 8))
+            separator = next((each for each in "\t;" if "".join(first).count(each) > 8), ",")
+            reader = csv.reader(itertools.chain(first, stream), delimiter=separator)
+            for cells in ([cell.strip() for cell in row] for row in reader):
+                while cells and not cells[-1]:
+                    cells.pop()
+                if len(cells) > MAX_POINTS + 3 or len(rows) > MAX_POINTS:
+                    raise InputError(
+                        f"{path} has more than {MAX_POINTS} points, which is the limit."
+                    )
+                if len(cells) > 3 and re.fullmatch(r"\d+", cells[2]):
+                    labels.append((cells[1], int(cells[2])))
+                    rows.append(_numbers(cells[3:], f"{path}, line {reader.line_num}"))
+                elif len(cells) > 3:
+                    header.append(cells[3:])
+    except (UnicodeError, csv.Error):
+        raise InputError(f"{path} is not a table in UTF-8. Save it as CSV UTF-8.") from None
+    if not rows or len(header) < 2 or any(len(row) != len(rows) for row in rows):
+        raise InputError(f"{path} is no square table. {_LAYOUT}")
+    if header[-2:] != [[name for name, _ in labels], [str(point) for _, point in labels]]:
+        raise InputError(f"{path}: the columns are not labelled as the rows are. {_LAYOUT}")
+    if len(set(labels)) < len(labels):
+        raise InputError(f"{path} has a point twice. Keep one row and one column for each.")
+    return labels, np.array(rows)
+
+
+def _numbers(cells: list[str], where: str) -> Floats:
+    try:
+        if np.isfinite(values := np.array(cells, float)).all():
+            return values
+    except ValueError:
+        pass
+    raise InputError(f"{where}: every entry must be a finite number, with a decimal point.")
