@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
+import yaml
 from hypothesis import settings
 
 from n3fit.runcard.methodology import NNPDF40_PARAMETERS
@@ -55,3 +56,19 @@ def toy_card(toy_world, monkeypatch):
         return copy.deepcopy(card) | {"parameters": chosen | (parameters or {})} | keys
 
     return change
+
+
+@pytest.fixture
+def write_card(toy_card, tmp_path, monkeypatch):
+    """A function that writes a short toy fit's runcard into an empty working folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def write(name="toy", parameters=None, **keys):
+        card = toy_card(
+            {"epochs": 500, "threshold_chi2": 1e3, "stopping_patience": 1} | (parameters or {}),
+            **keys,
+        )
+        Path(f"{name}.yml").write_text(yaml.safe_dump(card))
+        return f"{name}.yml"
+
+    return write

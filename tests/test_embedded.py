@@ -58,10 +58,11 @@ def test_a_users_copy_comes_before_the_shipped_runcard(tmp_path, monkeypatch):
 
 
 def test_the_runcards_are_these():
-    assert {path.stem for path in runcards_folder().iterdir()} == {"quickstart", "dis", "nnpdf40"}
+    names = {path.stem for path in runcards_folder().iterdir()}
+    assert names == {"quickstart", "dis", "closure", "nnpdf40"}
 
 
-@pytest.mark.parametrize("name", ["quickstart", "dis"])
+@pytest.mark.parametrize("name", ["quickstart", "dis", "closure"])
 def test_a_runcard_fits_its_data(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert main([name, "1"]) == 0

@@ -94,7 +94,9 @@ def _run(
 def _settle(task: tuple[Runcard, Path, Registries], context: Context) -> Runcard:
     card, folder, registries = task
     registries.adopt()
-    return settle_penalty(card, load_problem(card), folder, lambda event: context.report(None))
+    return settle_penalty(
+        card, load_problem(card), folder, watch=lambda event: context.report(None)
+    )
 
 
 def _fit(task: _Task, context: Context) -> None:

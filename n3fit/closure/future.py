@@ -102,7 +102,7 @@ def _tables(forecasts: Sequence[Forecast]) -> Iterator[Item]:
         ]
         caption = (
             f"{each.variant.label}{': ' * bool(each.variant.label)}The mean of "
-            f"{len(each.fit.selection.passed)} replicas, under the covariance that a fit would use. "
+            f"{len(each.fit.selection.passed)} replicas, under the covariance of a fit. "
             "Errors are those of the replicas' finite number."
         )
         yield Table(f"{each.variant.prefix}chi2", caption, header, rows)

@@ -67,8 +67,9 @@ def closure_study(
     levels = range(level(variants[0].card) * lower_levels)
     first, *others = _fit(card, folder, variants, fits, replicas, levels, where)
     findings = [Findings(v, own[:fits]) for v, own in zip(variants, [first, *others], strict=True)]
-    page = report.write_report(folder.path, findings, dict(enumerate(first[fits:])), force)
-    return Outcome(*report.judge(findings[0]), findings, page)
+    lower = [Findings(variants[0], [each]) for each in first[fits:]]
+    page = report.write_report(folder.path, findings, lower, force)
+    return Outcome(*report.judge(findings[0], lower), findings, page)
 
 
 def future_test(

@@ -52,7 +52,7 @@ def coverage(shares: Floats) -> Plot:
 def bands(
     name: str, caption: str, ensembles: Mapping[str, Floats], centre: Floats, axis: str
 ) -> Plot:
-    """Draw replicas (n, `X`, `FLAVOURS`) as differences from `centre`, in the first's deviations."""
+    """Draw replicas (n, `X`, `FLAVOURS`) about `centre`, in units of the first's band."""
     figure, panels = style.panels(len(FLAVOURS), 2, 1.7)
     unit = next(iter(ensembles.values())).std(axis=0, ddof=1)
     unit = np.where(unit > 0, unit, np.nan)

@@ -22,7 +22,7 @@ _UNSEEN = ("χ²/N of the fit, on data not fitted", "χ²/N of the truth, on dat
 _DATA_REGION = plots.X[(plots.X >= 1e-4) & (plots.X <= 0.6)]
 
 
-def judge(first: Findings) -> tuple[str, list[Check]]:
+def judge(first: Findings, lower_levels: Sequence[Findings]) -> tuple[str, list[Check]]:
     """Return the headline, and the checks behind it."""
     selections = [fit.selection for fit in first.fits]
     passed, tried = (
@@ -32,6 +32,7 @@ def judge(first: Findings) -> tuple[str, list[Check]]:
         [verdict.selection_check(passed, tried, len(first.fits) - len(first.usable))],
         None,
     )
+    checks += [verdict.level_0_check(f.goodness["fit"]) for f in lower_levels[:1] if f.usable]
     if first.usable:
         checks += verdict.goodness_checks(level(first.variant.card), first.goodness)
         if level(first.variant.card) == 2:
@@ -41,7 +42,7 @@ def judge(first: Findings) -> tuple[str, list[Check]]:
 
 
 def write_report(
-    folder: Path, findings: Sequence[Findings], lower_levels: Mapping[int, Replicas], force: bool
+    folder: Path, findings: Sequence[Findings], lower_levels: Sequence[Findings], force: bool
 ) -> Path:
     first = findings[0]
     sections: dict[str, Iterator[Item] | list[Item]] = {}
@@ -57,11 +58,16 @@ def write_report(
         }
     else:
         sections["Vetoes"] = [Gap(f"{f.folder.name}: {f.selection.describe()}") for f in first.fits]
-    about = folder.absolute().name, "closure", first.variant.card.description, *judge(first)
+    about = (
+        folder.absolute().name,
+        "closure",
+        first.variant.card.description,
+        *judge(first, lower_levels),
+    )
     return publish(folder / "report", lambda draft: write_document(draft, *about, sections), force)
 
 
-def _quality(first: Findings, lower_levels: Mapping[int, Replicas]) -> Iterator[Item]:
+def _quality(first: Findings, lower_levels: Sequence[Findings]) -> Iterator[Item]:
     card, closure = first.variant.card, first.variant.card.closure
     assert closure is not None
     yield (
@@ -71,14 +77,9 @@ def _quality(first: Findings, lower_levels: Mapping[int, Replicas]) -> Iterator[
     )
     rows: list[list[Cell]] = [[_GOODNESS[key], *each] for key, each in first.goodness.items()]
     rows += [[name, *each] for name, each in zip(_UNSEEN, first.unseen, strict=False)]
-    for lower, fit in lower_levels.items():
-        if fit.is_usable:
-            rows.append(
-                [
-                    f"χ²/N of the fit at level {lower}",
-                    *Findings(first.variant, [fit]).goodness["fit"],
-                ]
-            )
+    for lower, each in enumerate(lower_levels):
+        if each.usable:
+            rows.append([f"χ²/N of the fit at level {lower}", *each.goodness["fit"]])
     caption = (
         "The fit is the replicas' mean prediction, and Δχ² its χ²/N minus the truth's. ⟨E⟩ is each "
         "replica's χ²/N to its own pseudodata, and φ their spread in units of the data's errors."
@@ -131,18 +132,16 @@ def _arc_lengths(first: Findings) -> Iterator[Item]:
     yield Table("arc_lengths", caption, header, rows, ".5f")
 
 
-def _levels(first: Findings, lower_levels: Mapping[int, Replicas]) -> Iterator[Item]:
-    fits = {
-        level(first.variant.card): first.usable[0],
-        **dict(reversed(list(lower_levels.items()))),
-    }
+def _levels(first: Findings, lower_levels: Sequence[Findings]) -> Iterator[Item]:
+    fits = {level(first.variant.card): first.usable[0]}
+    fits |= {lower: lower_levels[lower].fits[0] for lower in reversed(range(len(lower_levels)))}
     yield from (
         Gap(f"Level {n}: {f.selection.describe()}") for n, f in fits.items() if not f.is_usable
     )
     caption = (
-        f"One fit's bands at Q = {first.q0:g} GeV, about the truth and in units of the first. Level "
-        "0 shows what the data leave open however exact they are, level 1 adds the many ways to fit "
-        "noisy data, and level 2 the uncertainty of the data."
+        f"One fit's bands at Q = {first.q0:g} GeV, about the truth and in units of the first. "
+        "Level 0 shows what the data leave open however exact they are, level 1 adds the many ways "
+        "to fit noisy data, and level 2 the uncertainty of the data."
     )
     ensembles = {f"level {n}": fit.flavours(plots.X) for n, fit in fits.items() if fit.is_usable}
     yield plots.bands("levels", caption, ensembles, first.truth(plots.X), "truth")
@@ -190,9 +189,9 @@ def compare_pdfs(fits: Mapping[str, Replicas]) -> Iterator[Item]:
         for label, own in values.items()
     ]  # fmt: skip
     caption = (
-        "Root mean squares over the flavours and 0.0001 ≤ x ≤ 0.6, for the first fit of each variant. "
-        "The shift of the mean and the width are in units of the first variant's band. Distances are "
-        "in Monte Carlo errors: about 1 for equivalent fits, and less where they share their seeds."
+        "Root mean squares over the flavours and 0.0001 ≤ x ≤ 0.6, for each variant's first "
+        "fit. The shift of the mean and the width are in units of the first variant's band. "
+        "Distances are in Monte Carlo errors: about 1 for equivalent fits, less with shared seeds."
     )
     yield Table(
         "distances",

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator, Mapping
 
+from scipy.stats import t as student
+
 from n3fit.closure.estimators import Estimate, Faithfulness
 from n3fit.report.content import Check, Grade
 
@@ -23,11 +25,16 @@ def selection_check(passed: int, tried: int, unusable: int) -> Check:
     return Check("Selection", grade, text, "Warns below 80%, and fails below half.")
 
 
+def level_0_check(chi2: Estimate) -> Check:
+    grade = Grade.PASS if chi2.value < PERFECT_FIT else Grade.FAIL
+    text = f"Data without noise are fitted to χ²/N = {chi2:.4f}."
+    return Check("Level 0", grade, text, f"Below {PERFECT_FIT}.")
+
+
 def goodness_checks(level: int, numbers: Mapping[str, Estimate]) -> Iterator[Check]:
     fit, truth = numbers["fit"], numbers["truth"]
     if level == 0:
-        grade = Grade.PASS if fit.value < PERFECT_FIT else Grade.FAIL
-        yield Check("χ²", grade, f"χ²/N = {fit:.4f}.", f"Below {PERFECT_FIT} at level 0.")
+        yield level_0_check(fit)
         return
     yield Check(
         "χ²",
@@ -47,13 +54,13 @@ def goodness_checks(level: int, numbers: Mapping[str, Estimate]) -> Iterator[Che
 
 
 def faithfulness_checks(found: Faithfulness) -> Iterator[Check]:
-    """Each estimate may miss its ideal by the aim, or by two standard errors."""
+    """Each estimate may miss its ideal by the aim, or by its 95% margin."""
     for name, estimate, ideal, aim in (
         (RATIO, found.ratio, found.ideal_ratio, RATIO_AIM),
         ("ξ(1σ)", found.xi, found.ideal_xi, XI_AIM),
     ):
         text = f"{estimate:.3f}, where faithful fits with this many replicas give {ideal:.3f}."
-        miss, noise = abs(estimate.value - ideal), 2 * estimate.error
+        miss, noise = abs(estimate.value - ideal), _margin(found) * estimate.error
         grade = (
             Grade.FAIL
             if miss > aim + noise
@@ -63,8 +70,16 @@ def faithfulness_checks(found: Faithfulness) -> Iterator[Check]:
         )
         if len(found.pulls) < FEWEST_FITS or math.isnan(ideal):
             grade, text = Grade.UNCHECKED, f"{text} Judging takes {FEWEST_FITS} fits of 3 replicas."
-        criterion = f"Passes within {aim} or two standard errors of that; fails beyond their sum."
+        criterion = (
+            f"Passes within {aim} of that, or within its 95% margin; fails beyond their sum."
+        )
         yield Check(name, grade, text, criterion)
+
+
+def _margin(found: Faithfulness) -> float:
+    """Return the 95% margin in bootstrap errors, which for few fits are low and uncertain."""
+    fits = max(len(found.pulls), 2)
+    return float(student.ppf(0.975, fits - 1)) * math.sqrt(fits / (fits - 1))
 
 
 def headline(checks: list[Check], found: Faithfulness | None) -> str:
@@ -75,7 +90,7 @@ def headline(checks: list[Check], found: Faithfulness | None) -> str:
         return f"{start}The uncertainties are not judged: that takes more fits, at level 2."
     factor, error = found.ratio.value / found.ideal_ratio, found.ratio.error / found.ideal_ratio
     if grade is Grade.PASS:
-        margin = abs(factor - 1) + 2 * error
+        margin = abs(factor - 1) + _margin(found) * error
         return f"{start}The uncertainties of the predictions are faithful, to within {margin:.0%}."
     verb, fault = "are" if grade is Grade.FAIL else "seem", "small" if factor > 1 else "large"
     return (

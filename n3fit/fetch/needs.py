@@ -7,6 +7,7 @@ from n3fit.errors import InputError
 from n3fit.fetch.items import Item
 from n3fit.resources import MissingResource, find_fit
 from n3fit.runcard import Runcard
+from n3fit.runcard.studies import TheoryCovmatConfig
 
 log = logging.getLogger(__name__)
 
@@ -14,15 +15,16 @@ log = logging.getLogger(__name__)
 def needed_by(card: Runcard) -> list[Item]:
     """Return the theories and PDF sets that the card's fit reads."""
     theories = [card.theory.theoryid, card.theory.t0theoryid]
-    pdfs = [t0] if (t0 := card.datacuts.t0pdfset) and not _is_fit(t0) else []
-    if (closure := card.closuretest) and closure.fakedata:
+    pdfs = [card.datacuts.t0pdfset]
+    if closure := card.closure:
         theories.append(closure.faketheoryid)
-        pdfs.append(closure.fakepdf or "")
+        pdfs.append(closure.fakepdf)
     if (covmat := card.theorycovmatconfig) and covmat.point_prescriptions:
-        pdfs.append(covmat.pdf or "")
+        pdfs.append(covmat.pdf)
+        theories += covmat.theoryids or _varied_theories(card.theory.theoryid, covmat)
     return [
         *(Item("theory", number) for number in theories if number is not None),
-        *(Item("pdf", name) for name in pdfs if name),
+        *(Item("pdf", name) for name in pdfs if name and not _is_fit(name)),
     ]
 
 
@@ -42,6 +44,17 @@ def wants_operator(theory_id: int) -> bool:
         log.info("No operator is sought. %s", error)
         return False
     return beyond_hoppet(theory) is not None
+
+
+def _varied_theories(theory_id: int, config: TheoryCovmatConfig) -> list[int]:
+    from n3fit.theory.variations import find_variations, needed_scales
+
+    try:
+        found = find_variations(theory_id, needed_scales(config.point_prescriptions), ())
+    except InputError as error:
+        log.info("No varied theories are sought. %s", error)
+        return []
+    return [number for number in found.values() if number != theory_id]
 
 
 def _is_fit(name: str) -> bool:

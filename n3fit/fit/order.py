@@ -76,8 +76,7 @@ def place_orders(
     for place, own_card in enumerate(methodologies):
         if own := [number for number in wanted if number % len(methodologies) == place]:
             files, members = find_starts(card, own), [make_replica(problem, card, n) for n in own]
-            if not network:
-                own_card = settle_penalty(own_card, problem, folder.path)
+            own_card = settle_penalty(own_card, problem, folder.path, network)
             yield Order(
                 folder, text, hashes, inputs, problem, own_card, members, files,
                 network, refit, check_folder,

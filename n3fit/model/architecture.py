@@ -55,9 +55,6 @@ def make_architecture(
 ) -> Architecture:
     if network and card.parameters.dropout:
         raise InputError("parameters.dropout acts only on the built-in network. Set it to 0.")
-    strengths = card.parameters.regularizer_args.l2_per_layer
-    if network and (strengths or card.parameters.regularizer == "self_consistent"):
-        raise InputError("Only the built-in network has penalties by layer. Use `l1` and `l2`.")
     scaling = None
     if points := card.parameters.feature_scaling_points:
         groups: dict[str, list[Observable]] = {}

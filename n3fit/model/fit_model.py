@@ -28,7 +28,7 @@ class FitInput(NamedTuple):
     targets: Targets
     first_multipliers: Tensor
     multipliers: Tensor
-    #: The regulariser's strengths: one for all kernels, and (kernels,) or (1,).
+    #: The regulariser's strengths.
     l1: Tensor
     l2: Tensor
 
@@ -70,10 +70,9 @@ class FitModel(keras.Model):
         )
         loss = terms.training_chi2 + terms.constraints
         if self.structure.has_regulariser:
-            kernels = self.pdf.network.kernels
-            strengths = ops.unstack(ops.broadcast_to(inputs.l2, (len(kernels),)))
-            for kernel, l2 in zip(kernels, strengths, strict=True):
+            for kernel in self.pdf.network.kernels:
                 # Not `abs`, whose slope at zero would move absent units on some back ends.
-                penalty = (inputs.l1 * ops.stop_gradient(ops.sign(kernel)) + l2 * kernel) * kernel
+                sign = ops.stop_gradient(ops.sign(kernel))
+                penalty = (inputs.l1 * sign + inputs.l2 * kernel) * kernel
                 loss += ops.sum(ops.reshape(penalty, (kernel.shape[0], -1)), axis=1)
         return FitOutput(loss, terms, ops.transpose(rows), ops.transpose(features))

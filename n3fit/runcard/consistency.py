@@ -174,13 +174,8 @@ def _variations_are_usable(card: Runcard) -> Iterator[Mistake]:
             yield Mistake(path, "Needs a PDF to compute the variations with. Add `pdf: SET`.")
 
 
-def _penalty_suits_the_layers(card: Runcard) -> Iterator[Mistake]:
-    parameters = card.parameters
-    given, layers = len(parameters.regularizer_args.l2_per_layer), len(parameters.nodes_per_layer)
-    if given and given != layers:
-        message = f"Has {given} entries, but `nodes_per_layer` has {layers}. Give one per layer."
-        yield Mistake(("parameters", "regularizer_args", "l2_per_layer"), message)
-    if parameters.regularizer == "self_consistent" and card.trial_specs:
+def _penalty_has_one_network(card: Runcard) -> Iterator[Mistake]:
+    if card.trial_specs and card.parameters.regularizer == "self_consistent":
         message = "`self_consistent` is for one network, not for `trial_specs`. Use `l1_l2`."
         yield Mistake(("parameters", "regularizer"), message)
 
@@ -203,5 +198,5 @@ CHECKS = (
     _closure_has_a_truth,
     _variants_are_complete,
     _variations_are_usable,
-    _penalty_suits_the_layers,
+    _penalty_has_one_network,
 )

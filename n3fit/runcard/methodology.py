@@ -57,8 +57,6 @@ class RegularizerArgs(Block):
     """Factor on the sum of the absolute weights."""
     l2: NonNegative = 0.0
     """Factor on the sum of the squared weights."""
-    l2_per_layer: tuple[NonNegative, ...] = ()
-    """One such factor for each layer, added to `l2`. Not an NNPDF key."""
 
 
 class Parameters(Block):
@@ -90,14 +88,13 @@ class Parameters(Block):
     feature_scaling_points: Annotated[Count, Field(ge=2)] | None = None
     """Feed the network a rescaled x, interpolated on this many points, and drop (1−x)^β."""
     regularizer: Literal["l1_l2", "self_consistent"] | None = None
-    """A penalty on the kernels. `self_consistent`, not NNPDF's, finds its own strengths."""
+    """A penalty on the kernels. `self_consistent`, not NNPDF's, finds its own `l2`."""
     regularizer_args: RegularizerArgs = RegularizerArgs()
 
     def as_written(self) -> dict[str, Any]:
         """Return the block for a runcard, without the keys that have no part in this fit."""
         idle: dict[str, Any] = {
-            "regularizer_args": self.regularizer != "l1_l2"
-            or (not self.regularizer_args.l2_per_layer and {"l2_per_layer"}),
+            "regularizer_args": self.regularizer != "l1_l2",
             "fixed_length": not self.fixed_length,
         }
         if self.optimizer.optimizer_name != "SGD":

@@ -24,8 +24,8 @@ class Space:
         #: The ranges that vary, by hyperopt's label.
         self._ranges: dict[str, Range] = {}
         self._graph = {path: self._node(path, each) for path, each in self.dimensions.items()}
-        self._domain = hyperopt.Domain(None, self._graph)
-        if not self._domain.params:
+        self._domain = self._graph and hyperopt.Domain(None, self._graph)
+        if not (self._domain and self._domain.params):
             raise InputError(
                 "There is nothing to scan. Give `hyperscan_config` a range or a choice, such as "
                 "`architecture: {n_layers: [1, 2], min_units: 10, max_units: 45}`."

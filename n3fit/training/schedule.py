@@ -31,7 +31,7 @@ class Schedule(NamedTuple):
     momentum: Tensor
     nesterov: Tensor
     dropout: Tensor
-    #: As in `FitInput`.
+    #: The regulariser's strengths.
     l1: Tensor
     l2: Tensor
     #: For each positivity and integrability point: its first λ, and ln of its factor per stride.
@@ -68,7 +68,7 @@ def make_schedule(card: Runcard, problem: Problem) -> Schedule:
         nesterov=optimiser.nesterov,
         dropout=parameters.dropout,
         l1=strengths.l1,
-        l2=strengths.l2 + np.array(strengths.l2_per_layer or [0.0]),
+        l2=strengths.l2,
         first_multipliers=first,
         log_growth=np.log(growth),
     )

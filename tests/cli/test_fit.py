@@ -153,7 +153,7 @@ def test_array_jobs_can_start_together_on_a_cold_cache(write_card, tmp_path, mon
         ({}, ["0"], "numbered from 1"),
         ({}, ["5", "-r", "2"], "2 is below 5"),
         ({}, ["1", "-o", "a b"], "cannot name a fit"),
-        ({}, ["1", "--hyperopt", "3"], "cannot scan"),
+        ({}, ["1", "--hyperopt", "3"], "nothing to scan"),
         ({"datacuts": {"t0pdfset": "nowhere"}}, ["1"], "nowhere was not found"),
         ({"datacuts": {"t0pdfset": "toy", "q2min": 1e6}}, ["1"], "cuts leave none"),
         ({"dataset_inputs": [{"dataset": "TOYDIS_NC_F3"}]}, ["1"], "TOYDIS_NC_F2"),

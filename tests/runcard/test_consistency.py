@@ -32,10 +32,15 @@ CONTRADICTIONS = [
     ({"basis": basis(EVOL), "parameters": SCALED}, "Delete `largex`"),
     ({"load": "a", "load_weights_from_fit": "b"}, "Cannot be combined"),
     ({"hyperscan_config": {"stopping": {"min_epochs": 9, "max_epochs": 1}}}, "`max_epochs`"),
-    ({"closuretest": {"fakedata": True}}, "not support closure tests"),
-    ({"theorycovmatconfig": {"point_prescriptions": ["9 point"]}}, "prescription '9 point'"),
-    ({"theorycovmatconfig": {"user_covmat_path": "s.csv"}}, "a matrix of your own"),
-    ({"trial_specs": {"hyperscan": "scan"}}, "stored scan"),
+    ({"closuretest": {"fakedata": True}}, "Add `fakepdf"),
+    ({"theorycovmatconfig": {"point_prescriptions": ["5 point"]}}, "prescription '5 point'"),
+    ({"theorycovmatconfig": {"point_prescriptions": "3 point"}}, "Add `pdf"),
+    ({"trial_specs": {"hyperscan": "scan"}, "parameters": {"epochs": 9}}, "supplies this"),
+    ({"scan": {"folds": 3, "test_datasets": []}}, "each say what is held out"),
+    ({"scan": {"loss_type": "logp"}}, "Add `folds`"),
+    ({"hyperscan_config": {"parameters": {"dropout": {"min": 2, "max": 1}}}}, "not exceed `max`"),
+    ({"hyperscan_config": {"parameters": {"dropout": {"mini": 2}}}}, "Did you mean 'min'"),
+    ({"study": {"vary": {"mcseed": [1, 2], "nnseed": [1]}}}, "equally long"),
 ]
 
 

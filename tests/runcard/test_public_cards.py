@@ -31,13 +31,12 @@ VERDICTS = {
     "2022_closure": {
         "moved to the top level": {"sampling"},
         "fork": {"missingsys_experiments"},
-        "not support closure tests": {"fakedata"},
         "old closure-test key": OLD_CLOSURE,
         "genetic-algorithm": {*GENETIC, "seed", "rngalgo"},
         "old cut key": OLD_CUTS,
     },
     "2025_smeft_fork": {"fork": SMEFT, "genetic-algorithm": GENETIC},
-    "2026_theory_covmat": {"'7 point'": {0}, "'alphas 0118 0120 0116'": {1}},
+    "2026_theory_covmat": {"'alphas 0118 0120 0116'": {1}},
 }
 
 

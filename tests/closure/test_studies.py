@@ -1,0 +1,129 @@
+"""Whole studies of the toy world. All have batches of four, so that they share one program."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from n3fit import fit_replicas
+from n3fit.cli.main import main
+from n3fit.closure import closure_study, future_test
+from n3fit.cluster.where import Request, Where
+from n3fit.errors import InputError
+from n3fit.replicas.selection import select
+from n3fit.runcard import load_runcard
+
+CLOSURE = {"fakedata": True, "fakepdf": "toy", "fakemember": 1, "fakenoise": True, "filterseed": 4}
+TRAINING = {
+    "epochs": 1500,
+    "threshold_chi2": 3.5,
+    "optimizer": {"learning_rate": 0.005, "clipnorm": 1e-3},
+}
+
+
+@pytest.fixture(autouse=True)
+def _lenient(monkeypatch):
+    """The toy has no data that would make its replicas integrable."""
+    from n3fit.replicas.selection import Thresholds
+
+    lenient = Thresholds(integrability=1e9)
+    monkeypatch.setattr("n3fit.closure.findings.select", lambda each: select(each, lenient))
+    monkeypatch.setattr("n3fit.closure.fitting.batch_size", lambda *_: 4)
+
+
+def table(path):
+    return {row[0]: row[1:] for row in csv.reader(Path(path).read_text().splitlines())}
+
+
+def grids(folder):
+    return {p.relative_to(folder): p.read_bytes() for p in Path(folder).rglob("*.exportgrid")}
+
+
+def test_a_study_closes_and_its_fits_are_ordinary_ones(write_card, capsys):
+    card = write_card(parameters=TRAINING, closuretest=CLOSURE)
+    assert main(["closure", card, "--fits", "2", "-n", "4"]) == 0
+    assert "not judged" in capsys.readouterr().out
+    numbers = {key: row[0] for key, row in table("toy/report/tables/quality.csv").items()}
+    assert float(numbers["χ²/N of the fit at level 0"]) < 0.1
+    assert float(numbers["χ²/N of the truth"]) == pytest.approx(1, abs=0.3)
+    assert float(numbers["Δχ²"]) == pytest.approx(-0.1, abs=0.2)
+    assert float(numbers["⟨E⟩"]) == pytest.approx(1.8, abs=0.4)
+    assert len(list(Path("toy/report/figures").iterdir())) == 3
+
+    first, second = (load_runcard(f"toy/fits/fit_00{n}/filter.yml") for n in (1, 2))
+    assert first.closure.filterseed == 4 != second.closure.filterseed
+    assert first.mcseed == 3 != second.mcseed
+    (alone,) = fit_replicas("toy/fits/fit_002/filter.yml", [3], "fit_002", batch=4)
+    assert grids("fit_002").items() < grids("toy/fits/fit_002").items()
+    summary = json.loads(Path("toy/fits/fit_002/nnfit/replica_3/fit_002.json").read_text())
+    assert summary["chi2"] == alone.chi2
+
+    # Only what is lacking is fitted again, on a worker too, and to the same bytes.
+    pytest.importorskip("distributed")
+    before = grids("toy")
+    shutil.rmtree("toy/fits/fit_002/nnfit/replica_1")
+    where = Where("local", workers=1, request=Request(cores=1))
+    closure_study(card, 2, 4, where=where)
+    assert grids("toy") == before
+    with pytest.raises(InputError, match=r"another closuretest\.filterseed"):
+        closure_study(
+            write_card(parameters=TRAINING, closuretest=CLOSURE | {"filterseed": 5}), 2, 4
+        )
+
+
+def test_variants_share_their_data(write_card):
+    vary = {"closuretest.uncertainty_scale": [1, 2, 1], "study.left_out": [[], [], ["*_Z_*"]]}
+    card = write_card(parameters=TRAINING, closuretest=CLOSURE, genrep=False, study={"vary": vary})
+    plain, doubled, fewer = closure_study(card, 1, 4, lower_levels=False).findings
+    truth = plain.goodness["truth"].value
+    assert doubled.goodness["truth"].value == pytest.approx(truth / 4)
+    assert doubled.goodness["fit"].value == pytest.approx(plain.goodness["fit"].value / 4, rel=0.1)
+    assert not plain.unseen
+    # The two parts' χ² add up to the whole, but for the luminosity that they share.
+    parts = 84 * fewer.goodness["truth"].value + 18 * fewer.unseen[1].value
+    assert parts == pytest.approx(102 * truth, abs=4)
+    assert len(table("toy/report/tables/distances.csv")) == 4
+
+
+def test_the_pdf_covariance_explains_data_that_were_not_fitted(write_card):
+    outcome = future_test(write_card(parameters=TRAINING), 16, left_out=["*_Z_*"])
+    found = outcome.findings[0].agreements
+    new = found["TOYLHC_Z_Y"]
+    assert (new.points, found["Fitted"].points) == (18, 84)
+    assert new.with_pdf.value < min(new.plain.value, 2)
+    assert "cover the new data" in outcome.report.read_text()
+
+
+def test_the_self_consistent_penalty_is_the_inverse_mean_squared_weight(write_card):
+    parameters = TRAINING | {"fixed_length": True, "stopping_patience": 0.01}
+    parameters |= {"nodes_per_layer": [4, 8], "activation_per_layer": ["tanh", "linear"]}
+    parameters |= {"regularizer": "self_consistent"}
+    results = fit_replicas(write_card(parameters=parameters), range(1, 9), batch=4)
+    assert [(r.stop_epoch, r.member.split.training.sum()) for r in results] == [(1500, 102)] * 8
+    rounds = json.loads(Path("toy/penalty.json").read_text())["rounds"]
+    kernels = [np.hstack([k.ravel() for k in r.weights.trainable[::2]]) for r in results]
+    assert rounds[-1] == pytest.approx(1 / np.mean(np.square(kernels)), rel=0.06)
+    assert rounds[-1] > rounds[1]
+
+
+@pytest.mark.parametrize(
+    ("command", "keys", "message"),
+    [
+        ("closure", {}, "needs a truth"),
+        ("closure", {"closuretest": CLOSURE | {"fakenoise": False}}, "no level"),
+        ("closure", {"closuretest": CLOSURE, "datacuts": {}}, "the same t0"),
+        ("closure", {"closuretest": CLOSURE | {"fakemember": 7}}, "from 0 to 2"),
+        ("closure", {"study": {"vary": {"parameters.epoch": [1]}}}, "Did you mean 'epochs'"),
+        ("future", {}, "--leave-out"),
+        ("future", {"study": {"left_out": "ATLAS*"}}, "ATLAS* matches no dataset"),
+        ("future", {"study": {"left_out": "*"}}, "nothing to fit"),
+    ],
+)
+def test_refusals_leave_nothing(write_card, capsys, command, keys, message):
+    fits = ["--fits", "1"] * (command == "closure")
+    assert main([command, write_card(**keys), "-n", "4", *fits]) == 1
+    assert message in capsys.readouterr().err
+    assert not Path("toy").exists()

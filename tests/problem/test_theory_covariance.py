@@ -1,0 +1,162 @@
+import csv
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+from n3fit.cli.main import main_vp_setupfit
+from n3fit.errors import InputError
+from n3fit.fetch.items import Item
+from n3fit.fetch.needs import needed_by
+from n3fit.problem.predict import predict
+from n3fit.problem.problem import load_problem
+from n3fit.runcard import load_runcard, parse_runcard
+from n3fit.theory.variations import CENTRAL, find_variations, needed_scales
+from tests.toy import THEORY_CARD, THEORY_ID
+
+#: (XIF, XIR), and by how much each changes the Z prediction.
+SHIFTS = {
+    (2, 2): 0.03, (0.5, 0.5): -0.05, (2, 1): 0.02, (0.5, 1): -0.01,
+    (1, 2): 0.04, (1, 0.5): -0.07, (2, 0.5): 0.06, (0.5, 2): 0.08,
+}  # fmt: skip
+
+
+@pytest.fixture(scope="module")
+def varied(toy_world, tmp_path_factory):
+    """Theories that shift the Z prediction, and F2 by half as much, through their K-factors."""
+    root = tmp_path_factory.mktemp("varied")
+    for number, ((xif, xir), shift) in enumerate({(1, 1): 0, **SHIFTS}.items(), start=100):
+        folder = root / f"theories/theory_{number}"
+        shutil.copytree(toy_world[0] / f"theories/theory_{THEORY_ID}", folder)
+        card = THEORY_CARD | {"ID": number, "XIF": xif, "XIR": xir}
+        (folder / "theory.yaml").write_text(yaml.safe_dump(card))
+        for stem, factor, size in (("Z", 1 + shift, 18), ("F2", 1 + shift / 2, 36)):
+            (folder / f"cfactor/CF_QCD_{stem}.dat").write_text("*\nK\n*\n" + f"{factor} 0\n" * size)
+    return root
+
+
+@pytest.fixture
+def card(write_card, toy_card, toy_world, varied, monkeypatch):
+    def write(**config):
+        datasets = toy_card()["dataset_inputs"]
+        datasets[0]["cfac"] = ["QCD"]
+        keys = {"dataset_inputs": datasets, "theory": {"theoryid": 100}, "diagonal_basis": False}
+        path = write_card(theorycovmatconfig=config, **keys)
+        monkeypatch.setenv("N3FIT_PATH", f"{toy_world[0]}:{varied}")
+        return load_runcard(path)
+
+    return write
+
+
+def formulae(pp, mm, p0, m0, zp, zm, pm, mp):
+    """Return the factors of S within a process, and between two."""
+    return {
+        "3 point": ((pp**2 + mm**2) / 2, (pp + mm) ** 2 / 4),
+        "7 point": (
+            (p0**2 + m0**2 + zp**2 + zm**2 + pp**2 + mm**2) / 3,
+            (2 * p0**2 + 2 * m0**2 + (zp + zm) ** 2 + (pp + mm) ** 2) / 6,
+        ),
+        "9 point": (
+            sum(each**2 for each in SHIFTS.values()) / 4,
+            ((p0 + pp + pm) ** 2 + (m0 + mm + mp) ** 2) / 12 + (zp + zm) ** 2 / 8,
+        ),
+    }
+
+
+@pytest.mark.parametrize("name", ["3 point", "7 point", "9 point"])
+def test_prescriptions(card, name):
+    plain = load_problem(card())
+    problem = load_problem(card(point_prescriptions=[name], use_thcovmat_in_sampling=False))
+    z, f2 = (plain.t0_predictions * plain.points(np.arange(5) == n) for n in (3, 0))
+    within, between = formulae(*SHIFTS.values())[name]
+    expected = within * (np.outer(z, z) + np.outer(f2, f2) / 4)
+    expected += between * (np.outer(z, f2) + np.outer(f2, z)) / 2
+    added = problem.covariance.dense() - plain.covariance.dense()
+    assert added == pytest.approx(expected, rel=1e-6, abs=1e-12)
+    assert problem.sampling_covariance.dense() == pytest.approx(plain.covariance.dense())
+    assert set(problem.groups) == {"ALL"}
+
+
+def test_varied_theories_are_found_or_listed(card):
+    items = needed_by(card(point_prescriptions="3 point"))
+    assert items[:3] == [Item("theory", number) for number in (100, 101, 102)]
+    with pytest.raises(InputError, match=r"no listed theory is 100 with XIF = 0\.5 and XIR = 0\.5"):
+        load_problem(card(point_prescriptions="3 point", theoryids=[101, 103]))
+    # The family of NNPDF4.0's MHOU fits, as its theory cards describe themselves.
+    found = find_variations(708, needed_scales(["9 point"]), ())
+    assert (found[CENTRAL], found[2, 2], found[0.5, 1], found[1, 0.5]) == (708, 712, 705, 707)
+
+
+@pytest.fixture
+def table(card):
+    """The rows of the 3-point matrix as `vp-setupfit` writes it, and that problem."""
+    problem = load_problem(card(point_prescriptions="3 point"))
+    assert main_vp_setupfit(["toy.yml"]) == 0
+    path = Path("toy/tables/datacuts_theory_theorycovmatconfig_theory_covmat_custom.csv")
+    return list(csv.reader(path.read_text().splitlines(), delimiter="\t")), problem
+
+
+def save(rows, separator="\t", start="", end="\n"):
+    Path("s.csv").write_bytes((start + "".join(separator.join(row) + end for row in rows)).encode())
+
+
+def test_a_users_matrix_however_it_was_saved(card, table):
+    rows, problem = table
+    for style in ([], [",", "\ufeff", "\r\n"], [";", "My matrix\n\n", ";\n\n"]):
+        save(rows, *style)
+        ours = load_problem(card(user_covmat_path="s.csv", mult_factor=2))
+        assert ours.fitting_theory == pytest.approx(2 * problem.fitting_theory)
+        added = ours.sampling_covariance.dense() - problem.covariance.dense()
+        assert added == pytest.approx(problem.fitting_theory, abs=1e-12)
+
+
+def test_a_faulty_matrix_is_refused(card, table):
+    def edited(row, column, text):
+        rows = [list(each) for each in table[0]]
+        rows[row][column] = text
+        return rows
+
+    faults = {
+        "not symmetric": edited(4, 5, "1"),
+        "negative eigenvalue": edited(4, 3, "0"),
+        "line 5: every entry": edited(4, 3, "0,1"),
+        "not labelled as the rows": edited(2, 3, "7"),
+        "no square table": table[0][:-1],
+        "not its point 17": [row[:-1] for row in table[0][:-1]],
+    }
+    for message, rows in faults.items():
+        save(rows)
+        with pytest.raises(InputError, match=message):
+            load_problem(card(user_covmat_path="s.csv"))
+
+
+def test_a_built_theory_and_its_variations(toy_card, tmp_path, monkeypatch):
+    pytest.importorskip("yadism")
+    from n3fit.building.job import build_theory
+    from n3fit.resources import embedded_folder
+    from tests.building.test_job import write_own
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("N3FIT_PATH", str(tmp_path))
+    write_own(tmp_path, q2=[400.0] * 4)
+    keys = {"ID": 7654321, "PTO": 1, "FNS": "ZM-VFNS", "TMC": 0}
+    keys["tables"] = {"MINE": {"observable": "FL_total", "current": "EM"}}
+    theory = yaml.safe_load((embedded_folder() / "theory.yaml").read_text()) | keys
+    Path("mine.yaml").write_text(yaml.safe_dump(theory))
+    build_theory("mine.yaml", ["fit.yml"], into=tmp_path, scale_variations=3, cores=1)
+
+    content = yaml.safe_load(Path("fit.yml").read_text())
+    content["datacuts"]["t0pdfset"] = "toy"
+    problem = load_problem(
+        parse_runcard(content | {"theorycovmatconfig": {"point_prescriptions": "3 point"}})
+    )
+    cards = [content | {"theory": {"theoryid": n}} for n in (7654321, 76543211, 76543212)]
+    central, up, down = (
+        predict(parse_runcard(c), "toy").datasets["MY_F2"].prediction for c in cards
+    )
+    expected = (np.outer(up - central, up - central) + np.outer(down - central, down - central)) / 2
+    assert problem.fitting_theory == pytest.approx(expected, rel=1e-6)
+    # This F_L is α_s times a coefficient, and α_s changes by about 13% from 20 to 40 GeV.
+    assert 0.05 < np.sqrt(expected[1, 1]) / central[1] < 0.25

@@ -1,0 +1,144 @@
+"""Storing, resuming and killing campaigns, with a stand-in for training."""
+
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import pytest
+import yaml
+
+from n3fit.cli.main import main
+from n3fit.cluster.where import Where
+from n3fit.errors import InputError
+from n3fit.problem.trial_specs import trial_cards
+from n3fit.replicas.tries import TRIES, read_tries
+from n3fit.runcard import load_runcard
+from n3fit.scan import scan
+from tests.scan import stub
+
+ROOT = str(Path(__file__).parents[2])
+STUBBED = """
+import sys
+from n3fit.cli.main import main
+from n3fit.scan import stages
+from tests.scan import stub
+stages.run_task = stub.run_task
+sys.exit(main())
+"""
+
+
+@pytest.fixture
+def card(write_card, monkeypatch):
+    monkeypatch.setattr("n3fit.scan.stages.run_task", stub.run_task)
+    monkeypatch.setattr("n3fit.scan.job.write_report", lambda folder, *_: folder / "report")
+    monkeypatch.setenv("PYTHONPATH", ROOT)
+    return write_card(hyperscan_config=stub.SPACE, scan=stub.SETTINGS)
+
+
+def settings(folder):
+    return [(each.number, each.parameters, each.loss) for each in read_tries(Path(folder))]
+
+
+def starts():
+    return [line.split() for line in Path("starts.txt").read_text().splitlines()]
+
+
+def test_a_killed_serial_scan_loses_and_repeats_nothing(card):
+    whole = scan(card, 40, "whole", parallel=1)
+    best = load_runcard(whole.best)
+    assert best.parameters.optimizer.learning_rate == pytest.approx(0.01, rel=0.5)
+    assert (best.scan, best.hyperscan_config, len(best.dataset_inputs)) == (None, None, 5)
+
+    command = [sys.executable, "-c", STUBBED, "scan", card, "--trials", "40", "--parallel", "1"]
+    rng, finished = random.Random(3), []
+    for goal, number in ((10, signal.SIGKILL), (24, signal.SIGTERM), (30, signal.SIGKILL)):
+        Path("starts.txt").unlink()
+        environment = os.environ | {"STUB_SECONDS": "0.02"}
+        with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as run:
+            assert any(line.startswith(f"[{goal}/") for line in run.stdout)
+            time.sleep(rng.uniform(0, 0.05))
+            run.send_signal(number)
+        rates = {str(parameters["optimizer"]["learning_rate"]) for _, parameters, _ in finished}
+        assert not rates & {start[2] for start in starts()}
+        finished = settings("toy")
+        assert len(finished) >= goal
+    scan(card, 40, parallel=1)
+    assert settings("toy") == settings("whole")
+    assert Path("toy/best.yml").read_bytes() == whole.best.read_bytes()
+
+
+def test_a_killed_worker_costs_only_its_unfinished_trial(card, monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setenv("STUB_SECONDS", "0.3")
+
+    def kill():
+        while not Path("starts.txt").exists() or len(starts()) < 4:
+            time.sleep(0.01)
+        os.kill(int(starts()[-1][0]), signal.SIGKILL)
+
+    (killer := threading.Thread(target=kill, daemon=True)).start()
+    outcome = scan(card, 8, where=Where("local", workers=2))
+    killer.join()
+    assert [each.number for each in outcome.trials] == list(range(8))
+    rates = [rate for _, kind, rate, _ in starts() if kind == "trial"]
+    assert (len(set(rates)), len(rates)) == (8, 9)
+
+
+def test_a_folder_takes_only_its_own_scan(card, write_card, capsys):
+    assert main([card, "1", "--hyperopt", "3"]) == 0
+    before = Path("toy", TRIES).read_bytes()
+    assert main([card, "1"]) == main(["run", card, "-n", "2"]) == 1
+    assert capsys.readouterr().err.count("holds a scan") == 2
+    with pytest.raises(InputError, match="have 2 replicas, not 3"):
+        scan(card, 4, replicas=3)
+    wider = stub.SPACE | {"architecture": stub.SPACE["architecture"] | {"max_units": 9}}
+    with pytest.raises(InputError, match=r"another hyperscan_config\.architecture\.max_units"):
+        scan(write_card("wider", hyperscan_config=wider, scan=stub.SETTINGS), 4, "toy")
+    assert Path("toy", TRIES).read_bytes() == before
+
+    Path("toy/best.yml").write_text(edited := Path("toy/best.yml").read_text() + "mcseed: 7\n")
+    more = stub.SETTINGS | {"finalists": 3}
+    assert len(scan(write_card(hyperscan_config=stub.SPACE, scan=more), 4).trials) == 4
+    assert [path.read_text() for path in Path("toy").glob("best_edited_*")] == [edited]
+
+    Path("toy", TRIES).write_bytes(before[:-9])
+    with pytest.raises(InputError, match="is damaged"):
+        scan(card, 5)
+
+
+def test_trial_specs_takes_the_best_of_nnpdfs_trials(write_card):
+    def record(number, loss, status="ok"):
+        values = {
+            "nodes_per_layer": [5 + number, 8], "activation_per_layer": "sigmoid", "epochs": 300,
+            "optimizer": {"optimizer_name": "Adam"}, "stopping_patience": 0.2, "threshold_chi2": 1,
+            "positivity": {"initial": 7.0, "multiplier": 2.0},
+        }  # fmt: skip
+        result = {"status": status, "loss": loss}
+        return {"tid": number, "state": 2, "result": result, "misc": {"space_vals": values}}
+
+    records = [record(0, 0.1), record(1, "3.5"), record(2, 0.2, "fail"), record(3, 2), record(4, 9)]
+    Path("old", TRIES).parent.mkdir(parents=True)
+    Path("old", TRIES).write_text(json.dumps([*records, {"tid": 5, "state": 0}]))
+    specs = {
+        "hyperscan": "old",
+        "thermalization": 1,
+        "number_of_trials": 2,
+        "override": {"epochs": 9},
+    }
+    content = yaml.safe_load(Path(write_card(trial_specs=specs)).read_text())
+    Path("toy.yml").write_text(yaml.safe_dump(content | {"parameters": {"threshold_chi2": 4}}))
+    best, second = (each.parameters for each in trial_cards(load_runcard("toy.yml")))
+    assert (best.nodes_per_layer, second.nodes_per_layer) == ((8, 8), (6, 8))
+    assert (best.activation_per_layer, best.epochs, best.threshold_chi2) == (
+        ("sigmoid", "linear"),
+        9,
+        4,
+    )
+    assert (best.positivity.initial, best.positivity.multiplier) == (7, None)
+    assert (best.optimizer.learning_rate, best.optimizer.clipnorm) == (None, 1)

@@ -1,0 +1,55 @@
+"""What lets trials and folds share a program must not change what they compute."""
+
+import numpy as np
+import pytest
+
+from n3fit.model.architecture import make_architecture
+from n3fit.problem.views import View
+from n3fit.runcard.room import Room
+from n3fit.training.result import Result
+from n3fit.training.trainer import Trainer
+from tests.training.rig import Rig
+
+SHORT = {"epochs": 30, "nodes_per_layer": [5, 3, 8], "regularizer": "l1_l2"}
+ROOM = Room(8, frozenset(["tanh", "sigmoid", "exponential"]), frozenset(["SGD", "Amsgrad"]), True)
+
+
+def test_a_padded_fold_in_a_common_batch_trains_as_a_fit_without_those_data(toy_card):
+    parameters = SHORT | {
+        "activation_per_layer": ["sigmoid", "tanh", "linear"],
+        "regularizer_args": {"l1": 0.3, "l2": 2},
+    }
+    card = toy_card(parameters, double_precision=True, exact_tables=True)
+    whole = Rig(card)
+    # The last is correlated with nothing, and the fourth with the fitted cross sections.
+    views = [
+        View(whole.problem, whole.card, np.array(k, bool))
+        for k in ([1, 1, 1, 0, 0], [0, 1, 1, 1, 1])
+    ]
+    (ours,), (other,) = views[0].replicas(range(3, 4)), views[1].replicas(range(4, 5))
+    assert not ours.data[~views[0].points].any()
+    architecture = make_architecture(whole.card, whole.problem, room=ROOM)
+    options = {"batch": 2, "exact_tables": True, "own_modes": True}
+    events = Trainer(whole.problem, architecture, whole.schedule, **options).train([other, ours])
+    (found,) = [e for e in events if isinstance(e, Result) and e.member is ours]
+
+    alone = Rig(card | {"dataset_inputs": card["dataset_inputs"][:3]})
+    (expected,) = alone.train(alone.members(3))
+    assert found.validation_chi2 == pytest.approx(expected.validation_chi2, rel=1e-7)
+    for padded, plain in zip(found.weights.trainable, expected.weights.trainable, strict=True):
+        margins = [(0, a - b) for a, b in zip(padded.shape, plain.shape, strict=True)]
+        np.testing.assert_allclose(padded, np.pad(plain, margins), atol=1e-8)
+
+
+def test_trials_of_one_depth_have_one_structure(toy_card):
+    def structure(**parameters):
+        rig = Rig(toy_card(SHORT | parameters))
+        return make_architecture(rig.card, rig.problem, room=room).structure
+
+    room = ROOM.including(Rig(toy_card(SHORT)).card.parameters)
+    others = {
+        "nodes_per_layer": [8, 2, 8], "activation_per_layer": ["sigmoid", "tanh", "linear"],
+        "dropout": 0.3, "optimizer": {"optimizer_name": "SGD", "momentum": 0.5}, "epochs": 7,
+    }  # fmt: skip
+    assert structure(**others) == structure()
+    assert structure(layer_type="dense_per_flavour") != structure()
