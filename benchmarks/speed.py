@@ -91,18 +91,21 @@ def measure_ours(card: Path, folder: Path) -> dict[str, float]:
     }
 
 
-def measure_peer(card: Path, folder: Path, activate: Path, replicas: int) -> dict[str, float]:
-    def peer(*words: str) -> list[str]:
-        # Both programs import as n3fit, so the peer must not inherit our PYTHONPATH.
-        script = 'unset PYTHONPATH && source "$0" && exec "$@"'
-        return ["bash", "-c", script, str(activate), *words]
+def peer_command(activate: Path, *words: str) -> list[str]:
+    # Both programs import as n3fit, so the peer must not inherit our PYTHONPATH.
+    script = 'unset PYTHONPATH && source "$0" && exec "$@"'
+    return ["bash", "-c", script, str(activate), *words]
 
+
+def measure_peer(card: Path, folder: Path, activate: Path, replicas: int) -> dict[str, float]:
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / card.stem / "md5").exists():
-        timed(peer("vp-setupfit", str(card), "--no-eko-download"), folder)
+        timed(peer_command(activate, "vp-setupfit", str(card), "--no-eko-download"), folder)
     last = 400 if replicas == 1 else 300
     batch = ["-r", str(replicas)] if replicas > 1 else []
-    run = timed(peer("n3fit", str(card), "1", *batch), folder, until=f"Epoch {last}/")
+    run = timed(
+        peer_command(activate, "n3fit", str(card), "1", *batch), folder, until=f"Epoch {last}/"
+    )
     per_epoch = (run.when(f"Epoch {last}/") - run.when("Epoch 100/")) / (last - 100)
     return {
         "start (s)": run.when("Epoch 100/") - 100 * per_epoch,

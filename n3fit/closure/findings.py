@@ -162,7 +162,8 @@ class Findings:
         self._fits.append(Fit(predictions, data, truth, chi2, chi2(own - predictions)))
 
         weights = resamplings(len(predictions))[: None if len(self.usable) == 1 else 1]
-        totals, size = np.zeros(len(weights) + 1), 0
+        totals: Floats = np.zeros(len(weights) + 1)
+        size = 0
         if not mask.all():
             rest = Subset(problem, ~mask)
             totals, size = rest.chi2(data - np.vstack([weights @ predictions, truth])), rest.size

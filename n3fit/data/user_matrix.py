@@ -56,7 +56,8 @@ def _read_table(path: Path) -> tuple[list[tuple[str, int]], Floats]:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than {MAX_BYTES // 2**30} GiB, the limit for a matrix.")
     header: list[list[str]] = []
-    labels, rows = [], []
+    labels: list[tuple[str, int]] = []
+    rows: list[Floats] = []
     try:
         with path.open(encoding="utf-8-sig", newline="") as stream:
             first = list(itertools.islice(stream, 8))

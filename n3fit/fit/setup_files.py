@@ -51,10 +51,14 @@ def set_up_fit(runcard: Path | str, output: Path | str | None = None) -> Path:
     parts = theory_matrices(inputs, problem.datasets)
     if len(parts) > 1:
         parts["total_theory_covmat"] = np.sum(list(parts.values()), axis=0)
-    tables = {name: _matrix_rows(problem, matrix) for name, matrix in parts.items()}
-    tables["fitting_covmat_table"] = (
-        _mode_rows(problem) if problem.modes else _matrix_rows(problem, problem.covariance.dense())
-    )
+    processes = [entry.info.process for entry in inputs.datasets]
+    tables = {name: _matrix_rows(problem, processes, matrix) for name, matrix in parts.items()}
+    if problem.modes:
+        tables["fitting_covmat_table"] = _mode_rows(problem)
+    else:
+        experiments = [dataset.experiment for dataset in problem.datasets]
+        matrix = problem.covariance.dense()
+        tables["fitting_covmat_table"] = _matrix_rows(problem, experiments, matrix)
     prefix = "datacuts_theory_theorycovmatconfig" if parts else "datacuts_theory"
     for name, rows in tables.items():
         with (
@@ -90,12 +94,12 @@ def _write_dataset(folder: Path, dataset: Dataset, uncut: int | None) -> None:
         (folder / f"filtered_{kind}_{dataset.name}.yaml").write_text(text, encoding="utf-8")
 
 
-def _matrix_rows(problem: Problem, matrix: Floats) -> Iterator[list[Any]]:
-    """Yield it with (experiment, dataset, id) as three header rows and three first columns."""
+def _matrix_rows(problem: Problem, groups: list[str], matrix: Floats) -> Iterator[list[Any]]:
+    """Yield it with (group, dataset, id) as three header rows and three first columns."""
     levels = ["group", "dataset", "id"]
     labels = [
-        (as_text(dataset.experiment), as_text(dataset.name), int(point))
-        for dataset in problem.datasets
+        (as_text(group), as_text(dataset.name), int(point))
+        for group, dataset in zip(groups, problem.datasets, strict=True)
         for point in dataset.kept
     ]
     for level, values in zip(levels, zip(*labels, strict=True), strict=True):

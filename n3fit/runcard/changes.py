@@ -33,7 +33,7 @@ def changed(card: Runcard, changes: Mapping[str, Any], source: str) -> Runcard:
 
 def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]:
     """Yield the paths of the keys whose values differ."""
-    for key in before | now:
+    for key in {**before, **now}:
         old, new = before.get(key), now.get(key)
         if isinstance(old, dict) and isinstance(new, dict):
             yield from (f"{key}.{inner}" for inner in differences(old, new))

@@ -60,7 +60,7 @@ class Bench:
             return failure(results) | {"cut_short": True}
         size = len(task.replicas)
         by_fold = [results[start : start + size] for start in range(0, len(results), size)]
-        facts = {
+        facts: dict[str, Any] = {
             "passed": sum(each.passed for each in results) / len(results),
             "epochs": float(np.mean([each.stop_epoch for each in results])),
             "progress": pace.progress,

@@ -49,9 +49,10 @@ def probes(problem: Problem, infos: Sequence[DatasetInfo]) -> list[Probe]:
 
 def choose_test_set(datasets: Sequence[Probe], share: float) -> list[str]:
     """Take datasets that a fitted one covers, the larger x_min first, up to `share` of all."""
-    room, chosen = share * sum(each.points for each in datasets), []
+    room = share * sum(each.points for each in datasets)
+    chosen: list[Probe] = []
     for candidate in sorted(datasets, key=lambda each: (-each.x_min, each.points)):
-        taken: list[Probe] = [*chosen, candidate]
+        taken = [*chosen, candidate]
         fitted = [each for each in datasets if each not in taken]
         covered = all(any(other.covers(each) for other in fitted) for each in taken)
         if covered and sum(each.points for each in taken) <= room:

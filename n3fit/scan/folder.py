@@ -23,7 +23,7 @@ from n3fit.scan.holdout import Holdout
 
 _REMEDY = "Choose another folder with -o."
 #: These may change between the runs of a scan, since no trial depends on them.
-_FREE = {
+_FREE: dict[str, Any] = {
     "description": True,
     "maxcores": True,
     "scan": {"finalists", "refits", "comparison_replicas"},

@@ -28,7 +28,7 @@ class Holdout:
         return ~named(problem, [*self.set_aside, *held_out])
 
     def ever_fitted(self, problem: Problem) -> Mask:
-        return np.any([self.fitted(problem, fold) for fold in self.folds], axis=0)
+        return np.array(np.any([self.fitted(problem, fold) for fold in self.folds], axis=0))
 
     def describe(self, problem: Problem) -> Iterator[str]:
         titles = (

@@ -13,7 +13,7 @@ from n3fit.cluster.threads import Threads
 from n3fit.cluster.where import Where
 from n3fit.errors import InputError, naming
 from n3fit.fit.folder import FitFolder
-from n3fit.fit.t0 import settle_inputs
+from n3fit.fit.t0 import settle_inputs, stored_t0
 from n3fit.pdf.grid import GridPdf
 from n3fit.problem.inputs import Inputs, resolve
 from n3fit.problem.problem import load_problem
@@ -83,8 +83,8 @@ def scan(
         if isinstance(inputs.t0, GridPdf):
             # An iterated t0 must not know the held-out data either.
             fitted = View(problem, card, holdout.ever_fitted(problem)).card
-            t0 = settle_inputs(fitted, folder.path).t0
-            assert isinstance(t0, GridPdf)
+            settle_inputs(fitted, folder.path)
+            t0 = stored_t0(fitted, folder.path)
             problem = load_problem(inputs := resolve(card, t0))
         holdout = folder.set_up(runcard.read_bytes(), dict(problem.hashes), holdout, replicas)
         for line in (held_out := list(holdout.describe(problem))):

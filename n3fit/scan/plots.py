@@ -76,7 +76,7 @@ def overfitting(trials: list[Trial]) -> Plot:
     )
     (every,) = axes.plot(x, y, "o", markersize=3.5, alpha=0.6, color=style.colour(0))
     (best,) = axes.plot(x[0], y[0], "*", markersize=13, color=style.colour(1))
-    lowest = x.argmin()
+    lowest = int(x.argmin())
     (lucky,) = axes.plot(x[lowest], y[lowest], "s", ms=10, fillstyle="none", color=style.colour(2))
     axes.set(xlabel="validation χ²/N", ylabel="held-out χ²/N")
     axes.set(xlim=_scale(x, x[[0, lowest]]), ylim=_scale(y, y[[0, lowest]]))
@@ -119,7 +119,12 @@ def _scale(values: Floats, also: Sequence[float] | Floats = ()) -> tuple[float, 
 def _scatter(axes: Axes, x: Floats, losses: Floats, all_losses: Floats) -> None:
     low, high = _scale(all_losses)
     above, failed, step = losses > high, np.isnan(losses), 0.05 * (high - low)
-    look = {"linestyle": "", "markersize": 3.5, "alpha": 0.6, "color": style.colour(0)}
+    look: dict[str, Any] = {
+        "linestyle": "",
+        "markersize": 3.5,
+        "alpha": 0.6,
+        "color": style.colour(0),
+    }
     axes.plot(x[~above], losses[~above], marker="o", **look)
     axes.plot(x[above], np.full(above.sum(), high + step), marker="^", **look)
     axes.plot(x[failed], np.full(failed.sum(), high + 2.5 * step), "|", alpha=0.6, color=style.GREY)
