@@ -31,7 +31,6 @@ from n3fit.problem.members import fitted_share, make_replica
 from n3fit.problem.problem import Problem, load_problem
 from n3fit.problem.sample import Sample
 from n3fit.problem.subset import Subset
-from n3fit.problem.trial_specs import trial_hashes
 from n3fit.replicas.selection import Selection, select
 from n3fit.replicas.stored import read_fit
 from n3fit.runcard import load_runcard
@@ -148,9 +147,8 @@ class Findings:
         return evolution_values(self._inputs.true_pdf(), x, self.q0)
 
     def _add(self, fit: Replicas) -> None:
-        card = load_runcard(path := fit.folder.path / "filter.yml")
+        card = load_runcard(fit.folder.path / "filter.yml")
         problem = load_problem(replace(self._inputs, card=card))
-        fit.folder.check(path.read_bytes(), dict(problem.hashes) | trial_hashes(card))
         assert problem.true_predictions is not None
         mask, predictions = fitted_share(card, len(problem.data)), fit.predict(problem)
         fitted, data, truth = Subset(problem, mask), problem.data, problem.true_predictions

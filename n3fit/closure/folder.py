@@ -1,5 +1,6 @@
 """A study's folder: its runcard, and an ordinary fit folder for each of its fits."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,10 +10,11 @@ from n3fit.errors import InputError
 from n3fit.files import write_text
 from n3fit.fit.folder import FitFolder
 from n3fit.runcard import Runcard, load_runcard
-from n3fit.runcard.changes import differences
+from n3fit.runcard.changes import as_mapping, differences
 
 #: No fit depends on these.
 _FREE = {"description", "maxcores"}
+_REMEDY = "Choose another folder with -o."
 
 
 @dataclass(frozen=True)
@@ -21,32 +23,35 @@ class StudyFolder:
 
     def check(self, card: Runcard) -> None:
         """Refuse a folder that holds anything but a study of this runcard."""
-        remedy = "Choose another folder with -o."
-        if (copy := self.path / "study.yml").is_file():
-            before, now = (each.model_dump(exclude=_FREE) for each in (load_runcard(copy), card))
-            if keys := list(differences(before, now)):
-                raise InputError(
-                    f"{self.path} holds a study with another {', '.join(keys[:4])}. Its runcard is "
-                    f"{copy}. {remedy}"
-                )
-        elif (self.path / "filter.yml").exists():
-            raise InputError(f"{self.path} holds a fit or a scan. {remedy}")
+        if (self.path / "filter.yml").exists():
+            raise InputError(f"{self.path} holds a fit or a scan. {_REMEDY}")
+        self._compare(self.path / "study.yml", card)
+
+    def check_inputs(self, prefix: str, hashes: Mapping[str, str]) -> None:
+        """Refuse to add to a variant's fits if the files that they read have changed."""
+        for card in sorted(self.path.glob(f"fits/{prefix}*/filter.yml")):
+            FitFolder(card.parent).check(card.read_bytes(), hashes)
 
     def set_up(self, card: Runcard) -> None:
-        self.check(card)
-        _write_once(self.path / "study.yml", card)
-
-    def fit(self, name: str) -> FitFolder:
-        return FitFolder(self.path.absolute() / "fits" / name)
+        self._keep(self.path / "study.yml", card)
 
     def add_fit(self, name: str, card: Runcard) -> FitFolder:
-        _write_once(self.fit(name).path / "filter.yml", card)
-        return self.fit(name)
+        folder = FitFolder(self.path.absolute() / "fits" / name)
+        self._keep(folder.path / "filter.yml", card)
+        return folder
 
+    def _keep(self, path: Path, card: Runcard) -> None:
+        self._compare(path, card)
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            text = yaml.safe_dump(as_mapping(card), sort_keys=False, default_flow_style=None)
+            write_text(path, text)
 
-def _write_once(path: Path, card: Runcard) -> None:
-    if not path.exists():
-        content = card.model_dump(mode="json", exclude_unset=True, exclude_none=True)
-        content["parameters"] = card.parameters.as_written()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_text(path, yaml.safe_dump(content, sort_keys=False, default_flow_style=None))
+    def _compare(self, path: Path, card: Runcard) -> None:
+        if path.exists():
+            before, now = (each.model_dump(exclude=_FREE) for each in (load_runcard(path), card))
+            if keys := list(differences(before, now)):
+                raise InputError(
+                    f"{self.path} holds a study with another {', '.join(keys[:4])}, as {path} "
+                    f"records. {_REMEDY}"
+                )

@@ -17,7 +17,7 @@ from n3fit.closure.variants import Variant
 from n3fit.errors import InputError
 from n3fit.problem.problem import load_problem
 from n3fit.problem.sample import Sample
-from n3fit.report.content import Cell, Check, Grade, Item, Table
+from n3fit.report.content import Cell, Check, Gap, Grade, Item, Table
 from n3fit.report.document import write_document
 from n3fit.report.folder import publish
 
@@ -97,6 +97,9 @@ def write_report(folder: Path, forecasts: Sequence[Forecast], first: Forecast, f
 def _tables(forecasts: Sequence[Forecast]) -> Iterator[Item]:
     header = ["Data", "Points", "χ²/N", "Error", "With the PDF covariance", "Error"]
     for each in forecasts:
+        if not each.fit.is_usable:
+            yield Gap(f"With {each.variant.label}, {each.fit.selection.describe()}")
+            continue
         rows: list[list[Cell]] = [
             [name, own.points, *own.plain, *own.with_pdf] for name, own in each.agreements.items()
         ]

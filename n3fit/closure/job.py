@@ -1,5 +1,6 @@
 """Studies from start to end: make the fits' runcards, fit them all, and report."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -20,9 +21,13 @@ from n3fit.fit.folder import FitFolder
 from n3fit.problem.inputs import resolve
 from n3fit.problem.members import make_replica
 from n3fit.problem.problem import load_problem
+from n3fit.problem.trial_specs import trial_hashes
 from n3fit.report.content import Check
+from n3fit.report.folder import check_replaceable
 from n3fit.runcard import Runcard, load_runcard
 from n3fit.runcard.changes import changed
+
+log = logging.getLogger(__name__)
 
 MAX_FITS, MAX_REPLICAS = 999, 10_000
 
@@ -52,7 +57,7 @@ def closure_study(
     unless `where` names a cluster. `force` replaces a report that was added to.
     """
     card, folder = load_runcard(runcard), StudyFolder(FitFolder.of(runcard, output).path)
-    variants = _prepare(runcard, card, folder, fits, replicas)
+    variants = _prepare(runcard, card, folder, fits, replicas, force)
     with naming(runcard):
         if not all(each.card.closure for each in variants):
             raise InputError(
@@ -84,8 +89,10 @@ def future_test(
     """Fit all but the datasets `left_out`, which replace `study.left_out`, and predict those."""
     card, folder = load_runcard(runcard), StudyFolder(FitFolder.of(runcard, output).path)
     if left_out:
+        if card.study and "study.left_out" in card.study.vary:
+            raise InputError(f"{runcard} varies `study.left_out`, so it takes no --leave-out.")
         card = changed(card, {"study.left_out": list(left_out)}, "--leave-out")
-    variants = _prepare(runcard, card, folder, 1, replicas)
+    variants = _prepare(runcard, card, folder, 1, replicas, force)
     with naming(runcard):
         if all(each.is_fitted.all() for each in variants):
             raise InputError("Name the new datasets with --leave-out, or in `study.left_out`.")
@@ -93,22 +100,28 @@ def future_test(
             raise InputError("These data are fake. Use `n3fit closure`, or delete `closuretest`.")
     fitted = _fit(card, folder, variants, 1, replicas, range(0), where)
     forecasts = [Forecast(each, own) for each, (own,) in zip(variants, fitted, strict=True)]
-    first = next(each for each in forecasts if not each.variant.is_fitted.all())
+    tests = [each for each in forecasts if not each.variant.is_fitted.all()]
+    first = next((each for each in tests if each.fit.is_usable), tests[0])
     page = future.write_report(folder.path, forecasts, first, force)
     return Outcome(*future.judge(first), forecasts, page)
 
 
 def _prepare(
-    runcard: Path | str, card: Runcard, folder: StudyFolder, fits: int, replicas: int
+    runcard: Path | str, card: Runcard, folder: StudyFolder, fits: int, replicas: int, force: bool
 ) -> list[Variant]:
     """Refuse whatever can be refused before the first fit."""
     if not (1 <= fits <= MAX_FITS and 2 <= replicas <= MAX_REPLICAS):
         raise InputError(f"A study takes 1 to {MAX_FITS} fits of 2 to {MAX_REPLICAS} replicas.")
     folder.check(card)
+    check_replaceable(folder.path / "report", force)
     with naming(runcard):
         variants = list(make_variants(card))
         for each in variants:
-            make_replica(load_problem(own := each.fitted(each.card)), own, 1)
+            problem = load_problem(own := each.fitted(each.card))
+            make_replica(problem, own, 1)
+            folder.check_inputs(each.prefix, dict(problem.hashes) | trial_hashes(own))
+    for note in dict.fromkeys(note for each in variants for note in each.card.notes()):
+        log.info("Note: %s", note)
     return variants
 
 

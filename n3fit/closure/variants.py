@@ -1,9 +1,11 @@
 """From a study's runcard to those of its fits."""
 
+import fnmatch
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -31,15 +33,32 @@ class Variant:
     def fitted(self, card: Runcard) -> Runcard:
         """Return one of its cards without the datasets that are left out."""
         kept = tuple(compress(card.dataset_inputs, self.is_fitted))
-        return card.model_copy(update={"dataset_inputs": kept})
+        card = card.model_copy(update={"dataset_inputs": kept})
+        if self.is_fitted.all() or not (card.closure and card.closure.omitted_systematics):
+            return card
+        # A pattern that names only datasets left out would be refused as a misspelling.
+        names = [entry.info.name for entry in resolve(card).datasets]
+        omitted = [
+            each.model_dump() | {"datasets": own}
+            for each in card.closure.omitted_systematics
+            if (own := [pattern for pattern in each.datasets if fnmatch.filter(names, pattern)])
+        ]
+        return changed(card, {"closuretest.omitted_systematics": omitted}, "study")
 
 
 def make_variants(card: Runcard) -> Iterator[Variant]:
     vary = (card.study or Study()).vary
+    earlier: list[dict[str, Any]] = []
     for index, values in enumerate(zip(*vary.values(), strict=True) if vary else [()]):
         changes = dict(zip(vary, values, strict=True))
         label = ", ".join(f"{key.split('.')[-1]} {_shown(each)}" for key, each in changes.items())
-        own = changed(card, changes, f"study.vary, entry [{index}]")
+        own = changed(card, changes, f"study.vary, entry [{index}]", replace=True)
+        if (meaning := own.model_dump() | {"parameters": own.parameters.as_written()}) in earlier:
+            raise InputError(
+                f"study.vary: entries [{earlier.index(meaning)}] and [{index}] give the same fit. "
+                "Another key overrides this one, or must be set for it to act."
+            )
+        earlier.append(meaning)
         if own.datacuts.t0pdfset is None:
             raise InputError(
                 "All fits of a study need the same t0. Name a set, or an earlier fit, as "

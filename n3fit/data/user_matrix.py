@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,9 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from n3fit.arrays import Floats
-from n3fit.data.catalogue import DatasetInfo
+from n3fit.data.catalogue import DatasetInfo, UnknownDataset, find_dataset
 from n3fit.data.dataset import Dataset
-from n3fit.errors import InputError
+from n3fit.errors import InputError, suggestion
+from n3fit.resources import data_roots
+
+log = logging.getLogger(__name__)
 
 MAX_BYTES, MAX_POINTS = 2 * 2**30, 10_000
 _LAYOUT = (
@@ -31,6 +35,12 @@ def read_user_matrix(
     ours = [(dataset.name, int(point)) for dataset in datasets for point in dataset.kept]
     if not named - {None}:
         raise InputError(f"{path} has none of the runcard's datasets. Check its second column.")
+    without = [dataset.name for dataset in datasets if dataset.name not in named]
+    for name in dict.fromkeys(name for name, _ in labels if name.casefold() not in present):
+        if (hint := suggestion(name, without)) and not _is_dataset(name):
+            raise InputError(f"{path} has {name}, which is no dataset.{hint}")
+    if without:
+        log.info("%s gives no uncertainty to %s.", path.name, ", ".join(without))
     for name, point in ours:
         if name in named and (name, point) not in rows:
             raise InputError(
@@ -40,8 +50,9 @@ def read_user_matrix(
     places = [n for n, label in enumerate(ours) if label in rows]
     theirs = [rows[ours[n]] for n in places]
     part = values[np.ix_(theirs, theirs)]
-    scale = np.sqrt(np.abs(part.diagonal())) + np.finfo(float).tiny ** 0.5
-    correlation = part / np.outer(scale, scale)
+    scale = np.sqrt(np.abs(np.outer(part.diagonal(), part.diagonal())))
+    # Beside a variance of zero, any entry is too large.
+    correlation = np.divide(part, scale, out=9 * np.sign(part), where=scale > 0)
     # The limits allow for entries that were rounded to about five digits.
     if np.abs(correlation - correlation.T).max() > 1e-4:
         raise InputError(f"{path} is not symmetric, so it is no covariance. Mend it.")
@@ -50,6 +61,14 @@ def read_user_matrix(
     matrix = np.zeros((len(ours), len(ours)))
     matrix[np.ix_(places, places)] = (part + part.T) / 2
     return matrix
+
+
+def _is_dataset(name: str) -> bool:
+    try:
+        find_dataset(name, roots=data_roots())
+    except InputError as error:
+        return not isinstance(error, UnknownDataset)
+    return True
 
 
 def _read_table(path: Path) -> tuple[list[tuple[str, int]], Floats]:
@@ -70,8 +89,8 @@ def _read_table(path: Path) -> tuple[list[tuple[str, int]], Floats]:
                     raise InputError(
                         f"{path} has more than {MAX_POINTS} points, which is the limit."
                     )
-                if len(cells) > 3 and re.fullmatch(r"\d+", cells[2]):
-                    labels.append((cells[1], int(cells[2])))
+                if len(cells) > 3 and (point := _point(cells[2])) is not None:
+                    labels.append((cells[1], point))
                     rows.append(_numbers(cells[3:], f"{path}, line {reader.line_num}"))
                 elif len(cells) > 3:
                     header.append(cells[3:])
@@ -79,11 +98,16 @@ def _read_table(path: Path) -> tuple[list[tuple[str, int]], Floats]:
         raise InputError(f"{path} is not a table in UTF-8. Save it as CSV UTF-8.") from None
     if not rows or len(header) < 2 or any(len(row) != len(rows) for row in rows):
         raise InputError(f"{path} is no square table. {_LAYOUT}")
-    if header[-2:] != [[name for name, _ in labels], [str(point) for _, point in labels]]:
+    if list(zip(header[-2], map(_point, header[-1]), strict=False)) != labels:
         raise InputError(f"{path}: the columns are not labelled as the rows are. {_LAYOUT}")
     if len(set(labels)) < len(labels):
         raise InputError(f"{path} has a point twice. Keep one row and one column for each.")
     return labels, np.array(rows)
+
+
+def _point(cell: str) -> int | None:
+    found = re.fullmatch(r"(\d{1,9})(\.0*)?", cell)
+    return int(found[1]) if found else None
 
 
 def _numbers(cells: list[str], where: str) -> Floats:

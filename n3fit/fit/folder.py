@@ -63,10 +63,11 @@ class FitFolder:
         """Tell whether the replica has results. Even damaged ones are not replaced unasked."""
         return any(self.replica(number).glob(f"{self.name}.*"))
 
-    def refuse_scan(self) -> None:
-        """A scan keeps its trials in the folder of replica 1, which a fit would replace."""
-        if (self.path / TRIES).exists() or (self.path / "scan.json").exists():
-            raise InputError(f"{self.path} holds a scan. Choose another folder with -o.")
+    def refuse_others(self) -> None:
+        """A fit would replace a scan's trials, which are in replica 1, or a study's report."""
+        for name, kind in ((TRIES, "scan"), ("scan.json", "scan"), ("study.yml", "study")):
+            if (self.path / name).exists():
+                raise InputError(f"{self.path} holds a {kind}. Choose another folder with -o.")
 
     def check(self, runcard: bytes, inputs: Mapping[str, str] | None = None) -> None:
         """Refuse to mix replicas of another runcard, or of other input files, into this fit."""
@@ -125,6 +126,7 @@ class FitFolder:
                 if draft.exists() or not self.is_finished(number):
                     raise
             with self._lock():
+                self.refuse_others()
                 if not self.is_finished(number) or (replace and draft.exists()):
                     if target.exists():
                         target.rename(old)

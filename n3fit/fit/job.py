@@ -51,7 +51,7 @@ def fit_replicas(
         raise InputError("`cores` and `batch` must be at least 1.")
     card, text = load_runcard(runcard), Path(runcard).read_bytes()
     folder = FitFolder.of(runcard, output)
-    folder.refuse_scan()
+    folder.refuse_others()
     if check_folder:
         folder.check(text)
     for note in card.notes():

@@ -1,6 +1,11 @@
-"""The strength of the self-consistent weight penalty. The fit folder keeps it."""
+"""The self-consistent weight penalty α Σ w², where α is 1/⟨w²⟩ of the ensemble before.
+
+One α serves all kernels. With one for each layer or flavour, a part whose scale the next layer or a
+sum rule can make up for shrinks without end. The fit folder keeps each round's α.
+"""
 
 import json
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +25,12 @@ from n3fit.runcard.changes import changed
 if TYPE_CHECKING:
     from n3fit.model.structure import NetworkBuilder
 
+log = logging.getLogger(__name__)
+
+ROUNDS = 12
+#: It is stable when a round changes it by less than this share.
+STABLE = 0.05
+
 
 def settle_penalty(
     card: Runcard,
@@ -34,20 +45,33 @@ def settle_penalty(
     path = folder / "penalty.json"
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".penalty.lock"):
-        try:
-            stored = json.loads(path.read_bytes()) if path.exists() else None
-            # Until the folder has its runcard, this may be left from a card that failed to start.
-            if stored and (stored["card"] == card_hash(card) or (folder / "filter.yml").exists()):
-                return with_strength(card, float(stored["rounds"][-1]))
-        except (ValueError, KeyError, TypeError, IndexError):
-            raise InputError(f"{path} is damaged. Restore it, or fit into a new folder.") from None
-        start_keras(available_cores(card.maxcores))
-        from n3fit.fit.penalty_iteration import iterate_penalty
+        rounds = _stored_rounds(path, card)
+        while not (rounds[1:] and abs(rounds[-2] / rounds[-1] - 1) < STABLE):
+            if len(rounds) > ROUNDS:
+                raise InputError(
+                    f"The weight penalty did not settle in {ROUNDS} rounds; it reached "
+                    f"{rounds[-1]:g}. The network may be too large for these data. Make it "
+                    "smaller, or give `regularizer: l1_l2` with `l2`."
+                )
+            start_keras(available_cores(card.maxcores))
+            from n3fit.fit.penalty_round import next_strength
 
-        rounds = iterate_penalty(card, problem, network, watch)
-        content = {"format_version": FORMAT_VERSION, "card": card_hash(card), "rounds": rounds}
-        write_text(path, json.dumps(content))
+            rounds.append(next_strength(with_strength(card, rounds[-1]), problem, network, watch))
+            log.info("Weight penalty, round %d: the strength is %g.", len(rounds) - 1, rounds[-1])
+            content = {"format_version": FORMAT_VERSION, "card": card_hash(card), "rounds": rounds}
+            write_text(path, json.dumps(content))
     return with_strength(card, rounds[-1])
+
+
+def _stored_rounds(path: Path, card: Runcard) -> list[float]:
+    try:
+        stored = json.loads(path.read_bytes()) if path.exists() else None
+        # Until the folder has its runcard, this may be left from a card that failed to start.
+        if stored and (stored["card"] == card_hash(card) or path.with_name("filter.yml").exists()):
+            return [0.0, *map(float, stored["rounds"][1:])]
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is damaged. Restore it, or fit into a new folder.") from None
+    return [0.0]
 
 
 def with_strength(card: Runcard, strength: float) -> Runcard:

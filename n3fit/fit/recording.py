@@ -45,6 +45,7 @@ def train_orders(
         cores=cores,
     )
     owners: dict[int, tuple[_Recording, Member]] = {}
+    tables: dict[int, str] = {}
     with ExitStack() as stack:
         for order in orders:
             recording, offset = (
@@ -63,6 +64,10 @@ def train_orders(
             elif isinstance(event, Progress) and event.snapshot:
                 recording, member = owners[event.number]
                 recording.checkpoints.keep(member.number, event.snapshot)
+                before, tables[event.number] = tables.get(event.number), event.snapshot.tables
+                if len(orders) == 1 and before not in (None, event.snapshot.tables):
+                    text = "Replica %d goes on with the %s tables from epoch %d."
+                    log.info(text, member.number, event.snapshot.tables, event.steps)
                 # A watcher may be on another machine.
                 event = replace(event, snapshot=None)
             watch(event)

@@ -18,6 +18,9 @@ from n3fit.problem.problem import load_problem
 from n3fit.problem.t0 import first_guess
 from n3fit.runcard import Runcard
 
+#: Keys that no fit depends on.
+_FREE = {"description", "maxcores", "scan"}
+
 
 def stored_t0(card: Runcard, folder: Path) -> GridPdf | None:
     """Return the t0 PDF that the fit in `folder` keeps for this card, if any."""
@@ -67,4 +70,4 @@ def settle_inputs(card: Runcard, folder: Path) -> Inputs:
 
 
 def card_hash(card: Runcard) -> str:
-    return hashlib.sha256(card.model_dump_json().encode()).hexdigest()
+    return hashlib.sha256(card.model_dump_json(exclude=_FREE).encode()).hexdigest()

@@ -55,7 +55,7 @@ def fit_until(
         raise InputError(f"-n must be from 1 to {MAX_MEMBER}, not {n}.")
     runcard, folder = Path(runcard), FitFolder.of(runcard, output)
     card = load_runcard(runcard)
-    folder.refuse_scan()
+    folder.refuse_others()
     folder.check(runcard.read_bytes())
     with ExitStack() as stack:
         stack.enter_context(_tidy_if_refused(folder))

@@ -188,7 +188,11 @@ def _with_fake_data(real: Problem, inputs: Inputs) -> Problem:
     changes = closure.model_dump(include=keys, exclude_defaults=True)
     if card.use_t0_sampling and not changes:
         return problem
-    theory = real.fitting_theory, real.sampling_theory
+    theory = [
+        None if each is None else closure.uncertainty_scale**2 * each
+        for each in (real.fitting_theory, real.sampling_theory)
+    ]
+    problem = replace(problem, fitting_theory=theory[0], sampling_theory=theory[1])
     with threadpool_limits(1, "blas"):
         # Errors relative to the real data give every fake experiment the very same matrix.
         fitting, _ = _covariances(

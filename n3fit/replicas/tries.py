@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from n3fit.errors import InputError
+from n3fit.runcard.methodology import layer_activations
 
 TRIES = Path("nnfit", "replica_1", "tries.json")
 FORMAT_VERSION = 1
@@ -27,8 +28,8 @@ class Trial:
     def of(cls, record: dict[str, Any]) -> "Trial":
         result, parameters = record["result"], dict(record["misc"]["space_vals"])
         if isinstance(name := parameters["activation_per_layer"], str):
-            hidden = len(parameters["nodes_per_layer"]) - 1
-            parameters["activation_per_layer"] = [*[name] * hidden, "linear"]
+            layers = len(parameters["nodes_per_layer"])
+            parameters["activation_per_layer"] = list(layer_activations(name, layers))
         # NNPDF writes some numbers as text.
         loss = float(result["loss"]) if result["status"] == "ok" else math.nan
         return cls(int(record["tid"]), loss if math.isfinite(loss) else None, parameters, record)
@@ -53,5 +54,8 @@ def read_tries(folder: Path) -> list[Trial]:
 
 
 def best_first(trials: list[Trial]) -> list[Trial]:
-    """Return those that succeeded, by loss."""
-    return sorted((each for each in trials if each.loss is not None), key=lambda t: t.loss or 0)
+    """Return those that succeeded, by loss. Settings that were drawn again count once."""
+    distinct: dict[str, Trial] = {}
+    for each in sorted((t for t in trials if t.loss is not None), key=lambda t: t.loss or 0):
+        distinct.setdefault(json.dumps(each.parameters, sort_keys=True), each)
+    return list(distinct.values())

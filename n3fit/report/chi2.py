@@ -24,10 +24,10 @@ def chi2(subject: Subject) -> Iterator[Item]:
     comparison = subject.comparison
     names = subject.names(comparison.predictions)
     yield (
-        "χ² is that of the central prediction, with the experimental covariance: no t0, no "
+        f"χ² is that of the central prediction, with the {comparison.kind} covariance: no t0, no "
         "weights and no PDF uncertainty. Each row keeps all correlations among its own points, so "
         "rows do not add up to the total. φ is the PDF uncertainty of the predictions, in units "
-        "of the experimental one."
+        "of that one."
     )
     if len(names) > 1:
         yield (
@@ -63,7 +63,7 @@ def _totals(subject: Subject, names: dict[int, str]) -> Table:
     return Table(
         "chi2_total",
         "All points. The fitting covariance is the one that was minimised, with t0 and weights.",
-        ["PDF", "Points", "χ²/N, experimental", "χ²/N, fitting covariance", "φ"],
+        ["PDF", "Points", f"χ²/N, {comparison.kind}", "χ²/N, fitting covariance", "φ"],
         rows,
     )
 

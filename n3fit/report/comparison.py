@@ -24,7 +24,7 @@ class Score:
 
     name: str
     points: int
-    #: Of the central prediction, with the experimental covariance and no weights.
+    #: Of the central prediction, with the experimental and any theory covariance, and no weights.
     chi2: dict[int, float]
     phi: dict[int, float]
 
@@ -57,6 +57,11 @@ class Comparison:
         ]
         self.total = self._score("Total", range(len(datasets)))
 
+    @property
+    def kind(self) -> str:
+        """The covariance of the scores, in words."""
+        return "experimental" + " and theory" * (self.problem.fitting_theory is not None)
+
     def points(self, datasets: Sequence[int]) -> Ints:
         """Return where the points of these datasets are among all N."""
         return np.flatnonzero(np.isin(self._owners, datasets))
@@ -79,6 +84,8 @@ class Comparison:
     def _score(self, name: str, datasets: Sequence[int]) -> Score:
         points = self.points(datasets)
         matrix = covariance([self.problem.datasets[index] for index in datasets], weighted=False)
+        if (theory := self.problem.fitting_theory) is not None:
+            matrix = matrix.plus(theory[np.ix_(points, points)])
         chi2, phi = {}, {}
         for index, predictions in self.predictions.items():
             ensemble, values = self._ensembles[index], predictions[:, points]

@@ -26,7 +26,7 @@ def report(
     if files have been added to it, only with `force`. No other folder is ever replaced.
     """
     folder = (find_fit(fit) / "report" if output is None else Path(output)).resolve()
-    _check_replaceable(folder, force)
+    check_replaceable(folder, force)
     subject = Subject(fit, [others] if isinstance(others, str | Path) else others)
     return publish(folder, lambda draft: write_page(subject, draft), force)
 
@@ -39,7 +39,7 @@ def publish(folder: Path, fill: Callable[[Path], None], force: bool = False) -> 
             draft.mkdir()
             fill(draft)
             (draft / MANIFEST).write_text(json.dumps(sorted(_contents(draft))), encoding="utf-8")
-            _check_replaceable(folder, force)
+            check_replaceable(folder, force)
             if folder.exists():
                 folder.rename(old)
             draft.rename(folder)
@@ -51,7 +51,7 @@ def publish(folder: Path, fill: Callable[[Path], None], force: bool = False) -> 
     return folder / "index.html"
 
 
-def _check_replaceable(folder: Path, force: bool) -> None:
+def check_replaceable(folder: Path, force: bool) -> None:
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return
     try:

@@ -42,8 +42,8 @@ def _total_chi2(subject: Subject) -> Finding:
     total = subject.comparison.total
     chi2, sigmas = total.chi2[0], (total.chi2[0] - 1) / np.sqrt(2 / total.points)
     text = (
-        f"χ²/N = {chi2:.3f} for {total.points} points, with the experimental covariance: "
-        f"{abs(sigmas):.1f} standard deviations {'above' if sigmas > 0 else 'below'} 1."
+        f"χ²/N = {chi2:.3f} for {total.points} points, with the {subject.comparison.kind} "
+        f"covariance: {abs(sigmas):.1f} standard deviations {'above' if sigmas > 0 else 'below'} 1."
     )
     high = sigmas > 3
     return _grade((high and chi2 > GOOD_CHI2) or sigmas < -3, high and chi2 > BAD_CHI2), text

@@ -117,6 +117,10 @@ class Runcard(Block):
         return self.closuretest if self.closuretest and self.closuretest.fakedata else None
 
     @property
+    def scan_settings(self) -> Scan:
+        return self.scan or Scan()
+
+    @property
     def has_theory_covariance(self) -> bool:
         config = self.theorycovmatconfig
         return bool(config and (config.point_prescriptions or config.user_covmat_path))

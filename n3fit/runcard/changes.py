@@ -5,6 +5,9 @@ from typing import Any
 
 from n3fit.runcard.card import Runcard
 from n3fit.runcard.loading import parse_runcard
+from n3fit.runcard.methodology import layer_activations
+from n3fit.runcard.scans import TRIAL_KEYS
+from n3fit.runcard.scoping import HOMES
 
 
 def merged(content: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -23,11 +26,35 @@ def merged(content: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, 
     return result
 
 
-def changed(card: Runcard, changes: Mapping[str, Any], source: str) -> Runcard:
-    """Return `card` with `changes`. `source` names them in errors."""
-    content = card.model_dump(mode="json", exclude_unset=True)
-    # An absent `parameters` or `optimizer` has other defaults than one that is there in part.
-    content["parameters"] = card.parameters.model_dump(mode="json")
+def as_mapping(card: Runcard) -> dict[str, Any]:
+    """Return keys that load as `card`, without the defaults that follow from other keys."""
+    content = card.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    parameters = content["parameters"]
+    # An absent `optimizer` has other defaults than one that is there in part.
+    parameters["optimizer"] = card.parameters.optimizer.model_dump(exclude_unset=True)
+    names = card.parameters.activation_per_layer
+    if names == layer_activations("tanh", len(names)):
+        parameters.pop("activation_per_layer", None)
+    if card.trial_specs:
+        content["parameters"] = {
+            key: parameters[key] for key in parameters if key not in TRIAL_KEYS
+        }
+    if card.parameters.feature_scaling_points:
+        for entry in content["fitting"]["basis"]:
+            del entry["largex"]
+    return content
+
+
+def changed(
+    card: Runcard, changes: Mapping[str, Any], source: str, *, replace: bool = False
+) -> Runcard:
+    """Return `card` with `changes`, which `source` names in errors.
+
+    With `replace`, a block among them takes the old one's place instead of being merged into it.
+    """
+    # A bare key such as `q2min` would lose to the one in its block.
+    changes = {".".join([*HOMES.get(k.partition(".")[0], ()), k]): v for k, v in changes.items()}
+    content = merged(as_mapping(card), dict.fromkeys(changes if replace else ()))
     return parse_runcard(merged(content, changes), source)
 
 

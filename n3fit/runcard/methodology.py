@@ -19,6 +19,11 @@ OptimizerName: TypeAlias = Literal[
 SumRules: TypeAlias = Literal["ALL", "MSR", "VSR", "ALLBUTCSR", "NONE"]
 
 
+def layer_activations(hidden: str, layers: int) -> tuple[str, ...]:
+    """Return one activation for all hidden layers, and a linear output."""
+    return (*[hidden] * (layers - 1), "linear")
+
+
 class OptimizerSettings(Block):
     """The optimiser."""
 
@@ -108,7 +113,7 @@ class Parameters(Block):
         if isinstance(content, Mapping) and content.get("activation_per_layer") is None:
             nodes = content.get("nodes_per_layer")
             if isinstance(nodes, list | tuple):
-                return {**content, "activation_per_layer": [*["tanh"] * len(nodes[1:]), "linear"]}
+                return {**content, "activation_per_layer": layer_activations("tanh", len(nodes))}
         return content
 
 

@@ -148,6 +148,8 @@ class KFold(FoldScoring):
 class Scan(FoldScoring):
     """How a scan runs. The keys up to `penalties_in_loss` are for `folds`. Not an NNPDF block."""
 
+    loss_type: Literal["chi2", "chi2p", "logp", "phi2"] = "chi2p"
+    """The loss of one fold. `kfold`'s default, `chi2`, rests on the luckiest replicas."""
     test_datasets: Names | None = None
     """The test set. If unset, it is chosen by rule; `[]` scans on validation alone."""
     test_share: Annotated[Positive, Field(lt=1)] = 0.15

@@ -1,6 +1,7 @@
 """Training one methodology on all folds as one batch, and scoring it."""
 
 import math
+import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
@@ -19,7 +20,6 @@ from n3fit.problem.problem import load_problem
 from n3fit.problem.sample import Sample
 from n3fit.problem.simplify import fast_tables
 from n3fit.problem.views import View
-from n3fit.runcard.scans import Scan
 from n3fit.scan.holdout import named
 from n3fit.scan.losses import FoldFit, folds_loss, held_out_loss
 from n3fit.scan.penalties import PENALTY_X, patience_penalty, shape_penalties
@@ -36,7 +36,7 @@ BOOTSTRAPS = 1000
 class Bench:
     def __init__(self, campaign: Campaign) -> None:
         card, holdout = campaign.card, campaign.holdout
-        self._campaign, self._settings = campaign, card.scan or Scan()
+        self._campaign, self._settings = campaign, card.scan_settings
         self._scoring = card.kfold or self._settings
         self._problem = problem = load_problem(resolve(card, campaign.t0))
         ever_fitted = holdout.ever_fitted(problem)
@@ -48,9 +48,6 @@ class Bench:
             held_out = Sample.of(problem, named(problem, fold.datasets)) if fold.datasets else None
             self._views.append(View(base.problem, base.card, fitted[ever_fitted]))
             self._samples.append((Sample.of(problem, fitted), held_out))
-        # A card on which no replica can be made is the user's to mend, not a failed trial.
-        for view in self._views:
-            view.replicas(range(1, 2))
 
     def score(self, task: Task, context: Context) -> dict[str, Any]:
         members = [each for view in self._views for each in view.replicas(task.replicas)]
@@ -125,18 +122,19 @@ class Bench:
             tighten=task.kind != "trial",
             own_modes=any(each.modes for each in members),
         )
-        results, reported = {}, 0
+        results, due = {}, 0.0
         numbered = [replace(each, number=place) for place, each in enumerate(members)]
         with closing(trainer.train(numbered)) as events:
             for event in events:
                 reason = ""
                 if isinstance(event, Progress):
                     reason = pace.update(event.number, event.steps, event.validation_chi2)
-                    if event.steps > reported:
-                        context.report(reported := event.steps)
                 elif isinstance(event, Result):
                     results[event.member.number] = event
                     reason = pace.update(event.member.number, math.inf, event.validation_chi2)
+                if time.monotonic() > due:  # That is when an interruption is noticed.
+                    due = time.monotonic() + 1
+                    context.report(None)
                 if reason:
                     return architecture, reason
         return architecture, [results[place] for place in range(len(members))]

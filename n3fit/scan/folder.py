@@ -13,10 +13,11 @@ from filelock import FileLock, Timeout
 
 from n3fit.errors import InputError
 from n3fit.files import as_json, remove_drafts, staged, write_text
+from n3fit.fit.heartbeat import running_replicas
 from n3fit.replicas.tries import FORMAT_VERSION, TRIES, Trial, read_tries
 from n3fit.runcard import Parameters, Runcard, load_runcard
 from n3fit.runcard.changes import differences
-from n3fit.runcard.scans import Partition, Scan
+from n3fit.runcard.scans import Partition
 from n3fit.runcard.scoping import SCOPES
 from n3fit.runcard.yaml12 import read_document
 from n3fit.scan.holdout import Holdout
@@ -28,7 +29,7 @@ _FREE: dict[str, Any] = {
     "maxcores": True,
     "scan": {"finalists", "refits", "comparison_replicas"},
 }
-_SCAN_KEYS = ("hyperscan_config", "kfold", "scan")
+SCAN_KEYS = ("hyperscan_config", "kfold", "scan")
 _STAMP = "# Written by `n3fit scan`, with the hash "
 
 
@@ -40,9 +41,11 @@ class ScanFolder:
         """Refuse a folder that holds anything but a scan of this runcard."""
         if not (self.path / "scan.json").exists() and any(self.path.glob("nnfit/replica_*/*")):
             raise InputError(f"{self.path} holds a fit, or a scan by NNPDF's code. {_REMEDY}")
-        if (copy := self.path / "filter.yml").is_file():
+        if (self.path / "study.yml").exists() or running_replicas(self.path):
+            raise InputError(f"{self.path} holds a study, or a running fit. {_REMEDY}")
+        if (copy := self.path / "filter.yml").is_file() and not self._is_unused():
             before, now = (
-                each.model_copy(update={"scan": each.scan or Scan()}).model_dump(exclude=_FREE)
+                each.model_copy(update={"scan": each.scan_settings}).model_dump(exclude=_FREE)
                 for each in (load_runcard(copy), card)
             )
             if keys := list(differences(before, now)):
@@ -67,16 +70,19 @@ class ScanFolder:
                 remove_drafts(self.path / name)
             yield
         finally:
+            # These stay only if the process dies.
+            for path in self.path.glob(".trial_*"):
+                path.unlink()
             lock.release()
 
     def set_up(
         self, text: bytes, inputs: Mapping[str, str], holdout: Holdout, replicas: int
     ) -> Holdout:
         """Record what the trials depend on beside the runcard; return the scan's own holdout."""
-        if not (copy := self.path / "filter.yml").exists():
+        if not (copy := self.path / "filter.yml").exists() or self._is_unused():
             with staged(copy) as draft:
                 draft.write_bytes(text)
-        if not (self.path / "scan.json").exists():
+        if not (self.path / "scan.json").exists() or self._is_unused():
             folds = [fold.model_dump() for fold in holdout.folds]
             content = {**vars(holdout), "folds": folds, "replicas": replicas, "inputs": inputs}
             self._write("scan.json", content)
@@ -92,6 +98,12 @@ class ScanFolder:
                 )
             kept = tuple(Partition(**fold) for fold in stored["folds"])
             return Holdout(kept, stored["is_test_set"], tuple(stored["set_aside"]))
+
+    def count_start(self, number: int) -> int:
+        """Return how often a trial has begun, with this time, since the last orderly end."""
+        with (self.path / f".trial_{number}").open("ab") as tally:
+            tally.write(b".")
+            return tally.tell()
 
     def trials(self) -> list[Trial]:
         return read_tries(self.path) if (self.path / TRIES).exists() else []
@@ -111,9 +123,9 @@ class ScanFolder:
     def store_refits(self, results: dict[str, dict[str, Any]]) -> None:
         self._write("refits.json", {"results": results})
 
-    def write_best(self, runcard: Path, parameters: Parameters, origin: str) -> Path:
-        """Write `runcard` with these parameters. A `best.yml` that was edited is kept beside it."""
-        content = _without_scan(read_document(runcard).content)
+    def write_best(self, parameters: Parameters, origin: str) -> Path:
+        """Write the runcard with these parameters. An edited `best.yml` is kept beside it."""
+        content = _without_scan(read_document(self.path / "filter.yml").content)
         content["parameters"] = parameters.as_written()
         body = f"# `parameters` are those of {origin}.\n" + yaml.safe_dump(
             content, sort_keys=False, default_flow_style=None, width=100
@@ -125,6 +137,14 @@ class ScanFolder:
                 path.rename(self.path / f"best_edited_{_hash(old)}.yml")
         write_text(path, f"{_STAMP}{_hash(body.encode())}\n{body}")
         return path
+
+    def retire_best(self) -> None:
+        if (path := self.path / "best.yml").exists():
+            path.rename(self.path / f"best_earlier_{_hash(path.read_bytes())}.yml")
+
+    def _is_unused(self) -> bool:
+        """A scan with no trial yet may still change its mind."""
+        return (self.path / "scan.json").exists() and not (self.path / TRIES).exists()
 
     def _write(self, name: str, content: dict[str, Any]) -> None:
         write_text(self.path / name, as_json({"format_version": FORMAT_VERSION, **content}, 1))
@@ -146,7 +166,7 @@ def _without_scan(content: dict[str, Any]) -> dict[str, Any]:
     return {
         key: _without_scan(value) if key in SCOPES and isinstance(value, dict) else value
         for key, value in content.items()
-        if key not in _SCAN_KEYS
+        if key not in SCAN_KEYS
     }
 
 

@@ -9,7 +9,7 @@ from n3fit.arrays import Mask
 from n3fit.errors import InputError, suggestion
 from n3fit.problem.inputs import Inputs
 from n3fit.problem.problem import Problem
-from n3fit.runcard.scans import Partition, Scan
+from n3fit.runcard.scans import Partition
 from n3fit.scan.coverage import balance_folds, choose_test_set, probes
 
 
@@ -46,7 +46,7 @@ def named(problem: Problem, names: Sequence[str]) -> Mask:
 
 
 def choose_holdout(inputs: Inputs, problem: Problem) -> Holdout:
-    card, settings = inputs.card, inputs.card.scan or Scan()
+    card, settings = inputs.card, inputs.card.scan_settings
     set_aside = _present_names(inputs, settings.set_aside, "scan.set_aside")
     infos = [entry.info for entry in inputs.datasets]
     usable = [each for each in probes(problem, infos) if each.name not in set_aside]

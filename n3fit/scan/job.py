@@ -20,9 +20,10 @@ from n3fit.problem.problem import load_problem
 from n3fit.problem.t0 import first_guess
 from n3fit.problem.views import View
 from n3fit.replicas.tries import Trial, best_first
-from n3fit.runcard import Runcard, load_runcard
-from n3fit.runcard.scans import Scan
-from n3fit.scan.folder import ScanFolder
+from n3fit.report.folder import check_replaceable
+from n3fit.runcard import load_runcard
+from n3fit.scan.checks import check_loss
+from n3fit.scan.folder import SCAN_KEYS, ScanFolder
 from n3fit.scan.holdout import choose_holdout
 from n3fit.scan.ranking import Standing
 from n3fit.scan.report import write_report
@@ -60,8 +61,8 @@ def scan(
     `replicas` replaces `scan.replicas`. This process runs `parallel` trials at a time, by default
     one on each core, unless `where` names a cluster. `force` replaces a report that was added to.
     """
-    runcard, card = Path(runcard), load_runcard(runcard)
-    replicas = (card.scan or Scan()).replicas if replicas is None else replicas
+    card, text = load_runcard(runcard), Path(runcard).read_bytes()
+    replicas = card.scan_settings.replicas if replicas is None else replicas
     lanes = available_cores(card.maxcores) if parallel is None else parallel
     if not (1 <= trials <= MAX_TRIALS and 1 <= replicas <= MAX_REPLICAS and lanes >= 1):
         raise InputError(
@@ -70,23 +71,26 @@ def scan(
         )
     folder = ScanFolder(FitFolder.of(runcard, output).path)
     folder.check(card)
+    check_replaceable(folder.path / "report", force)
     with naming(runcard):
-        _check_settings(card, replicas)
         space = Space(card)
         inputs = resolve(card, None if card.datacuts.t0pdfset else first_guess())
         problem = load_problem(inputs)
         holdout = choose_holdout(inputs, problem)
+        check_loss(card, problem, holdout, replicas)
+    for note in card.model_copy(update=dict.fromkeys(SCAN_KEYS)).notes():
+        log.info("Note: %s", note)
 
     with folder.locked(), threadpool_limits(1, "blas"):
         folder.check(card)
         t0 = None
         if isinstance(inputs.t0, GridPdf):
-            # An iterated t0 must not know the held-out data either.
+            # An iterated t0 must not know the held-out data, as that of `vp-setupfit` does.
             fitted = View(problem, card, holdout.ever_fitted(problem)).card
-            settle_inputs(fitted, folder.path)
-            t0 = stored_t0(fitted, folder.path)
+            settle_inputs(fitted, folder.path / "t0")
+            t0 = stored_t0(fitted, folder.path / "t0")
             problem = load_problem(inputs := resolve(card, t0))
-        holdout = folder.set_up(runcard.read_bytes(), dict(problem.hashes), holdout, replicas)
+        holdout = folder.set_up(text, dict(problem.hashes), holdout, replicas)
         for line in (held_out := list(holdout.describe(problem))):
             log.info("%s", line)
         campaign = Campaign(card, t0, holdout, space.room, 1 if where else lanes)
@@ -96,25 +100,17 @@ def scan(
             standings = stages.refit(finished) if best_first(finished) else []
             comparison = stages.compare(standings)
         winner = next((each.candidate for each in standings if not each.unstable), None)
-        best = winner and folder.write_best(runcard, winner.parameters, winner.name)
+        best = folder.write_best(winner.parameters, winner.name) if winner else None
+        if not best:
+            folder.retire_best()
         page = write_report(folder.path, card, held_out, finished, standings, comparison, force)
     if not best:
-        problem_found = "No candidate was stable" if standings else "No trial succeeded"
+        fault = "No candidate was stable" if standings else "No trial succeeded"
         raise InputError(
-            f"{problem_found}, so there is no winner. {page} gives the reasons. Run more trials, "
-            "or change the ranges."
+            f"{fault}, so there is no winner. {page} gives the reasons. Run more trials, or scan "
+            "other ranges into another folder."
         )
     return Outcome(finished, standings, best, page)
-
-
-def _check_settings(card: Runcard, replicas: int) -> None:
-    for key in ("trial_specs", "load", "load_weights_from_fit"):
-        if getattr(card, key):
-            raise InputError(f"`{key}` fixes the network, so it cannot be scanned. Delete it.")
-    scoring = card.kfold or card.scan or Scan()
-    spreads = scoring.loss_type == "phi2" or scoring.replica_statistic == "std"
-    if spreads and replicas * scoring.reduce_proportion <= 1:
-        raise InputError("This loss is a spread of replicas. Raise `scan.replicas`.")
 
 
 def _workers(

@@ -89,9 +89,13 @@ def _fold_loss(fit: FoldFit, scoring: FoldScoring) -> float:
     return (chi2p if scoring.loss_type == "chi2p" else logp) + float(penalty.mean())
 
 
+def best_count(replicas: int, share: float) -> int:
+    return max(math.ceil(round(share * replicas, 9)), 1)
+
+
 def _best(values: Floats, share: float) -> Any:
-    """Return the places of the lowest `share` of the values, rounded up."""
-    return np.argsort(values, kind="stable")[: max(math.ceil(round(share * len(values), 9)), 1)]
+    """Return the places of the lowest `share` of the values."""
+    return np.argsort(values, kind="stable")[: best_count(len(values), share)]
 
 
 def _details(fits: Sequence[FoldFit], losses: list[float], share: float) -> dict[str, Any]:

@@ -51,7 +51,8 @@ def write_report(
 
 
 def _trials(trials: list[Trial]) -> Check:
-    good, cut = len(best_first(trials)), sum("cut_short" in each.result for each in trials)
+    good = sum(each.loss is not None for each in trials)
+    cut = sum("cut_short" in each.result for each in trials)
     grade = Grade.PASS if good >= 0.2 * len(trials) else Grade.WARN if good else Grade.FAIL
     failed = len(trials) - good - cut
     text = f"Of {len(trials)}, {good} succeeded, {cut} were cut short and {failed} failed."

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import hyperopt
@@ -12,7 +13,9 @@ from n3fit.errors import InputError
 from n3fit.replicas.tries import Trial
 from n3fit.runcard import Parameters, Runcard
 from n3fit.runcard.changes import changed
+from n3fit.runcard.methodology import layer_activations
 from n3fit.runcard.room import Room
+from n3fit.scan.checks import check_dimensions
 from n3fit.scan.dimensions import Choice, Range, dimensions
 
 
@@ -30,7 +33,9 @@ class Space:
                 "There is nothing to scan. Give `hyperscan_config` a range or a choice, such as "
                 "`architecture: {n_layers: [1, 2], min_units: 10, max_units: 45}`."
             )
-        self.room = self._check_extremes()
+        extremes = list(self._at_the_ends())
+        check_dimensions(card, list(self.dimensions), extremes)
+        self.room = reduce(Room.including, [card.parameters, *extremes], Room())
 
     def propose(self, number: int, trials: Sequence[Trial], seed: int) -> dict[str, Any]:
         """Return hyperopt's `misc` for a new trial. It depends on these arguments alone."""
@@ -55,7 +60,7 @@ class Space:
         names = changes.get("activation_per_layer", base.activation_per_layer)
         if isinstance(nodes, list | tuple):
             if isinstance(names, str):
-                names = [*[names] * len(nodes[1:]), "linear"]
+                names = layer_activations(names, len(nodes))
             elif names is base.activation_per_layer and len(names) != len(nodes):
                 names = [*[names[0] if names[1:] else "tanh"] * len(nodes[1:]), names[-1]]
         whole = {"parameters": {**changes, "activation_per_layer": names}}
@@ -85,24 +90,12 @@ class Space:
             return int(value)
         return float(np.clip(float(f"{value:.10g}"), own.low, own.high))
 
-    def _check_extremes(self) -> Room:
-        """Refuse an end or a choice that is no valid setting, and make room for all others."""
-        room = Room().including(self._card.parameters)
+    def _at_the_ends(self) -> Iterator[Parameters]:
+        """Yield the settings at each end and choice, and so refuse any that is not valid."""
         extremes = {path: list(_extremes(each)) for path, each in self.dimensions.items()}
         first = {path: values[0] for path, values in extremes.items()}
         for path, values in extremes.items():
-            for value in values:
-                room = room.including(own := self.parameters(first | {path: value}))
-                if own.regularizer == "self_consistent":
-                    raise InputError(
-                        "`self_consistent` takes fits of its own. Scan `regularizer_args.l2`."
-                    )
-        if not room.has_regulariser and any(p.startswith("regularizer_args") for p in extremes):
-            raise InputError(
-                "hyperscan_config.parameters: `regularizer_args` has no effect. Add "
-                "`regularizer: l1_l2` to `parameters`."
-            )
-        return room
+            yield from (self.parameters(first | {path: value}) for value in values)
 
 
 def _extremes(value: Any) -> Iterator[Any]:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Any
 
 from n3fit.cluster.door import Cluster
@@ -12,7 +13,6 @@ from n3fit.cluster.threads import Threads
 from n3fit.errors import InputError
 from n3fit.replicas.tries import FINISHED, FORMAT_VERSION, Trial, best_first
 from n3fit.runcard import Parameters
-from n3fit.runcard.scans import Scan
 from n3fit.scan import pruning
 from n3fit.scan.folder import ScanFolder
 from n3fit.scan.losses import with_all_losses
@@ -22,13 +22,16 @@ from n3fit.scan.tasks import Campaign, Task, failure, run_task
 
 log = logging.getLogger(__name__)
 
+#: A trial that was running this often when the scan died may be what kills it.
+KILLS = 2
+
 
 class Stages:
     def __init__(
         self, campaign: Campaign, folder: ScanFolder, workers: Cluster | Threads, replicas: int
     ) -> None:
         self._campaign, self._folder, self._workers = campaign, folder, workers
-        self._settings, self._replicas = campaign.card.scan or Scan(), replicas
+        self._settings, self._replicas = campaign.card.scan_settings, replicas
 
     def search(self, space: Space, total: int) -> list[Trial]:
         """Bring the scan up to `total` trials, and return all."""
@@ -49,21 +52,27 @@ class Stages:
                     refusal = str(error)
                 begun.append(_record(number, misc, changes, parameters))
                 limits = pruning.limits(trials) if self._settings.cut_short else ()
-                yield Task(self._campaign, parameters, self._seeds(0), "trial", limits, refusal)
+                is_suspect, seeds = self._folder.count_start(number) > KILLS, self._seeds(0)
+                yield Task(self._campaign, parameters, seeds, "trial", limits, refusal, is_suspect)
 
-        for index, result in self._run(tasks(), len(numbers)):
-            ending = {"result": with_all_losses(result), "refresh_time": _now()}
-            trials.append(Trial.of(begun[index] | ending))
-            self._folder.store_trials(trials)
-            log.info("%s", _announcement(trials, total))
+        with closing(self._workers.stream(run_task, tasks(), len(numbers))) as outcomes:
+            for index, outcome in outcomes:
+                result = failure(str(outcome)) if isinstance(outcome, Lost) else outcome
+                ending = {"result": with_all_losses(result), "refresh_time": _now()}
+                trials.append(Trial.of(begun[index] | ending))
+                self._folder.store_trials(trials)
+                log.info("%s", _announcement(trials, total))
         return sorted(trials, key=lambda trial: trial.number)
 
     def refit(self, trials: list[Trial]) -> list[Standing]:
         """Rank the best trials and the runcard's own settings."""
-        candidates = [Candidate(BASELINE, self._campaign.card.parameters)] + [
+        baseline = Candidate(BASELINE, self._campaign.card.parameters)
+        ranked = (
             Candidate(f"trial {each.number}", Parameters(**each.parameters), each.loss)
-            for each in best_first(trials)[: self._settings.finalists]
-        ]
+            for each in best_first(trials)
+        )
+        new = (c for c in ranked if c.parameters.as_written() != baseline.parameters.as_written())
+        candidates = [baseline, *islice(new, self._settings.finalists)]
         rounds = range(1, self._settings.refits + 1)
         tasks = {
             f"{each.name}, refit {n}": Task(
@@ -97,17 +106,22 @@ class Stages:
 
     def _complete(self, tasks: Mapping[str, Task]) -> dict[str, dict[str, Any]]:
         results = self._folder.refits()
-        names = [name for name in tasks if name not in results]
-        for index, result in self._run((tasks[name] for name in names), len(names)):
-            results[names[index]] = result
-            self._folder.store_refits(results)
-            log.info("Done: %s (%d of %d).", names[index], len(tasks.keys() & results), len(tasks))
+        used = {name: task.parameters.as_written() for name, task in tasks.items()}
+        names = [
+            name
+            for name in tasks
+            # A crash may pass, and must not drop a candidate for good.
+            if results.get(name, {}).get("parameters") != used[name] or "crashed" in results[name]
+        ]
+        work = [tasks[name] for name in names]
+        with closing(self._workers.stream(run_task, work, len(work))) as outcomes:
+            for count, (index, outcome) in enumerate(outcomes, start=1):
+                if isinstance(outcome, Lost):
+                    raise outcome
+                results[names[index]] = outcome | {"parameters": used[names[index]]}
+                self._folder.store_refits(results)
+                log.info("Done: %s (%d of %d).", names[index], count, len(work))
         return results
-
-    def _run(self, tasks: Iterator[Task], count: int) -> Iterator[tuple[int, dict[str, Any]]]:
-        with closing(self._workers.stream(run_task, tasks, count)) as outcomes:
-            for index, outcome in outcomes:
-                yield index, failure(str(outcome)) if isinstance(outcome, Lost) else outcome
 
 
 def _record(

@@ -6,12 +6,13 @@ import sys
 import threading
 import time
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from threadpoolctl import threadpool_limits
 
-from n3fit.cluster.task import Abandoned, Context
+from n3fit.cluster.isolation import isolated
+from n3fit.cluster.task import Abandoned, Context, Lost
 from n3fit.fit.registries import Registries
 from n3fit.fit.runtime import start_keras
 from n3fit.pdf.grid import GridPdf
@@ -51,12 +52,19 @@ class Task:
     limits: tuple[float, ...] = ()
     #: Why the settings that were drawn cannot be used, if so.
     refusal: str = ""
+    #: Whether it runs in a process of its own, since it may have taken this one down before.
+    is_suspect: bool = False
 
 
 def run_task(task: Task, context: Context) -> dict[str, Any]:
     """Return hyperopt's `result`. Whatever goes wrong in training makes it a failure."""
     if task.refusal:
         return failure(task.refusal)
+    if task.is_suspect:
+        try:
+            return isolated(run_task, replace(task, is_suspect=False), context)
+        except Lost as lost:
+            return failure(f"crashed: {lost}")
     with _setting_up:
         bench = _bench(task.campaign)
     start = time.perf_counter()
@@ -71,6 +79,7 @@ def run_task(task: Task, context: Context) -> dict[str, Any]:
         raise
     except Exception as error:
         result = failure(f"crashed with {type(error).__name__}: {str(error)[:300]}")
+        result["crashed"] = True
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return result | {
         "seconds": round(time.perf_counter() - start, 2),

@@ -5,7 +5,6 @@ The prescriptions are NNPDF's: μF varies together for all processes, and μR fo
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,7 +13,7 @@ from n3fit.arrays import Floats
 from n3fit.data import package_folder
 from n3fit.errors import InputError
 from n3fit.resources import MissingResource, installed_theories, read_mapping
-from n3fit.theory.card import find_card, read_card
+from n3fit.theory.card import find_card, parse_card, read_card
 
 #: (XIF, XIR)
 Scales: TypeAlias = tuple[float, float]
@@ -29,7 +28,7 @@ _PRESCRIPTIONS = {
     "9 point": (1 / 4, {"+0 ++ +-": 1 / 12, "-0 -- -+": 1 / 12, "0+ 0-": 1 / 8}),
 }
 #: A varied theory's card may differ from the central one's in these.
-_FREE_KEYS = {"ID", "id", "Comments", "XIF", "XIR", "ModSV"}
+_FREE_KEYS = {"ID", "Comments", "XIF", "XIR", "ModSV"}
 
 
 def needed_scales(prescriptions: Iterable[str]) -> list[Scales]:
@@ -52,33 +51,28 @@ def scale_covariance(
 def find_variations(
     theory_id: int, needed: Sequence[Scales], listed: Sequence[int]
 ) -> dict[Scales, int]:
-    """Return the theory of each variation, and of `CENTRAL`, from which the shifts are taken.
-
-    They are those `listed`, or else the family that has them all among the known cards.
-    """
-    central, installed = read_card(theory_id), installed_theories()
-    families: list[dict[Scales, list[int]]] = []
-    for numbers in [list(dict.fromkeys(listed))] if listed else _families(theory_id):
-        families.append({})
-        for card in map(read_card, numbers):
-            scales = card.XIF / central.XIF, card.XIR / central.XIR
-            families[-1].setdefault(scales, []).append(card.id)
-    if not (whole := [each for each in families if each.keys() >= set(needed)]):
-        xif, xir = next(each for each in needed if each not in families[0])
-        raise MissingResource(
-            f"theorycovmatconfig: no {'listed ' * bool(listed)}theory is {theory_id} with XIF = "
-            f"{xif:g} and XIR = {xir:g}. Build it with `n3fit theory build --scale-variations`, "
-            "or list the varied theories in `theoryids`."
-        )
-    whole = whole[:1] if whole[0] is families[0] else whole
-    found = {}
-    for scales in [*needed, CENTRAL]:
-        own = [number for family in whole for number in family.get(scales, [])] or [theory_id]
-        own = [theory_id] if theory_id in own else own
+    """Return the theory of each variation, from those `listed` or else from all known cards."""
+    central = read_card(theory_id)
+    candidates: dict[Scales, list[int]] = {}
+    for number in dict.fromkeys(listed) or _relatives(theory_id):
+        card = read_card(number)
+        scales = card.XIF / central.XIF, card.XIR / central.XIR
+        candidates.setdefault(scales, []).append(number)
+    # The list may have a central theory of its own, from which the shifts are then taken.
+    found = {CENTRAL: candidates.get(CENTRAL, [theory_id])[0] if listed else theory_id}
+    installed = installed_theories()
+    for scales in needed:
+        own, words = candidates.get(scales, []), "XIF = {:g} and XIR = {:g}".format(*scales)
+        if not own:
+            raise MissingResource(
+                f"theorycovmatconfig: no {'listed ' * bool(listed)}theory is {theory_id} with "
+                f"{words}. Build it with `n3fit theory build --scale-variations`, or list the "
+                "varied theories in `theoryids`."
+            )
         if len(own := [each for each in own if each in installed and not listed] or own) > 1:
             raise InputError(
-                f"theorycovmatconfig: the theories {', '.join(map(str, own))} all have XIF = "
-                f"{scales[0]:g} and XIR = {scales[1]:g}. List one of each kind in `theoryids`."
+                f"theorycovmatconfig: the theories {', '.join(map(str, own))} all have {words}. "
+                "List one for each variation in `theoryids`."
             )
         found[scales] = own[0]
     return found
@@ -91,26 +85,19 @@ def _scales(term: str) -> list[Scales]:
     ]
 
 
-def _families(theory_id: int) -> list[list[int]]:
-    """Return groups of cards that differ only in the scales: first the theory's own.
+def _relatives(theory_id: int) -> list[int]:
+    """Return the theories whose cards differ from this one's in nothing but the scales."""
 
-    The others spell out more or fewer keys, and contradict it in none.
-    """
+    def physics(keys: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in keys.items() if key not in _FREE_KEYS}
 
-    def physics(number: int) -> dict[str, Any]:
-        keys = read_mapping(find_card(number)) | vars(read_card(number))
-        return {
-            key: value for key, value in keys.items() if key not in _FREE_KEYS and value is not None
-        }
-
-    ours = physics(theory_id)
-    families: list[tuple[dict[str, Any], list[int]]] = [(ours, [])]
+    ours, found = physics(read_mapping(find_card(theory_id))), []
     packaged = (path.stem for path in (package_folder() / "theory_cards").glob("*.yaml"))
     for number in sorted({*installed_theories(), *map(int, filter(str.isdecimal, packaged))}):
-        with suppress(InputError):  # Another theory's fault is not this fit's.
-            theirs = physics(number)
-            if all(ours[key] == theirs[key] for key in ours.keys() & theirs.keys()):
-                if not any(keys == theirs for keys, _ in families):
-                    families.append((theirs, []))
-                next(numbers for keys, numbers in families if keys == theirs).append(number)
-    return [numbers for _, numbers in families]
+        try:
+            keys = read_mapping(path := find_card(number))
+            if physics(keys) == ours and parse_card(keys, path).id == number:
+                found.append(number)
+        except InputError:
+            continue  # Another theory's fault is not this fit's.
+    return found

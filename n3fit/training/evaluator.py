@@ -12,8 +12,10 @@ from n3fit.model.pdf import PdfModel
 from n3fit.model.structure import Structure
 from n3fit.problem.fast_tables import EXACT
 from n3fit.training.backend import backend
-from n3fit.training.once import once
+from n3fit.training.once import Once
 from n3fit.training.trees import stack, to_tensors
+
+_programs = Once()
 
 
 class PdfEvaluator:
@@ -21,7 +23,8 @@ class PdfEvaluator:
 
     def __init__(self, architecture: Architecture, x: Floats, size: int = 1) -> None:
         backend.set_precision(architecture.dtype)
-        self.model, self._run = _program(architecture.structure, size)
+        form = architecture.structure, size
+        self.model, self._run = _programs(form, lambda: _program(*form))
         self._size, self._parameters = size, architecture.parameters
         self._grid = to_tensors(
             make_grid(x, EXACT.pieces, architecture.scaling), architecture.dtype
@@ -39,7 +42,6 @@ class PdfEvaluator:
         return np.array(self._run(stack(weights, self._size), self._grid), float).swapaxes(1, 2)
 
 
-@once
 def _program(structure: Structure, size: int) -> tuple[PdfModel, Callable[..., Tensor]]:
     model = PdfModel(structure, size)
     return model, backend.compile(lambda weights, grid: model.stateless_call(*weights, grid)[0])

@@ -2,20 +2,21 @@
 
 import threading
 from collections.abc import Callable, Hashable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 
-def once(make: Callable[..., T]) -> Callable[..., T]:
-    """Like `functools.cache`, but a thread waits for what another is already making."""
-    made: dict[Hashable, T] = {}
-    locks: dict[Hashable, threading.Lock] = {}
+class Once:
+    """A cache in which a thread waits for what another is already making."""
 
-    def get(*key: Hashable) -> T:
-        with locks.setdefault(key, threading.Lock()):
-            if key not in made:
-                made[key] = make(*key)
-        return made[key]
+    def __init__(self) -> None:
+        self._made: dict[Hashable, Any] = {}
+        self._locks: dict[Hashable, threading.Lock] = {}
 
-    return get
+    def __call__(self, key: Hashable, make: Callable[[], T]) -> T:
+        with self._locks.setdefault(key, threading.Lock()):
+            if key not in self._made:
+                self._made[key] = make()
+            made: T = self._made[key]
+        return made

@@ -1,8 +1,6 @@
 """Compiled programs with NumPy on the outside, each built when it is first needed."""
 
-import threading
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
 
 from n3fit.model.architecture import Architecture
 from n3fit.model.convolution import Tables
@@ -17,12 +15,10 @@ from n3fit.training.backend import backend
 from n3fit.training.evaluator import PdfEvaluator
 from n3fit.training.exact import Exact, Oracle
 from n3fit.training.loop import Given, Reading, Shared, State, compile_stride
-from n3fit.training.once import once
+from n3fit.training.once import Once
 from n3fit.training.optimisers import first_slots
 from n3fit.training.schedule import Schedule, constraint_sizes
 from n3fit.training.trees import pick, stack, to_tensors
-
-T = TypeVar("T")
 
 #: Few members move to tighter tables, and they would seldom fill a whole batch.
 FALLBACK_SHARE = 4
@@ -30,7 +26,7 @@ FALLBACK_SHARE = 4
 ORACLE_BATCH = 16
 
 #: Tracing and compiling take seconds, so all trainers share the loops.
-_stride = once(lambda *arguments: compile_stride(FitModel(*arguments)))
+_loops = Once()
 
 
 class Programs:
@@ -54,8 +50,7 @@ class Programs:
         self.slots = first_slots(
             architecture.parameters.optimizer.optimizer_name, architecture.structure.optimisers
         )
-        self._made: dict[Any, Any] = {}
-        self._locks: dict[Any, threading.Lock] = {}
+        self._once = Once()
 
     def size(self, accuracy: Accuracy) -> int:
         """Return the number of members that this accuracy's programs take."""
@@ -96,13 +91,14 @@ class Programs:
 
     def _compile(self, accuracy: Accuracy) -> tuple[Callable[..., tuple[State, Reading]], Shared]:
         tables, panels = self.tables(accuracy), self.panels(accuracy)
-        stride = _stride(
+        form = (
             self._architecture.structure,
             self.size(accuracy),
             tuple(tables.flavours.tolist()),
             tuple(panel.whitening is not None for panel in panels),
             constraint_sizes(self._problem),
         )
+        stride = _loops(form, lambda: compile_stride(FitModel(*form)))
         shared = Shared(
             make_grid(self._problem.x, accuracy.pieces, self._architecture.scaling),
             Tables.of(tables),
@@ -110,10 +106,3 @@ class Programs:
             self._schedule,
         )
         return stride, to_tensors(shared, self._architecture.dtype)
-
-    def _once(self, key: Any, make: Callable[[], T]) -> T:
-        with self._locks.setdefault(key, threading.Lock()):
-            if key not in self._made:
-                self._made[key] = make()
-            made: T = self._made[key]
-        return made

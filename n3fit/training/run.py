@@ -4,7 +4,6 @@ After each block the member's row constants are shifted so that the fast tables 
 present weights. What is left is the error that builds up within a block, and that is measured.
 """
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,8 +22,6 @@ from n3fit.training.loop import FIRST_BEST_LOSS, Best, Given, Reading, State, is
 from n3fit.training.programs import Programs
 from n3fit.training.result import Result, Snapshot, Status
 from n3fit.training.schedule import Schedule
-
-log = logging.getLogger(__name__)
 
 TIGHTER = {FAST: TIGHT, TIGHT: EXACT}
 #: A block's error in the undivided validation χ² may be this, plus that share of the χ²'s change.
@@ -216,10 +213,6 @@ class Run:
         can_move = self._setting.tighten and self.accuracy in TIGHTER and self.running
         if self._strikes >= STRIKES and can_move:
             self.accuracy, self._strikes, self._targets = TIGHTER[self.accuracy], 0, None
-            log.info(
-                "Replica %d goes on with the %s tables from epoch %d.",
-                *(self.member.number, self.accuracy.name, self.state.steps),
-            )
 
     def _verdict(self, exact: Exact, chi2: float) -> tuple[Status, str]:
         if self._diverged_by is not None:

@@ -68,6 +68,8 @@ def test_a_study_closes_and_its_fits_are_ordinary_ones(write_card, capsys):
     where = Where("local", workers=1, request=Request(cores=1))
     closure_study(card, 2, 4, where=where)
     assert grids("toy") == before
+    assert main(["run", card, "-n", "2"]) == 1
+    Path("toy/study.yml").unlink()
     with pytest.raises(InputError, match=r"another closuretest\.filterseed"):
         closure_study(
             write_card(parameters=TRAINING, closuretest=CLOSURE | {"filterseed": 5}), 2, 4
@@ -117,6 +119,7 @@ def test_the_self_consistent_penalty_is_the_inverse_mean_squared_weight(write_ca
         ("closure", {"closuretest": CLOSURE, "datacuts": {}}, "the same t0"),
         ("closure", {"closuretest": CLOSURE | {"fakemember": 7}}, "from 0 to 2"),
         ("closure", {"study": {"vary": {"parameters.epoch": [1]}}}, "Did you mean 'epochs'"),
+        ("closure", {"study": {"vary": {"parameters.regularizer_args.l2": [0, 1]}}}, "same fit"),
         ("future", {}, "--leave-out"),
         ("future", {"study": {"left_out": "ATLAS*"}}, "ATLAS* matches no dataset"),
         ("future", {"study": {"left_out": "*"}}, "nothing to fit"),

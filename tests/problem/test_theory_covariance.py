@@ -123,6 +123,7 @@ def test_a_faulty_matrix_is_refused(card, table):
         "negative eigenvalue": edited(4, 3, "0"),
         "line 5: every entry": edited(4, 3, "0,1"),
         "not labelled as the rows": edited(2, 3, "7"),
+        "is no dataset. Did you mean": [[c.replace("LHC_Z", "LHC_X") for c in r] for r in table[0]],
         "no square table": table[0][:-1],
         "not its point 17": [row[:-1] for row in table[0][:-1]],
     }

@@ -28,3 +28,7 @@ def run_task(task, context):
     loss = 2 + math.log10(rate / 0.01) ** 2 + 0.01 * math.sin(task.replicas[0])
     result = {"status": "ok", "loss": loss, "test_loss": loss, "validation_loss": loss}
     return with_all_losses(result | {"passed": 1, "progress": [loss, loss]})
+
+
+def die(task, context):
+    os.kill(os.getpid(), 9)

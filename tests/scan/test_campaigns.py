@@ -20,6 +20,7 @@ from n3fit.problem.trial_specs import trial_cards
 from n3fit.replicas.tries import TRIES, read_tries
 from n3fit.runcard import load_runcard
 from n3fit.scan import scan
+from n3fit.scan.tasks import run_task
 from tests.scan import stub
 
 ROOT = str(Path(__file__).parents[2])
@@ -142,3 +143,29 @@ def test_trial_specs_takes_the_best_of_nnpdfs_trials(write_card):
     )
     assert (best.positivity.initial, best.positivity.multiplier) == (7, None)
     assert (best.optimizer.learning_rate, best.optimizer.clipnorm) == (None, 1)
+
+
+def test_a_trial_that_kills_the_process_fails_in_the_end(card, monkeypatch):
+    scan(card, 2)
+    Path("toy/.trial_2").write_text("..")  # as two deaths leave it
+    monkeypatch.setattr("n3fit.scan.tasks.run_task", stub.die)
+    monkeypatch.setattr(
+        "n3fit.scan.stages.run_task",
+        lambda task, context: (run_task if task.is_suspect else stub.run_task)(task, context),
+    )
+    trials = scan(card, 4, parallel=1).trials
+    assert [each.result["status"] for each in trials[2:]] == ["fail", "ok"]
+    assert "ended with the status -9" in trials[2].result["reason"]
+    assert not list(Path("toy").glob(".trial_*"))
+
+
+def test_finalists_are_distinct_and_refits_belong_to_their_settings(card, write_card):
+    rates = {"parameters": {"optimizer.learning_rate": [0.011, 0.02, 0.1]}}
+    first = scan(write_card(hyperscan_config=rates, scan=stub.SETTINGS), 9, parallel=1)
+    found = [each.candidate.parameters.optimizer.learning_rate for each in first.standings]
+    assert found[:2] == [0.011, 0.02]
+
+    Path("toy", TRIES).unlink()
+    rates = {"parameters": {"optimizer.learning_rate": [0.11, 0.2, 0.3]}}
+    second = scan(write_card(hyperscan_config=rates, scan=stub.SETTINGS), 9, parallel=1)
+    assert [each.loss[0] > 3 for each in second.standings] == [False, True, True]

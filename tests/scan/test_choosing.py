@@ -13,7 +13,9 @@ from n3fit.scan.settings_table import importance
 
 
 def test_limits_follow_the_slowest_of_the_ten_best():
-    trials = [Trial(n, n, {}, {"result": {"progress": [3 + n, 2 + n]}}) for n in range(12)]
+    trials = [
+        Trial(n, n, {"epochs": n}, {"result": {"progress": [3 + n, 2 + n]}}) for n in range(12)
+    ]
     assert limits(trials[:4]) == ()
     assert limits(trials) == pytest.approx([1.25 * 12, 1.05 * 11])
 

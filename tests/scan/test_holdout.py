@@ -71,6 +71,7 @@ def test_real_data_are_told_apart_by_target_and_x():
         ({"scan": {"test_datasets": ["TOYLHC_Z"]}}, "TOYLHC_Z is not in `dataset_inputs`"),
         ({"scan": {"test_datasets": "TOYLHC_Z_Y", "set_aside": "TOYLHC_Z_Y"}}, "also in"),
         ({}, "List the test set"),
+        ({"scan": {"folds": 2}, "diagonal_frac": 1}, "needs a validation"),
         ({"scan": {"folds": 2, "loss_type": "phi2", "replicas": 1}}, "spread of replicas"),
         ({"hyperscan_config": {"stopping": {"min_epochs": 9, "max_epochs": 1}}}, "Must not exceed"),
     ],

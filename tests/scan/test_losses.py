@@ -46,7 +46,12 @@ def test_chi2_has_its_two_constants_only_under_kfold(world):
     problem, fit, points, plain, chi2 = world
     held_out = np.sort(chi2(fit.predictions, problem.covariance.dense()))[:2]
     fitted = chi2(fit.predictions[KEPT].mean(axis=0), plain, ~points)
-    ours = Scan(reduce_proportion=0.7, replica_statistic="best_worst", penalties_in_loss=True)
+    ours = Scan(
+        loss_type="chi2",
+        reduce_proportion=0.7,
+        replica_statistic="best_worst",
+        penalties_in_loss=True,
+    )
     assert folds_loss([fit], ours)["loss"] == pytest.approx(2.4 + held_out[1] + 0.5)
 
     theirs = KFold(partitions=[{}], reduce_proportion=0.7, held_out_floor=0.5, fitted_limit=0.1)
@@ -74,7 +79,7 @@ def test_losses_of_the_ensemble(world):
 
 
 def test_a_fold_above_the_threshold_fails_the_trial(world):
-    good, bad = (folds_loss([world[1]] * 3, Scan(threshold=limit)) for limit in (50, 1))
+    good, bad = (folds_loss([world[1]] * 3, Scan(threshold=limit)) for limit in (50, 0.1))
     assert (good["status"], bad["status"]) == ("ok", "fail")
     assert bad["loss"] == pytest.approx(3 * good["loss"])
 

@@ -10,6 +10,11 @@ from n3fit.runcard.yaml12 import read_document
 from n3fit.scan.space import Space
 from tests.runcard.cards import card
 
+CONSTRAINTS = {
+    "positivity": {"posdatasets": [{"dataset": "A_POS", "maxlambda": 1e6}]},
+    "integrability": {"integdatasets": [{"dataset": "AN_INTEG", "maxlambda": 100}]},
+}
+
 
 def draws(space, count):
     return [space.parameters(space.changes(space.propose(n, [], 42))) for n in range(count)]
@@ -17,7 +22,7 @@ def draws(space, count):
 
 def test_a_published_space_is_drawn_as_nnpdf_draws_it(shared):
     config = read_document(shared / "runcards/public/2023_hyperopt.yml").content["hyperscan_config"]
-    space = Space(card(hyperscan_config=config))
+    space = Space(card(hyperscan_config=config, **CONSTRAINTS))
     found = draws(space, 150)
     assert {len(p.nodes_per_layer) - 1 for p in found} == {1, 2, 3, 4}
     units = [n for p in found for n in p.nodes_per_layer[:-1]]
@@ -48,7 +53,7 @@ def test_other_entries_keep_to_their_ranges_and_the_rest_stays(low, width, point
             "positivity.threshold": [1e-6, 1e-3],
         },
     }
-    base = card(hyperscan_config=config)
+    base = card(hyperscan_config=config, **CONSTRAINTS)
     for drawn in draws(Space(base), 4):
         assert low <= min(drawn.stopping_delta, drawn.stopping_patience)
         assert max(drawn.stopping_delta, drawn.stopping_patience) <= low + width
@@ -71,6 +76,8 @@ def test_other_entries_keep_to_their_ranges_and_the_rest_stays(low, width, point
         ({"parameters": {"dropout": {"min": 0, "max": 0.1, "sampling": "log"}}}, "above 0"),
         ({"parameters": {"regularizer_args.l2": [0, 1]}}, "Add `regularizer: l1_l2`"),
         ({"architecture": {"max_drop": 0.1}, "parameters": {"dropout": [0]}}, "scanned twice"),
+        ({"integrability": {"min_initial": 1, "max_initial": 9}}, "Add integrability sets"),
+        ({"parameters": {"fixed_length": [True, False]}}, "changes the data split"),
     ],
 )
 def test_refusals(config, message):
