@@ -19,8 +19,8 @@ from threadpoolctl import threadpool_limits
 from n3fit import load_runcard
 from n3fit.fit.runtime import start_keras
 from n3fit.problem.fast_tables import FAST
+from n3fit.problem.loading import load_problem
 from n3fit.problem.members import make_replica
-from n3fit.problem.problem import load_problem
 
 #: By the scope that an operation was made in. The first match counts.
 PARTS = {

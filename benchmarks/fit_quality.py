@@ -15,7 +15,7 @@ from scipy import stats
 
 from n3fit.flavours import EVOLUTION, EVOLUTION_FROM_PARTONS
 from n3fit.pdf.interpolation import interpolate
-from n3fit.problem.problem import load_problem
+from n3fit.problem.loading import load_problem
 from n3fit.report.distances import distance, variance_distance
 from n3fit.runcard import load_runcard
 

@@ -23,8 +23,8 @@ def set_up(path: Path, replicas: int):
     from n3fit.model.architecture import make_architecture
     from n3fit.problem import panels
     from n3fit.problem.fast_tables import FAST
+    from n3fit.problem.loading import load_problem
     from n3fit.problem.members import make_replica
-    from n3fit.problem.problem import load_problem
     from n3fit.training.programs import Programs
     from n3fit.training.run import Run, Setting
     from n3fit.training.schedule import make_schedule

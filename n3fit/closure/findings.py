@@ -27,8 +27,9 @@ from n3fit.flavours import EVOLUTION_FROM_PARTONS, PARTON_IDS, PARTONS_FROM_EVOL
 from n3fit.pdf import evolution_values
 from n3fit.pdf.interpolation import interpolate
 from n3fit.problem.inputs import Inputs, resolve
+from n3fit.problem.loading import load_problem
 from n3fit.problem.members import fitted_share, make_replica
-from n3fit.problem.problem import Problem, load_problem
+from n3fit.problem.problem import Problem
 from n3fit.problem.sample import Sample
 from n3fit.problem.subset import Subset
 from n3fit.replicas.selection import Selection, select

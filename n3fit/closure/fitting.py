@@ -22,7 +22,7 @@ from n3fit.fit.penalty import settle_penalty
 from n3fit.fit.registries import Registries
 from n3fit.fit.runtime import start_keras
 from n3fit.fit.timing import read_clocks
-from n3fit.problem.problem import load_problem
+from n3fit.problem.loading import load_problem
 from n3fit.runcard import Runcard, load_runcard
 
 if TYPE_CHECKING:

@@ -10,12 +10,12 @@ import numpy as np
 
 from n3fit.arrays import Floats, Mask
 from n3fit.closure import verdict
+from n3fit.closure.comparison import compare_pdfs
 from n3fit.closure.estimators import Estimate, resamplings
 from n3fit.closure.findings import Replicas
-from n3fit.closure.report import compare_pdfs
 from n3fit.closure.variants import Variant
 from n3fit.errors import InputError
-from n3fit.problem.problem import load_problem
+from n3fit.problem.loading import load_problem
 from n3fit.problem.sample import Sample
 from n3fit.report.content import Cell, Check, Gap, Grade, Item, Table
 from n3fit.report.document import write_document

@@ -19,8 +19,8 @@ from n3fit.cluster.where import Where
 from n3fit.errors import InputError, naming
 from n3fit.fit.folder import FitFolder
 from n3fit.problem.inputs import resolve
+from n3fit.problem.loading import load_problem
 from n3fit.problem.members import make_replica
-from n3fit.problem.problem import load_problem
 from n3fit.problem.trial_specs import trial_hashes
 from n3fit.report.content import Check
 from n3fit.report.folder import check_replaceable

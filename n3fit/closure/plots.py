@@ -24,7 +24,7 @@ def pulls(found: Mapping[str, Faithfulness]) -> Plot:
         values = each.pulls.ravel().clip(-3.99, 3.99)
         axes.hist(values, edges.tolist(), density=True, color=style.colour(0), alpha=0.5)
         axes.plot(grid, norm.pdf(grid), color="black")
-        axes.set(xlabel="pull", ylabel="density", xlim=(-4, 4), title=style.literal(name))
+        axes.set(xlabel=f"pull: {style.literal(name)}", ylabel="density", xlim=(-4, 4))
     handles = [Patch(color=style.colour(0), alpha=0.5), Line2D([], [], color="black")]
     style.legend(figure, handles, ["fit − truth, by principal component", "unit normal"])
     caption = "Pulls of all fits, in units of the replicas' spread. The end bins hold the overflow."

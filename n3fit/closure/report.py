@@ -1,25 +1,18 @@
 """A closure study's report. The verdict and the details are those of its first variant."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from n3fit.closure import plots, verdict
-from n3fit.closure.estimators import Estimate, mean_over_fits
-from n3fit.closure.findings import FLAVOURS, Findings, Replicas, shift
+from n3fit.closure.comparison import GOODNESS, UNSEEN, compare_variants
+from n3fit.closure.estimators import mean_over_fits
+from n3fit.closure.findings import FLAVOURS, Findings
 from n3fit.closure.variants import level
 from n3fit.report.content import Cell, Check, Gap, Item, Table
-from n3fit.report.distances import distance
 from n3fit.report.document import write_document
 from n3fit.report.folder import publish
-
-_GOODNESS = {
-    "fit": "χ²/N of the fit", "truth": "χ²/N of the truth", "delta": "Δχ²", "E": "⟨E⟩", "phi": "φ",
-}  # fmt: skip
-_UNSEEN = ("χ²/N of the fit, on data not fitted", "χ²/N of the truth, on data not fitted")
-_DATA_REGION = plots.X[(plots.X >= 1e-4) & (plots.X <= 0.6)]
 
 
 def judge(first: Findings, lower_levels: Sequence[Findings]) -> tuple[str, list[Check]]:
@@ -37,6 +30,7 @@ def judge(first: Findings, lower_levels: Sequence[Findings]) -> tuple[str, list[
         checks += verdict.goodness_checks(level(first.variant.card), first.goodness)
         if level(first.variant.card) == 2:
             checks += verdict.faithfulness_checks(found := first.faithfulness)
+            checks.append(verdict.coverage_check(first.coverage, found))
     label = f"With {first.variant.label}: " * bool(first.variant.label)
     return label + verdict.headline(checks, found), checks
 
@@ -47,7 +41,7 @@ def write_report(
     first = findings[0]
     sections: dict[str, Iterator[Item] | list[Item]] = {}
     if findings[1:]:
-        sections["Variants"] = _variants(findings)
+        sections["Variants"] = compare_variants(findings)
     if first.usable:
         sections |= {
             "Fit quality": _quality(first, lower_levels),
@@ -75,8 +69,8 @@ def _quality(first: Findings, lower_levels: Sequence[Findings]) -> Iterator[Item
         f"{closure.fakemember} of {closure.fakepdf}{', with a ripple' * bool(closure.ripple)}. "
         f"Errors are by bootstrap over the {'fits' if first.usable[1:] else 'replicas'}."
     )
-    rows: list[list[Cell]] = [[_GOODNESS[key], *each] for key, each in first.goodness.items()]
-    rows += [[name, *each] for name, each in zip(_UNSEEN, first.unseen, strict=False)]
+    rows: list[list[Cell]] = [[GOODNESS[key], *each] for key, each in first.goodness.items()]
+    rows += [[name, *each] for name, each in zip(UNSEEN, first.unseen, strict=False)]
     for lower, each in enumerate(lower_levels):
         if each.usable:
             rows.append([f"χ²/N of the fit at level {lower}", *each.goodness["fit"]])
@@ -145,68 +139,3 @@ def _levels(first: Findings, lower_levels: Sequence[Findings]) -> Iterator[Item]
     )
     ensembles = {f"level {n}": fit.flavours(plots.X) for n, fit in fits.items() if fit.is_usable}
     yield plots.bands("levels", caption, ensembles, first.truth(plots.X), "truth")
-
-
-def _variants(findings: Sequence[Findings]) -> Iterator[Item]:
-    yield from (
-        Gap(f"With {f.variant.label}, no fit has two replicas that pass.")
-        for f in findings
-        if not f.usable
-    )
-    if not (usable := [each for each in findings if each.usable]):
-        return
-    labels, nothing = [each.variant.label for each in usable], Estimate(math.nan, math.nan)
-    columns = {name: [each.goodness[key] for each in usable] for key, name in _GOODNESS.items()}
-    if any(each.unseen for each in usable):
-        for place, name in enumerate(_UNSEEN):
-            columns[name] = [each.unseen[place] if each.unseen else nothing for each in usable]
-    columns[verdict.RATIO] = [each.faithfulness.ratio for each in usable]
-    columns["ξ(1σ)"] = [each.faithfulness.xi for each in usable]
-    columns["Coverage of the PDFs"] = [each.coverage for each in usable]
-    passed = [sum(len(fit.selection.passed) for fit in each.fits) for each in usable]
-    rows: list[list[Cell]] = [
-        ["Replicas that pass", *(x for count in passed for x in (count, None))]
-    ]
-    rows += [[name, *(x for each in own for x in each)] for name, own in columns.items()]
-    header = ["Estimator", *(text for label in labels for text in (label, "Error"))]
-    yield Table("variants", "The sections below explain the estimators.", header, rows, ".4f")
-    curves = {
-        "Δχ²": (columns["Δχ²"], 0.0),
-        "φ": (columns["φ"], None),
-        "ratio": (columns[verdict.RATIO], 1.0),
-    }
-    yield plots.trends(labels, curves)
-    yield from compare_pdfs({each.variant.label: each.usable[0] for each in usable})
-
-
-def compare_pdfs(fits: Mapping[str, Replicas]) -> Iterator[Item]:
-    """Set one fit of each variant against the others."""
-    values = {label: fit.flavours(_DATA_REGION) for label, fit in fits.items()}
-    base = next(iter(values.values()))
-    rows: list[list[Cell]] = [
-        [label, shift(base, own), math.sqrt(np.nanmean(own.var(axis=0, ddof=1) / _variance(base))),
-         *(math.sqrt(np.nanmean(distance(own, other) ** 2)) for other in values.values())]
-        for label, own in values.items()
-    ]  # fmt: skip
-    caption = (
-        "Root mean squares over the flavours and 0.0001 ≤ x ≤ 0.6, for each variant's first "
-        "fit. The shift of the mean and the width are in units of the first variant's band. "
-        "Distances are in Monte Carlo errors: about 1 for equivalent fits, less with shared seeds."
-    )
-    yield Table(
-        "distances",
-        caption,
-        ["Variant", "Shift", "Width", *(f"Distance from {n}" for n in fits)],
-        rows,
-        ".2f",
-    )
-    shown = {plots.short(label): fit.flavours(plots.X) for label, fit in list(fits.items())[:4]}
-    caption = "The first fit of each of the first variants, in units of the first's band."
-    yield plots.bands(
-        "variant_pdfs", caption, shown, next(iter(shown.values())).mean(axis=0), "first"
-    )
-
-
-def _variance(values: np.ndarray) -> np.ndarray:
-    variance = values.var(axis=0, ddof=1)
-    return np.where(variance > 0, variance, np.nan)

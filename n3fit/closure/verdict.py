@@ -9,7 +9,8 @@ from n3fit.closure.estimators import Estimate, Faithfulness
 from n3fit.report.content import Check, Grade
 
 PERFECT_FIT, NEAR_TRUTH, NEAR_TWO = 0.01, 0.03, 0.1
-RATIO_AIM, XI_AIM = 0.05, 0.02
+RATIO_AIM, XI_AIM, COVERAGE_AIM = 0.05, 0.02, 0.05
+ONE_SIGMA = 0.683
 #: A bootstrap over fewer fits says little.
 FEWEST_FITS = 5
 RATIO = "Bias-variance ratio"
@@ -74,6 +75,18 @@ def faithfulness_checks(found: Faithfulness) -> Iterator[Check]:
             f"Passes within {aim} of that, or within its 95% margin; fails beyond their sum."
         )
         yield Check(name, grade, text, criterion)
+
+
+def coverage_check(coverage: Estimate, found: Faithfulness) -> Check:
+    """A single truth lies off the network's habits by a fixed amount, so this can only warn."""
+    miss = abs(coverage.value - ONE_SIGMA) - _margin(found) * coverage.error
+    grade = Grade.PASS if miss < COVERAGE_AIM else Grade.WARN
+    return Check(
+        "Coverage of the PDFs",
+        grade if len(found.pulls) >= FEWEST_FITS else Grade.UNCHECKED,
+        f"The bands hold the true PDF in {coverage:.3f} of the cases.",
+        f"Within {COVERAGE_AIM} and its 95% margin of {ONE_SIGMA}.",
+    )
 
 
 def _margin(found: Faithfulness) -> float:

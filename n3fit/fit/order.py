@@ -10,8 +10,9 @@ from n3fit.fit.folder import FitFolder
 from n3fit.fit.penalty import settle_penalty
 from n3fit.fit.t0 import settle_inputs
 from n3fit.problem.inputs import Inputs
+from n3fit.problem.loading import load_problem
 from n3fit.problem.members import Member, make_replica
-from n3fit.problem.problem import Problem, load_problem
+from n3fit.problem.problem import Problem
 from n3fit.problem.starts import find_starts
 from n3fit.problem.trial_specs import trial_cards, trial_hashes
 from n3fit.runcard import Runcard

@@ -17,7 +17,8 @@ from n3fit.files import as_text, staged
 from n3fit.fit.folder import FitFolder
 from n3fit.fit.t0 import settle_inputs
 from n3fit.problem.fast_tables import EXACT, FAST
-from n3fit.problem.problem import Problem, load_problem
+from n3fit.problem.loading import load_problem
+from n3fit.problem.problem import Problem
 from n3fit.problem.simplify import fast_tables
 from n3fit.problem.theory_covariance import theory_matrices
 from n3fit.problem.trial_specs import trial_hashes

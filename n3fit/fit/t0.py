@@ -14,7 +14,7 @@ from n3fit.fit.folder import FORMAT_VERSION
 from n3fit.fit.runtime import start_keras
 from n3fit.pdf.grid import GridPdf
 from n3fit.problem.inputs import Inputs, resolve
-from n3fit.problem.problem import load_problem
+from n3fit.problem.loading import load_problem
 from n3fit.problem.t0 import first_guess
 from n3fit.runcard import Runcard
 

@@ -15,7 +15,7 @@ from n3fit.errors import InputError
 from n3fit.flavours import EVOLUTION_FROM_PARTONS
 from n3fit.pdf.ensemble import Ensemble
 from n3fit.problem.inputs import Inputs
-from n3fit.problem.problem import load_problem
+from n3fit.problem.loading import load_problem
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from n3fit.fit.batching import LARGEST_BATCH
 from n3fit.model.architecture import Architecture, make_architecture
 from n3fit.problem.fast_tables import EXACT, FAST
 from n3fit.problem.inputs import resolve
+from n3fit.problem.loading import load_problem
 from n3fit.problem.members import Member, make_replica
-from n3fit.problem.problem import load_problem
 from n3fit.problem.sample import Sample
 from n3fit.problem.simplify import fast_tables
 from n3fit.problem.views import View

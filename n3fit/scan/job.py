@@ -16,7 +16,7 @@ from n3fit.fit.folder import FitFolder
 from n3fit.fit.t0 import settle_inputs, stored_t0
 from n3fit.pdf.grid import GridPdf
 from n3fit.problem.inputs import Inputs, resolve
-from n3fit.problem.problem import load_problem
+from n3fit.problem.loading import load_problem
 from n3fit.problem.t0 import first_guess
 from n3fit.problem.views import View
 from n3fit.replicas.tries import Trial, best_first

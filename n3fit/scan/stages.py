@@ -18,7 +18,8 @@ from n3fit.scan.folder import ScanFolder
 from n3fit.scan.losses import with_all_losses
 from n3fit.scan.ranking import BASELINE, Candidate, Standing, rank
 from n3fit.scan.space import Space
-from n3fit.scan.tasks import Campaign, Task, failure, run_task
+from n3fit.scan.tasks import Campaign, Task, failure
+from n3fit.scan.worker import run_task
 
 log = logging.getLogger(__name__)
 

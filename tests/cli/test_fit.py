@@ -12,7 +12,7 @@ import yaml
 from n3fit.cli.main import main
 from n3fit.flavours import EVOLUTION_FROM_PARTONS
 from n3fit.pdf.interpolation import interpolate
-from n3fit.problem.problem import load_problem
+from n3fit.problem.loading import load_problem
 from n3fit.runcard import load_runcard
 from tests.toy_fit import write_fit
 

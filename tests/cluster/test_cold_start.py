@@ -12,7 +12,7 @@ import logging, multiprocessing, pathlib
 from n3fit.fit.folder import FitFolder
 from n3fit.fit.heartbeat import heartbeat
 from n3fit.fit.t0 import settle_inputs
-from n3fit.problem.problem import load_problem
+from n3fit.problem.loading import load_problem
 from n3fit.runcard import load_runcard
 
 def job(number):

@@ -10,8 +10,8 @@ import n3fit
 from n3fit.flavours import EVOLUTION_FROM_PARTONS
 from n3fit.pdf.interpolation import interpolate
 from n3fit.problem.fast_tables import FAST
+from n3fit.problem.loading import load_problem
 from n3fit.problem.members import make_replica
-from n3fit.problem.problem import load_problem
 from n3fit.problem.simplify import fast_tables
 from n3fit.replicas.exportgrid import EXPORT_X
 

@@ -10,8 +10,8 @@ from n3fit.cli.main import main_vp_setupfit
 from n3fit.errors import InputError
 from n3fit.fetch.items import Item
 from n3fit.fetch.needs import needed_by
+from n3fit.problem.loading import load_problem
 from n3fit.problem.predict import predict
-from n3fit.problem.problem import load_problem
 from n3fit.runcard import load_runcard, parse_runcard
 from n3fit.theory.variations import CENTRAL, find_variations, needed_scales
 from tests.toy import THEORY_CARD, THEORY_ID

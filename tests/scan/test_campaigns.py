@@ -20,7 +20,7 @@ from n3fit.problem.trial_specs import trial_cards
 from n3fit.replicas.tries import TRIES, read_tries
 from n3fit.runcard import load_runcard
 from n3fit.scan import scan
-from n3fit.scan.tasks import run_task
+from n3fit.scan.worker import run_task
 from tests.scan import stub
 
 ROOT = str(Path(__file__).parents[2])
@@ -148,7 +148,7 @@ def test_trial_specs_takes_the_best_of_nnpdfs_trials(write_card):
 def test_a_trial_that_kills_the_process_fails_in_the_end(card, monkeypatch):
     scan(card, 2)
     Path("toy/.trial_2").write_text("..")  # as two deaths leave it
-    monkeypatch.setattr("n3fit.scan.tasks.run_task", stub.die)
+    monkeypatch.setattr("n3fit.scan.worker.run_task", stub.die)
     monkeypatch.setattr(
         "n3fit.scan.stages.run_task",
         lambda task, context: (run_task if task.is_suspect else stub.run_task)(task, context),

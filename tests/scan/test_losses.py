@@ -6,7 +6,7 @@ from scipy.stats import multivariate_normal
 
 from n3fit.data import covariance
 from n3fit.flavours import EVOLUTION
-from n3fit.problem.problem import load_problem
+from n3fit.problem.loading import load_problem
 from n3fit.problem.sample import Sample
 from n3fit.runcard import Parameters, parse_runcard
 from n3fit.runcard.scans import KFold, Scan

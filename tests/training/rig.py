@@ -2,8 +2,8 @@
 
 from n3fit.fit.batching import batch_size
 from n3fit.model.architecture import make_architecture
+from n3fit.problem.loading import load_problem
 from n3fit.problem.members import make_replica
-from n3fit.problem.problem import load_problem
 from n3fit.runcard import parse_runcard
 from n3fit.training.evaluator import PdfEvaluator
 from n3fit.training.result import Result
