@@ -4,7 +4,8 @@
 
 A trial has 4 folds of 4 replicas and two hidden layers of 10 to 45 units, and every replica runs
 all 20,000 epochs. Ours are timed as one process, from its launch on an empty cache. NNPDF is timed
-for 200 epochs of its first fold, and extrapolated. Its start-up, and each fold's, are not counted.
+in its first fold, and the faster of two hundreds of epochs is extrapolated. Its start-up, and each
+fold's, are not counted.
 """
 
 import argparse
@@ -91,7 +92,8 @@ def main() -> None:
         timed(peer_command(activate, "vp-setupfit", "nnpdf.yml", "--no-eko-download"), work)
         words = "n3fit", "nnpdf.yml", "1", "-r", str(REPLICAS), "--hyperopt", "1"
         peer = timed(peer_command(activate, *words), work, until="Epoch 300/")
-        epoch = (peer.when("Epoch 300/") - peer.when("Epoch 100/")) / 200
+        moments = [peer.when(f"Epoch {n}/") for n in (100, 200, 300)]
+        epoch = min(moments[1] - moments[0], moments[2] - moments[1]) / 100
         theirs = FOLDS * EPOCHS * epoch
         print(f"NNPDF: {epoch:.3f} s an epoch, so {theirs / 3600:.1f} hours a trial.")
         print(f"The ratio is {theirs / ours:.0f}.")

@@ -59,11 +59,12 @@ def test_a_users_copy_comes_before_the_shipped_runcard(tmp_path, monkeypatch):
 
 def test_the_runcards_are_these():
     names = {path.stem for path in runcards_folder().iterdir()}
-    assert names == {"quickstart", "dis", "closure", "nnpdf40"}
+    assert names == {"quickstart", "dis", "closure_test", "nnpdf40"}
 
 
-@pytest.mark.parametrize("name", ["quickstart", "dis", "closure"])
+@pytest.mark.parametrize("name", ["dis", "closure_test"])
 def test_a_runcard_fits_its_data(name, tmp_path, monkeypatch):
+    """CI fits `quickstart` from the wheel, and `closure_test` has its datasets."""
     monkeypatch.chdir(tmp_path)
     assert main([name, "1"]) == 0
     summary = json.loads((tmp_path / name / "nnfit" / "replica_1" / f"{name}.json").read_bytes())

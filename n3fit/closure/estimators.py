@@ -91,17 +91,19 @@ def faithfulness(predictions: Sequence[Floats], truth: Floats) -> Faithfulness:
     sigma = np.sqrt(np.mean([each.var(axis=0) for each in predictions], axis=0))
     scale = 1 / np.where(sigma > 0, sigma, np.inf)
     errors = [(each - truth) * scale for each in predictions]
-    biases, own_variances = _components(errors)
+    biases, own_variances, _ = _components(errors)
     weights = resamplings(len(errors))
     variances = weights @ own_variances
     ratios = np.sqrt(np.mean(weights @ biases**2 / variances, axis=1))
     inside = np.array([(biases**2 < each).mean(axis=1) for each in variances])
     xi = Estimate.of((weights * inside).sum(axis=1))
-    return Faithfulness(Estimate.of(ratios), xi, biases / np.sqrt(variances[0]), *_ideals(errors))
+    return Faithfulness(
+        Estimate.of(ratios), xi, biases / np.sqrt(variances[0]), *_ideals(errors, ratios[0])
+    )
 
 
-def _components(errors: Sequence[Floats]) -> tuple[Floats, Floats]:
-    """Return each fit's bias and variance along the leading axes of the fits' mean covariance."""
+def _components(errors: Sequence[Floats]) -> tuple[Floats, Floats, Floats]:
+    """Return each fit's bias and variance along the mean covariance's leading axes, and those."""
     deviations = [(each - each.mean(axis=0)) / math.sqrt(len(each)) for each in errors]
     stacked = np.vstack(deviations)
     is_wide = len(stacked) < stacked.shape[1]
@@ -110,20 +112,21 @@ def _components(errors: Sequence[Floats]) -> tuple[Floats, Floats]:
     axes = vectors[:, ::-1][:, : np.searchsorted(explained, EXPLAINED * explained[-1]) + 1]
     axes = stacked.T @ axes if is_wide else axes
     biases = np.array([each.mean(axis=0) for each in errors]) @ axes
-    return biases, np.array([np.square(each @ axes).sum(axis=0) for each in deviations])
+    return biases, np.array([np.square(each @ axes).sum(axis=0) for each in deviations]), axes
 
 
-def _ideals(errors: Sequence[Floats]) -> tuple[float, float]:
+def _ideals(errors: Sequence[Floats], ratio: float) -> tuple[float, float]:
     """To a faithful fit the truth is like one more replica, so let replicas take its place."""
-    size = min(map(len, errors))
-    if size < 3:
+    if (size := min(map(len, errors))) < 3:
         return math.nan, math.nan
-    pulls = []
+    of_truth, of_replicas = [], []
     for place in range(min(size, STAND_INS)):
-        biases, variances = _components([np.delete(e, place, 0) - e[place] for e in errors])
-        pulls.append((biases / np.sqrt(variances.mean(axis=0))).ravel())
-    # With n replicas a pull has the variance (n + 1) / (n − 1), and here they were one fewer.
-    squares = np.concatenate(pulls) ** 2 * (size + 1) * (size - 2) / (size * (size - 1))
+        biases, variances, axes = _components([np.delete(each, place, 0) for each in errors])
+        stand_ins = np.array([each[place] for each in errors]) @ axes
+        of_truth.append((biases**2 / variances.mean(axis=0)).ravel())
+        of_replicas.append(((biases - stand_ins) ** 2 / variances.mean(axis=0)).ravel())
+    # These fits are one replica short, and the truth's own pulls show what that changes.
+    squares = np.concatenate(of_replicas) * ratio**2 / np.concatenate(of_truth).mean()
     return math.sqrt(squares.mean()), float(np.mean(squares < 1))
 
 

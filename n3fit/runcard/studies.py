@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from n3fit.runcard.block import Block
 from n3fit.runcard.values import AsList, Flag, Name, Names, NonNegative, Positive, Seed, Whole
@@ -54,14 +54,26 @@ class ClosureTest(Block):
     """Fit only this random share of the eigenmodes, or of the points in the data basis."""
 
 
+def _dotted(content: Any) -> Any:
+    """Let `parameters: {epochs: [...]}` stand for `parameters.epochs: [...]`."""
+    if not isinstance(content, dict):
+        return content
+    flat = {}
+    for key, value in content.items():
+        is_block = isinstance(value, dict) and value
+        flat |= {f"{key}.{k}": v for k, v in _dotted(value).items()} if is_block else {key: value}
+    return flat
+
+
+Values = Annotated[tuple[Any, ...], Field(min_length=1, max_length=MAX_VARIANTS)]
+
+
 class Study(Block):
     """What `n3fit closure` and `n3fit future` compare. Not an NNPDF block."""
 
     left_out: Names = ()
     """Datasets that are predicted but not fitted: names, or patterns such as `LHCB_*`."""
-    vary: dict[Name, Annotated[tuple[Any, ...], Field(min_length=1, max_length=MAX_VARIANTS)]] = (
-        Field(default_factory=dict)
-    )
+    vary: Annotated[dict[Name, Values], BeforeValidator(_dotted)] = Field(default_factory=dict)
     """Lists of values for keys such as `parameters.epochs`. Variant n takes entry n of each."""
 
 

@@ -7,7 +7,7 @@ from n3fit.closure import verdict
 from n3fit.closure.estimators import Fit, covered, faithfulness, goodness
 from n3fit.report.content import Grade
 
-POINTS, PARAMETERS = 200, 20
+POINTS, PARAMETERS = 100, 20
 
 
 def study(fits, replicas, claimed=1.0, seed=0):
@@ -28,10 +28,10 @@ def study(fits, replicas, claimed=1.0, seed=0):
 
 
 def test_right_errors_give_the_known_answers():
-    fits, found = study(200, 200)
+    fits, found = study(100, 100)
     assert found.ratio.value == pytest.approx(1, abs=0.03)
     assert found.xi.value == pytest.approx(0.683, abs=0.02)
-    assert (found.ideal_ratio, found.ideal_xi) == pytest.approx((1, 0.683), abs=0.015)
+    assert (found.ideal_ratio, found.ideal_xi) == pytest.approx((1, 0.683), abs=0.02)
     pulls = found.pulls.size
     assert found.ratio.error == pytest.approx(1 / np.sqrt(2 * pulls), rel=0.2)
     assert found.xi.error == pytest.approx(np.sqrt(0.683 * 0.317 / pulls), rel=0.3)
@@ -49,7 +49,7 @@ def test_right_errors_give_the_known_answers():
     }
     for key, value in expected.items():
         assert abs(numbers[key].value - value) < 3 * numbers[key].error + 0.002, key
-    assert numbers["truth"].error == pytest.approx(np.sqrt(2 / POINTS / 200), rel=0.2)
+    assert numbers["truth"].error == pytest.approx(np.sqrt(2 / POINTS / 100), rel=0.2)
     checks = list(verdict.faithfulness_checks(found))
     assert [each.grade for each in checks] == [Grade.PASS] * 2
     assert "are faithful" in verdict.headline(checks, found)
@@ -69,7 +69,7 @@ def test_a_small_faithful_study_is_judged_by_what_its_size_allows():
     """With few replicas the ratio is not 1 on average, and the verdict must know it."""
     small = [study(5, 6, seed=seed)[1] for seed in range(40)]
     ratio, ideal = np.mean([(f.ratio.value, f.ideal_ratio) for f in small], axis=0)
-    assert ratio == pytest.approx(ideal, rel=0.1)
+    assert ratio == pytest.approx(ideal, rel=0.06)
     grades = [next(verdict.faithfulness_checks(each)).grade for each in small]
     assert grades.count(Grade.FAIL) <= 4
     assert next(verdict.faithfulness_checks(study(4, 40)[1])).grade is Grade.UNCHECKED

@@ -77,7 +77,7 @@ def test_a_study_closes_and_its_fits_are_ordinary_ones(write_card, capsys):
 
 
 def test_variants_share_their_data(write_card):
-    vary = {"closuretest.uncertainty_scale": [1, 2, 1], "study.left_out": [[], [], ["*_Z_*"]]}
+    vary = {"uncertainty_scale": [1, 2, 1], "study": {"left_out": [[], [], ["*_Z_*"]]}}
     card = write_card(parameters=TRAINING, closuretest=CLOSURE, genrep=False, study={"vary": vary})
     plain, doubled, fewer = closure_study(card, 1, 4, lower_levels=False).findings
     truth = plain.goodness["truth"].value

@@ -77,7 +77,8 @@ def test_folds_and_then_an_ensemble_over_the_best_trials(write_card):
         "set_aside": ["TOYDIS_DP_RATIO"], "threshold": 1e4, "comparison_replicas": 10,
         "replicas": 5, "finalists": 1, "refits": 2,
     }  # fmt: skip
-    outcome = scan(write_card("folds", PARAMETERS, hyperscan_config=SPACE, scan=settings), 2)
+    rates = {"parameters": {"optimizer.learning_rate": {"min": 0.005, "max": 0.02}}}
+    outcome = scan(write_card("folds", PARAMETERS, hyperscan_config=rates, scan=settings), 2)
     result = outcome.trials[0].result
     extra = 0.5 * result["arc_length"] + 2 * 500 / 1000
     assert result["loss"] == pytest.approx(np.mean(result["kfold_meta"]["hyper_losses"]) + extra)

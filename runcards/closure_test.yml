@@ -1,4 +1,4 @@
-# A closure study of the quick start's fit:  n3fit closure closure --fits 10 -n 20
+# A closure study of the quick start's fit:  n3fit closure closure_test --fits 10 -n 20
 description: Closure test of a DIS fit
 
 closuretest:
