@@ -21,7 +21,7 @@ _DATA_REGION = plots.X[(plots.X >= 1e-4) & (plots.X <= 0.6)]
 
 def compare_variants(findings: Sequence[Findings]) -> Iterator[Item]:
     yield from (
-        Gap(f"With {f.variant.label}, no fit has two replicas that pass.")
+        Gap(f"With {f.variant.label}, {f.fits[0].selection.describe()}")
         for f in findings
         if not f.usable
     )

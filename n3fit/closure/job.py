@@ -74,7 +74,7 @@ def closure_study(
     findings = [Findings(v, own[:fits]) for v, own in zip(variants, [first, *others], strict=True)]
     lower = [Findings(variants[0], [each]) for each in first[fits:]]
     page = report.write_report(folder.path, findings, lower, force)
-    return Outcome(*report.judge(findings[0], lower), findings, page)
+    return Outcome(*report.judge(findings, lower), findings, page)
 
 
 def future_test(

@@ -10,13 +10,16 @@ from n3fit.closure.comparison import GOODNESS, UNSEEN, compare_variants
 from n3fit.closure.estimators import mean_over_fits
 from n3fit.closure.findings import FLAVOURS, Findings
 from n3fit.closure.variants import level
-from n3fit.report.content import Cell, Check, Gap, Item, Table
+from n3fit.report.content import Cell, Check, Gap, Grade, Item, Table
 from n3fit.report.document import write_document
 from n3fit.report.folder import publish
 
 
-def judge(first: Findings, lower_levels: Sequence[Findings]) -> tuple[str, list[Check]]:
+def judge(
+    findings: Sequence[Findings], lower_levels: Sequence[Findings]
+) -> tuple[str, list[Check]]:
     """Return the headline, and the checks behind it."""
+    first = findings[0]
     selections = [fit.selection for fit in first.fits]
     passed, tried = (
         sum(len(getattr(s, key)) for s in selections) for key in ("passed", "replicas")
@@ -31,6 +34,9 @@ def judge(first: Findings, lower_levels: Sequence[Findings]) -> tuple[str, list[
         if level(first.variant.card) == 2:
             checks += verdict.faithfulness_checks(found := first.faithfulness)
             checks.append(verdict.coverage_check(first.coverage, found))
+    if empty := [each.variant.label for each in findings[1:] if not each.usable]:
+        text = f"No fit has two replicas that pass with {'; '.join(empty)}."
+        checks.append(Check("Variants", Grade.FAIL, text, "Each has a result."))
     label = f"With {first.variant.label}: " * bool(first.variant.label)
     return label + verdict.headline(checks, found), checks
 
@@ -56,7 +62,7 @@ def write_report(
         folder.absolute().name,
         "closure",
         first.variant.card.description,
-        *judge(first, lower_levels),
+        *judge(findings, lower_levels),
     )
     return publish(folder / "report", lambda draft: write_document(draft, *about, sections), force)
 

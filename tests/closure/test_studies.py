@@ -90,6 +90,12 @@ def test_variants_share_their_data(write_card):
     assert len(table("toy/report/tables/distances.csv")) == 4
 
 
+def test_a_variant_without_replicas_fails_the_verdict(write_card):
+    study = {"vary": {"parameters.threshold_chi2": [3.5, 1e-3]}}
+    card = write_card(parameters=TRAINING, closuretest=CLOSURE, study=study)
+    assert "Variants" in closure_study(card, 1, 4, lower_levels=False).headline
+
+
 def test_the_pdf_covariance_explains_data_that_were_not_fitted(write_card):
     outcome = future_test(write_card(parameters=TRAINING), 16, left_out=["*_Z_*"])
     found = outcome.findings[0].agreements
