@@ -1,7 +1,7 @@
 """The part of a report that sets a study's variants side by side."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from n3fit.arrays import Floats
 from n3fit.closure import plots, verdict
 from n3fit.closure.estimators import Estimate
 from n3fit.closure.findings import Findings, Replicas, shift
+from n3fit.closure.variants import Variant
 from n3fit.report.content import Cell, Gap, Item, Table
 from n3fit.report.distances import distance
 
@@ -19,7 +20,12 @@ UNSEEN = ("χ²/N of the fit, on data not fitted", "χ²/N of the truth, on data
 _DATA_REGION = plots.X[(plots.X >= 1e-4) & (plots.X <= 0.6)]
 
 
+def explain_names(variants: Iterable[Variant]) -> Iterator[str]:
+    return (f"{v.name.capitalize()} has {v.label}." for v in variants if v.name != v.label)
+
+
 def compare_variants(findings: Sequence[Findings]) -> Iterator[Item]:
+    yield from explain_names(each.variant for each in findings)
     yield from (
         Gap(f"With {f.variant.label}, {f.fits[0].selection.describe()}")
         for f in findings
@@ -27,7 +33,7 @@ def compare_variants(findings: Sequence[Findings]) -> Iterator[Item]:
     )
     if not (usable := [each for each in findings if each.usable]):
         return
-    labels, nothing = [each.variant.label for each in usable], Estimate(math.nan, math.nan)
+    labels, nothing = [each.variant.name for each in usable], Estimate(math.nan, math.nan)
     columns = {name: [each.goodness[key] for each in usable] for key, name in GOODNESS.items()}
     if any(each.unseen for each in usable):
         for place, name in enumerate(UNSEEN):
@@ -48,7 +54,7 @@ def compare_variants(findings: Sequence[Findings]) -> Iterator[Item]:
         "ratio": (columns[verdict.RATIO], 1.0),
     }
     yield plots.trends(labels, curves)
-    yield from compare_pdfs({each.variant.label: each.usable[0] for each in usable})
+    yield from compare_pdfs({each.variant.name: each.usable[0] for each in usable})
 
 
 def compare_pdfs(fits: Mapping[str, Replicas]) -> Iterator[Item]:
@@ -72,7 +78,7 @@ def compare_pdfs(fits: Mapping[str, Replicas]) -> Iterator[Item]:
         rows,
         ".2f",
     )
-    shown = {plots.short(label): fit.flavours(plots.X) for label, fit in list(fits.items())[:4]}
+    shown = {label: fit.flavours(plots.X) for label, fit in list(fits.items())[:4]}
     caption = "The first fit of each of the first variants, in units of the first's band."
     yield plots.bands(
         "variant_pdfs", caption, shown, next(iter(shown.values())).mean(axis=0), "first"

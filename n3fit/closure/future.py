@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from n3fit.arrays import Floats, Mask
 from n3fit.closure import verdict
-from n3fit.closure.comparison import compare_pdfs
+from n3fit.closure.comparison import compare_pdfs, explain_names
 from n3fit.closure.estimators import Estimate, resamplings
 from n3fit.closure.findings import Replicas
 from n3fit.closure.variants import Variant
@@ -88,8 +89,10 @@ def judge(forecast: Forecast) -> tuple[str, list[Check]]:
 def write_report(folder: Path, forecasts: Sequence[Forecast], first: Forecast, force: bool) -> Path:
     sections = {"χ²": _tables(forecasts)}
     if forecasts[1:]:
-        fits = {each.variant.label: each.fit for each in forecasts if each.fit.is_usable}
-        sections["Variants"] = compare_pdfs(fits)
+        fits = {each.variant.name: each.fit for each in forecasts if each.fit.is_usable}
+        sections["Variants"] = chain(
+            explain_names(f.variant for f in forecasts), compare_pdfs(fits)
+        )
     about = folder.absolute().name, "future test", first.variant.card.description, *judge(first)
     return publish(folder / "report", lambda draft: write_document(draft, *about, sections), force)
 

@@ -82,7 +82,7 @@ def trends(
         )
         if ideal is not None:
             axes.axvline(ideal, color=style.GREY, linewidth=0.8)
-        texts = [style.literal(short(label)) * (axes is panels[0]) for label in labels]
+        texts = [style.literal(label) * (axes is panels[0]) for label in labels]
         axes.set_yticks(range(len(labels)), texts)
         axes.set(xlabel=title, ylim=(len(labels) - 0.5, -0.5))
         axes.locator_params(axis="x", nbins=4)
@@ -90,7 +90,3 @@ def trends(
         "Where Δχ² is negative, the fit follows the noise of the data more than the truth does."
     )
     return Plot("variants", caption, figure)
-
-
-def short(label: str) -> str:
-    return label if len(label) <= 28 else f"{label[:27]}…"

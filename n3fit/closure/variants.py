@@ -30,6 +30,11 @@ class Variant:
     #: (datasets,)
     is_fitted: Mask
 
+    @property
+    def name(self) -> str:
+        """The label, or else its number where that would not fit a column or a legend."""
+        return self.label if len(self.label) <= 24 else self.prefix.replace("_", " ").strip()
+
     def fitted(self, card: Runcard) -> Runcard:
         """Return one of its cards without the datasets that are left out."""
         kept = tuple(compress(card.dataset_inputs, self.is_fitted))

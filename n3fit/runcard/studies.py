@@ -58,7 +58,7 @@ def _dotted(content: Any) -> Any:
     """Let `parameters: {epochs: [...]}` stand for `parameters.epochs: [...]`."""
     if not isinstance(content, dict):
         return content
-    flat = {}
+    flat: dict[Any, Any] = {}
     for key, value in content.items():
         is_block = isinstance(value, dict) and value
         flat |= {f"{key}.{k}": v for k, v in _dotted(value).items()} if is_block else {key: value}
