@@ -17,10 +17,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from n3fit import load_runcard
-from n3fit.fit.runtime import start_keras
 from n3fit.problem.fast_tables import FAST
 from n3fit.problem.loading import load_problem
 from n3fit.problem.members import make_replica
+from n3fit.training.runtime import start_keras
 
 #: By the scope that an operation was made in. The first match counts.
 PARTS = {

@@ -15,12 +15,12 @@ from fit_quality import compare, judge, read
 
 from n3fit import fit_replicas, load_runcard
 from n3fit.cluster.cores import available_cores
-from n3fit.fit.runtime import start_keras
 from n3fit.pdf import evolution_values, find_member
 from n3fit.problem.inputs import resolve
 from n3fit.problem.loading import load_problem
 from n3fit.problem.members import make_replica
 from n3fit.problem.t0 import first_guess
+from n3fit.training.runtime import start_keras
 
 EACH, STRESSED = 50, 32
 

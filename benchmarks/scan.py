@@ -38,7 +38,7 @@ SPACE = {
 WATCHED = """
 import sys, time
 from n3fit.cluster.cores import available_cores
-from n3fit.fit.runtime import start_keras
+from n3fit.training.runtime import start_keras
 start_keras(available_cores(None))
 from n3fit.training.backend import backend
 from n3fit.cli.main import main

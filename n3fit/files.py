@@ -4,12 +4,15 @@ import glob
 import hashlib
 import json
 import math
+import os
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from n3fit.errors import InputError
 
 
 @contextmanager
@@ -34,6 +37,17 @@ def staged(target: Path) -> Iterator[Path]:
     with scratch(target) as draft:
         yield draft
         draft.replace(target)
+
+
+def check_target(path: Path, option: str, force: bool) -> None:
+    """Refuse a file that cannot be written before the work is done, not after."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"{option}: {path} is not a regular file. Give a file's name.")
+    if path.exists() and not force:
+        raise InputError(f"{option}: {path} exists. Choose another name, or add --force.")
+    folder = path.resolve().parent
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"{option}: the folder {folder} does not exist or is not writable.")
 
 
 def write_text(target: Path, text: str) -> None:

@@ -72,3 +72,17 @@ def write_card(toy_card, tmp_path, monkeypatch):
         return f"{name}.yml"
 
     return write
+
+
+@pytest.fixture
+def no_pages(tmp_path, monkeypatch):
+    """Work in an empty folder, and give new sets no report, which takes most of their time."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("n3fit.constrain.new_set.write_page", lambda *arguments: None)
+
+
+@pytest.fixture(scope="session")
+def lhapdf_python():
+    if not (python := os.environ.get("N3FIT_LHAPDF_PYTHON")):
+        pytest.skip("set N3FIT_LHAPDF_PYTHON to an interpreter that imports lhapdf")
+    return python

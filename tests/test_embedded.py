@@ -22,7 +22,7 @@ TABLES = embedded_folder() / "theories" / "theory_90000001" / "fastkernel"
 
 def test_it_is_what_its_card_builds(tmp_path):
     theory = read_theory(embedded_folder() / "theory.yaml")
-    tables = {table.file_name: table for table in plan(theory, [], [])}
+    tables = {table.files[0].name: table for table in plan(theory, [], [])}
     stamps = {path.name: read_stamp(path) for path in TABLES.iterdir()}
     assert stamps == {name: table.stamp(theory) for name, table in tables.items()}
     assert sum(path.stat().st_size for path in embedded_folder().rglob("*.*")) < 20e6
@@ -30,7 +30,9 @@ def test_it_is_what_its_card_builds(tmp_path):
     pytest.importorskip("yadism")
     for stem in ("HERA_NC_318GEV_EAVG_SIGMARED_CHARM", "NUTEV_CC_NU_FE_SIGMARED", "INTEGXT8"):
         make_table(table := tables[f"{stem}.pineappl.lz4"], theory, tmp_path)
-        new, old = (read_table(folder / table.file_name, 1.65) for folder in (tmp_path, TABLES))
+        new, old = (
+            read_table(folder / table.files[0], 1.65) for folder in (tmp_path, TABLES.parent)
+        )
         np.testing.assert_allclose(new.values, old.values, atol=1e-5 * np.abs(old.values).max())
 
 
@@ -59,7 +61,7 @@ def test_a_users_copy_comes_before_the_shipped_runcard(tmp_path, monkeypatch):
 
 def test_the_runcards_are_these():
     names = {path.stem for path in runcards_folder().iterdir()}
-    assert names == {"quickstart", "dis", "closure_test", "nnpdf40"}
+    assert names == {"quickstart", "dis", "closure_test", "nnpdf40", "w_mass"}
 
 
 @pytest.mark.parametrize("name", ["dis", "closure_test"])

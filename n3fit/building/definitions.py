@@ -9,7 +9,6 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Discriminator,
-    Field,
     PositiveInt,
     Tag,
     TypeAdapter,
@@ -18,14 +17,12 @@ from pydantic import (
 )
 
 from n3fit.arrays import Floats
+from n3fit.building.drell_yan.definition import DrellYan
+from n3fit.building.targets import Share
 from n3fit.flavours import EVOLUTION, EVOLUTION_FROM_PARTONS, PARTON_IDS
 from n3fit.resources import read_mapping
 
 BEAMS = {"electron": 11, "positron": -11, "neutrino": 12, "antineutrino": -12}
-#: Z/A. That of iron is the average over NuTeV's calorimeter.
-TARGETS = {
-    "proton": 1.0, "neutron": 0.0, "isoscalar": 0.5, "iron": 23.403 / 49.618, "lead": 82 / 208,
-}  # fmt: skip
 STRUCTURE_FUNCTIONS = ("F2", "FL", "F3")
 #: yadism's cross sections, with the currents for which each is defined.
 CROSS_SECTIONS = {
@@ -51,21 +48,13 @@ class Scattering(_Definition):
     observable: str
     current: Literal["NC", "EM", "CC"] = "NC"
     beam: Literal["electron", "positron", "neutrino", "antineutrino"] = "electron"
-    #: One of `TARGETS`, or Z/A.
-    target: Annotated[float, Field(ge=0, le=1)] = 1.0
+    target: Share = 1.0
     #: Only this quark couples to the photon, as in positivity observables.
     charge: Literal["up", "down", "strange", "charm"] | None = None
     #: False leaves out the target-mass corrections, whatever the theory says.
     target_mass: bool = True
     #: The kinematic variable that holds Bjorken x.
     x: str = "x"
-
-    @field_validator("target", mode="before")
-    @classmethod
-    def _share(cls, target: Any) -> Any:
-        if isinstance(target, str) and target not in TARGETS:
-            raise ValueError(f"give Z/A or one of {', '.join(TARGETS)}")
-        return TARGETS[target] if isinstance(target, str) else target
 
     @model_validator(mode="after")
     def _known(self) -> Self:
@@ -119,12 +108,16 @@ class Density(_Definition):
 
 
 def _sort(entry: Any) -> str:
+    if isinstance(entry, DrellYan) or (isinstance(entry, dict) and "process" in entry):
+        return "<drell-yan>"
     is_density = isinstance(entry, Density) or (isinstance(entry, dict) and "parton" in entry)
     return "<density>" if is_density else "<scattering>"
 
 
 Definition = Annotated[
-    Annotated[Scattering, Tag("<scattering>")] | Annotated[Density, Tag("<density>")],
+    Annotated[Scattering, Tag("<scattering>")]
+    | Annotated[Density, Tag("<density>")]
+    | Annotated[DrellYan, Tag("<drell-yan>")],
     Discriminator(_sort),
 ]
 
@@ -133,4 +126,4 @@ Definition = Annotated[
 def known_datasets() -> dict[str, dict[str, Scattering | Density]]:
     """Return the definitions of the known datasets' tables, by dataset and then by table."""
     content = read_mapping(Path(__file__).with_name("definitions.yaml"))
-    return TypeAdapter(dict[str, dict[str, Definition]]).validate_python(content)
+    return TypeAdapter(dict[str, dict[str, Scattering | Density]]).validate_python(content)

@@ -29,13 +29,7 @@ def read_grid(path: Path, card: BuildCard) -> Any:
     """Return a grid without the orders that the theory leaves out, or refuse it."""
     with panic_means(f"Cannot read {path}: it is truncated, damaged or not a PineAPPL grid."):
         grid = Grid.read(str(path))
-    kinds = [each.convolution_types for each in grid.convolutions]
-    if (
-        len(kinds) not in (1, 2)
-        or any(kind.polarized or kind.time_like for kind in kinds)
-        or any(abs(each.pid) != PROTON for each in grid.convolutions)
-    ):
-        raise InputError(f"{path} must take one or two unpolarised proton or antiproton PDFs.")
+    check_hadrons(grid, path)
     if grid.pid_basis != PidBasis.Pdg:
         if [order.as_tuple() for order in grid.orders()] == [(0,) * 5]:
             raise InputError(f"{path} is already an FK table. Give the grid that it came from.")
@@ -55,6 +49,16 @@ def read_grid(path: Path, card: BuildCard) -> Any:
         reason = f"reaches x = {lowest:g}, and tables start at {X_MIN:g}" if lowest else "is empty"
         raise InputError(f"{path} {reason}. Fill it again.")
     return grid
+
+
+def check_hadrons(grid: Any, path: Path) -> None:
+    kinds = [each.convolution_types for each in grid.convolutions]
+    if (
+        len(kinds) not in (1, 2)
+        or any(kind.polarized or kind.time_like for kind in kinds)
+        or any(abs(each.pid) != PROTON for each in grid.convolutions)
+    ):
+        raise InputError(f"{path} must take one or two unpolarised proton or antiproton PDFs.")
 
 
 def grid_notes(grid: Any, card: BuildCard, theory: TheoryCard) -> Iterator[str]:

@@ -11,6 +11,8 @@ from filelock import FileLock, Timeout
 
 from n3fit.building.card import Theory, read_theory
 from n3fit.building.definitions import Scattering
+from n3fit.building.drell_yan.definition import DrellYan
+from n3fit.building.drell_yan.filling import accuracy_note
 from n3fit.building.grids import grid_notes, read_grid
 from n3fit.building.plan import plan
 from n3fit.building.response import load_response
@@ -38,8 +40,9 @@ def build_theory(
 ) -> list[Path]:
     """Build the theory of `card`, and return its folder and those of any variations.
 
-    It gets the tables of the `runcards` and of the `grids`, or else all that n3fit knows. `into` is
-    laid out as a folder of N3FIT_PATH. `scale_variations` is the prescription's number of points.
+    It gets the tables of the `runcards` and of the `grids`, or else all that n3fit knows; and
+    the card's Drell–Yan grids. `into` is laid out as a folder of N3FIT_PATH.
+    `scale_variations` is the prescription's number of points.
     `progress` is told how many of a theory's tables are done.
     """
     if cores is not None and cores < 1:
@@ -73,7 +76,7 @@ def _build(
 ) -> None:
     with _workshop(target) as workshop:
         missing = _missing(theory, tables, target)
-        todo = [t for t in missing if read_stamp(workshop / t.file_name) != t.stamp(theory)]
+        todo = [t for t in missing if read_stamp(workshop / t.files[-1]) != t.stamp(theory)]
         done = len(tables) - len(todo)
         log.info("Theory %d: %d of %d tables to make.", theory.card.ID, len(todo), len(tables))
         if todo:
@@ -81,7 +84,10 @@ def _build(
             progress(done, len(tables))
         for count, _ in enumerate(make_tables(todo, theory, workshop, cores), start=1):
             progress(done + count, len(tables))
-        _install(theory, [workshop / table.file_name for table in missing], workshop, target)
+        _install(theory, [file for table in missing for file in table.files], workshop, target)
+    for table in tables:
+        if isinstance(table.source, DrellYan):
+            log.info("%s: %s", table.stem, accuracy_note(target / table.files[-1], table.source))
 
 
 def _install(theory: Theory, files: Sequence[Path], workshop: Path, target: Path) -> None:
@@ -91,12 +97,14 @@ def _install(theory: Theory, files: Sequence[Path], workshop: Path, target: Path
     """
     if target.exists():
         for file in files:
-            file.replace(target / "fastkernel" / file.name)
+            (target / file).parent.mkdir(exist_ok=True)
+            (workshop / file).replace(target / file)
         return
     shutil.rmtree(draft := workshop / "theory", ignore_errors=True)
     (draft / "fastkernel").mkdir(parents=True)
     for file in files:
-        shutil.copyfile(file, draft / "fastkernel" / file.name)
+        (draft / file).parent.mkdir(exist_ok=True)
+        shutil.copyfile(workshop / file, draft / file)
     write_text(draft / "theory.yaml", theory.text)
     draft.rename(target)
 
@@ -131,7 +139,7 @@ def _check_identity(theory: Theory, target: Path, *, anywhere: bool) -> None:
 
 def _missing(theory: Theory, tables: Sequence[Table], target: Path) -> list[Table]:
     """Return the tables that `target` lacks. Those that it has must be what we would make."""
-    paths = {table: target / "fastkernel" / table.file_name for table in tables}
+    paths = {table: target / table.files[-1] for table in tables}
     for table, path in paths.items():
         if path.exists() and read_stamp(path) != table.stamp(theory):
             raise InputError(f"{path} was made from other inputs. Remove it to make it again.")

@@ -1,6 +1,7 @@
 """Which tables a build makes, and from what."""
 
 import logging
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 from n3fit.arrays import Floats
 from n3fit.building.card import Theory
 from n3fit.building.definitions import Density, Scattering, known_datasets
+from n3fit.building.drell_yan.definition import DrellYan
 from n3fit.building.tables import Table
 from n3fit.data import DatasetInfo, find_dataset
 from n3fit.data.points import read_kinematics
@@ -26,24 +28,27 @@ def plan(theory: Theory, runcards: Sequence[Runcard], grids: Sequence[Path]) -> 
     """Return the tables of the runcards' datasets and of the grids, or else all the known ones."""
     roots, files = data_roots(), _grid_files(grids)
     infos = [info for card in runcards for info in _datasets(card, roots)]
-    if not (runcards or grids):
-        if theory.card.tables:
-            raise InputError(f"{theory.path}: `tables` needs --for, with a runcard that uses them.")
+    own = {k: v for k, v in theory.card.tables.items() if not isinstance(v, DrellYan)}
+    if not (runcards or grids) and own:
+        raise InputError(f"{theory.path}: `tables` needs --for, with a runcard that uses them.")
+    if not (runcards or grids or theory.card.tables):
         # Those that need a variant for their uncertainties all have this one.
         infos = [
             find_dataset(name, () if name.startswith("NNPDF") else ("legacy",), roots=roots)
             for name in known_datasets()
         ]
     known = {stem: what for each in known_datasets().values() for stem, what in each.items()}
-    definitions = known | theory.card.tables
+    definitions = known | own
 
     tables = {stem: Table(stem, path, None, _is_constraint(stem)) for stem, path in files.items()}
+    tables = dict(_hadronic(theory)) | tables
+    whole = {stem for stem, table in tables.items() if table.has_fk_table}
     undefined = []
     for info in infos:
         for operand in info.theory.operands if info.theory else ():
-            if lacking := [stem for stem in operand if stem not in files | definitions]:
+            if lacking := [stem for stem in operand if stem not in {*whole, *definitions}]:
                 undefined.append(f"{info.name} ({lacking[0]})")
-            elif not files.keys() >= set(operand):
+            elif not whole >= set(operand):
                 for table in _defined(info, operand, definitions):
                     first = tables.setdefault(table.stem, table)
                     if first.points is not None and not np.array_equal(
@@ -58,12 +63,28 @@ def plan(theory: Theory, runcards: Sequence[Runcard], grids: Sequence[Path]) -> 
         stem = undefined[0].rpartition("(")[2][:-1]
         raise InputError(
             f"There is nothing to make the tables of {', '.join(undefined[:3])}{more} from. Give "
-            f"their PineAPPL grids with --grids, or define DIS tables under `tables` in "
+            f"their PineAPPL grids with --grids, or define them under `tables` in "
             f"{theory.path}.{suggestion(stem, [*files, *theory.card.tables])}"
         )
     for stem in sorted(theory.card.tables.keys() - tables.keys()):
         log.info("Note: no dataset here uses tables.%s.%s", stem, suggestion(stem, tables))
     return list(tables.values())
+
+
+def _hadronic(theory: Theory) -> Iterator[tuple[str, Table]]:
+    """Yield the Drell–Yan tables, which need no dataset."""
+    for stem, what in theory.card.tables.items():
+        if isinstance(what, DrellYan):
+            if not re.fullmatch(r"\w[\w.+-]{0,199}", stem):
+                raise InputError(
+                    f"{theory.path}: name tables.{stem} with letters, digits and _ only."
+                )
+            if (lowest := theory.card.XIF * (what.scale or what.masses[0])) <= theory.evolution.q0:
+                raise InputError(
+                    f"{theory.path}: tables.{stem} needs the PDFs at {lowest:g} GeV, which is not "
+                    "above Q0. Raise its least mass, or its scale."
+                )
+            yield stem, Table(stem, what)
 
 
 def _datasets(card: Runcard, roots: Sequence[Path]) -> Iterator[DatasetInfo]:

@@ -7,17 +7,19 @@ from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
-from pineappl.fk_table import FkTable
+from pineappl.grid import Grid
 
 from n3fit.arrays import Floats
 from n3fit.building.card import Theory
 from n3fit.building.definitions import Density, Scattering
+from n3fit.building.drell_yan.definition import DrellYan
+from n3fit.building.drell_yan.filling import drell_yan_grid
 from n3fit.building.grids import evolve_grid, read_grid
 from n3fit.building.nodes import FINE, X_MIN
 from n3fit.building.response import INPUT_X, Response, load_response
 from n3fit.building.writer import write_table
-from n3fit.errors import InputError
-from n3fit.files import digest
+from n3fit.errors import InputError, naming
+from n3fit.files import digest, staged
 from n3fit.flavours import PARTONS_FROM_EVOLUTION
 from n3fit.resources import find_operator
 from n3fit.theory import FKTable, merge_grids
@@ -33,7 +35,7 @@ _STAMP_KEY = "n3fit_inputs"
 class Table:
     stem: str
     #: A definition with its points (x, Q², y), or the file of a grid.
-    source: Scattering | Density | Path
+    source: Scattering | Density | DrellYan | Path
     points: Floats | None = None
     #: Positivity and integrability keep the central scales in a varied theory.
     is_constraint: bool = False
@@ -41,8 +43,14 @@ class Table:
     is_at_q0: bool = False
 
     @property
-    def file_name(self) -> str:
-        return self.stem + SUFFIX
+    def has_fk_table(self) -> bool:
+        return not isinstance(self.source, DrellYan) or self.source.fk_table
+
+    @property
+    def files(self) -> list[Path]:
+        """Within the theory's folder, in the order in which they are written."""
+        folders = ["grids"] * isinstance(self.source, DrellYan) + ["fastkernel"] * self.has_fk_table
+        return [Path(folder, self.stem + SUFFIX) for folder in folders]
 
     def stamp(self, theory: Theory) -> str:
         """Return a hash of all that the table depends on."""
@@ -59,18 +67,32 @@ def read_stamp(path: Path) -> str | None:
     """Return what `Table.stamp` was when the file was written; None if it is not one of ours."""
     try:
         with panic_means(""):
-            return FkTable.read(str(path)).metadata.get(_STAMP_KEY)  # type: ignore[no-any-return]
+            return Grid.read(str(path)).metadata.get(_STAMP_KEY)  # type: ignore[no-any-return]
     except InputError:
         return None
 
 
 def make_table(table: Table, theory: Theory, folder: Path) -> None:
-    """Compute a table, and write it into `folder`."""
+    """Compute a table, and write its files into `folder`."""
     card, q0, response = theory.card, theory.evolution.q0, load_response(theory.evolution)
     if table.is_constraint:
         card = card.model_copy(update={"XIR": 1.0, "XIF": 1.0})
     metadata = {_STAMP_KEY: table.stamp(theory), "n3fit_version": version("n3fit")}
-    if isinstance(table.source, Path):
+    paths = [folder / file for file in table.files]
+    for path in paths:
+        path.parent.mkdir(exist_ok=True)
+    if isinstance(table.source, DrellYan):
+        with naming(f"{theory.path}: tables.{table.stem}"):
+            grid = drell_yan_grid(card, table.source)
+        for key, text in metadata.items():
+            grid.set_metadata(key, text)
+        with staged(paths[0]) as draft:
+            grid.write_lz4(str(draft))
+        if not table.has_fk_table:
+            return
+        metadata |= {key: text for key, text in grid.metadata.items() if key.startswith("n3fit")}
+        result = evolve_grid(grid, card, q0, response)
+    elif isinstance(table.source, Path):
         result = evolve_grid(read_grid(table.source, card), card, q0, response)
     elif isinstance(table.source, Density):
         assert table.points is not None
@@ -86,7 +108,7 @@ def make_table(table: Table, theory: Theory, folder: Path) -> None:
             f"No bin of {table.stem} can be computed: each is zero, or has x below {X_MIN:g} or "
             f"XIF·Q below Q0 = {q0:g} GeV. Leave its dataset out."
         )
-    write_table(folder / table.file_name, result, q0, metadata)
+    write_table(paths[-1], result, q0, metadata)
 
 
 def _density_table(what: Density, points: Floats, response: Response, at_q0: bool) -> FKTable:

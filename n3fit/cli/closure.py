@@ -2,13 +2,10 @@
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from n3fit.cli.runcards import runcard_path
+from n3fit.cli.verdicts import announce
 from n3fit.cluster.options import add_cluster_arguments, chosen_cluster
-
-if TYPE_CHECKING:
-    from n3fit.closure.job import Outcome
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -41,12 +38,5 @@ def run(arguments: Namespace) -> int:
         where=chosen_cluster(arguments),
         force=arguments.force,
     )
-    announce(outcome)
+    announce(outcome.headline, outcome.checks, outcome.report)
     return 0
-
-
-def announce(outcome: "Outcome") -> None:
-    print(f"\n{outcome.headline}")
-    for check in outcome.checks:
-        print(f"  {check.grade.name.lower():10}{check.name}: {check.finding}")
-    print(f"The report is {outcome.report}.")

@@ -2,8 +2,9 @@
 
 from argparse import ArgumentParser, Namespace
 
-from n3fit.cli.closure import add_study_arguments, announce
+from n3fit.cli.closure import add_study_arguments
 from n3fit.cli.runcards import runcard_path
+from n3fit.cli.verdicts import announce
 from n3fit.cluster.options import chosen_cluster
 
 
@@ -26,5 +27,5 @@ def run(arguments: Namespace) -> int:
         where=chosen_cluster(arguments),
         force=arguments.force,
     )
-    announce(outcome)
+    announce(outcome.headline, outcome.checks, outcome.report)
     return 0

@@ -11,8 +11,10 @@ from importlib.metadata import version
 from types import ModuleType
 
 from n3fit.cli import (
+    apply,
     check,
     closure,
+    convert,
     evolven3fit,
     export,
     fetch,
@@ -20,9 +22,12 @@ from n3fit.cli import (
     future,
     iterate,
     jobs,
+    likelihood,
     postfit,
     predict,
+    profile,
     report,
+    reweight,
     run,
     scan,
     status,
@@ -44,6 +49,11 @@ COMMANDS = {
     "export": export,
     "report": report,
     "iterate": iterate,
+    "reweight": reweight,
+    "profile": profile,
+    "apply": apply,
+    "convert": convert,
+    "likelihood": likelihood,
     "theory": theory,
     "fetch": fetch,
 }
@@ -120,7 +130,7 @@ def _sigterm_as_interrupt() -> Iterator[None]:
 
 
 def _main_parser() -> ArgumentParser:
-    others = "\n".join(f"  n3fit {name:8} {each.__doc__}" for name, each in COMMANDS.items())
+    others = "\n".join(f"  n3fit {name:10} {each.__doc__}" for name, each in COMMANDS.items())
     parser = ArgumentParser(
         "n3fit",
         description=fit.__doc__,

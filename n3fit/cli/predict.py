@@ -1,13 +1,11 @@
 """Print the χ² of a PDF set for each dataset of a runcard."""
 
 import json
-import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from n3fit.cli.runcards import runcard_path
-from n3fit.errors import InputError
-from n3fit.files import write_text
+from n3fit.files import check_target, write_text
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,7 +21,7 @@ def run(arguments: Namespace) -> int:
     from n3fit.runcard import load_runcard
 
     if arguments.json:
-        _check_target(arguments.json, arguments.force)
+        check_target(arguments.json, "--json", arguments.force)
     result = predict(load_runcard(arguments.runcard), arguments.pdf, arguments.member)
     if arguments.json:
         write_text(arguments.json.resolve(), json.dumps(result.as_json()) + "\n")
@@ -38,14 +36,3 @@ def run(arguments: Namespace) -> int:
     for name, points, exp, t0 in rows:
         print(f"{name:{width}}  {points:6d}  {exp / points:8.3f}  {t0 / points:9.3f}")
     return 0
-
-
-def _check_target(path: Path, force: bool) -> None:
-    """Refuse a file that cannot be written before the work is done, not after."""
-    if path.exists() and not path.is_file():
-        raise InputError(f"--json: {path} is not a regular file. Give a file's name.")
-    if path.exists() and not force:
-        raise InputError(f"--json: {path} exists. Choose another name, or add --force.")
-    folder = path.resolve().parent
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise InputError(f"--json: the folder {folder} does not exist or is not writable.")

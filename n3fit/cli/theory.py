@@ -15,7 +15,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         "build",
         help="make a theory's folder from its card",
         description="Make a theory's folder from its card. Without --for and --grids it gets all "
-        "the DIS, positivity and integrability tables that n3fit knows.",
+        "the DIS, positivity and integrability tables that n3fit knows, or else only the "
+        "Drell-Yan grids that the card defines.",
     )
     add = build.add_argument
     add("card", type=Path, metavar="THEORY", help="the theory card")

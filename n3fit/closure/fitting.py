@@ -20,10 +20,10 @@ from n3fit.fit.folder import FitFolder
 from n3fit.fit.order import Order, place_orders
 from n3fit.fit.penalty import settle_penalty
 from n3fit.fit.registries import Registries
-from n3fit.fit.runtime import start_keras
 from n3fit.fit.timing import read_clocks
 from n3fit.problem.loading import load_problem
 from n3fit.runcard import Runcard, load_runcard
+from n3fit.training.runtime import start_keras
 
 if TYPE_CHECKING:
     from n3fit.training.result import Event

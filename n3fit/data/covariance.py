@@ -37,6 +37,12 @@ class Covariance:
 
     blocks: tuple[Block, ...]
 
+    @classmethod
+    def of(cls, matrix: Floats) -> "Covariance | None":
+        """Return a whole matrix as one block, or None unless it is safely positive definite."""
+        factor = _cholesky(matrix)
+        return None if factor is None else cls((Block(np.arange(len(matrix)), matrix, factor),))
+
     @property
     def size(self) -> int:
         return sum(len(block.points) for block in self.blocks)

@@ -12,9 +12,9 @@ from n3fit.errors import InputError
 from n3fit.fit.batching import batch_size
 from n3fit.fit.folder import FitFolder
 from n3fit.fit.order import place_orders
-from n3fit.fit.runtime import start_keras
 from n3fit.fit.timing import read_clocks
 from n3fit.runcard import load_runcard
+from n3fit.training.runtime import start_keras
 
 if TYPE_CHECKING:
     from n3fit.model.structure import NetworkBuilder

@@ -16,11 +16,11 @@ from n3fit.cluster.cores import available_cores
 from n3fit.errors import InputError
 from n3fit.files import write_text
 from n3fit.fit.folder import FORMAT_VERSION
-from n3fit.fit.runtime import start_keras
 from n3fit.fit.t0 import card_hash
 from n3fit.problem.problem import Problem
 from n3fit.runcard import Runcard
 from n3fit.runcard.changes import changed
+from n3fit.training.runtime import start_keras
 
 if TYPE_CHECKING:
     from n3fit.model.structure import NetworkBuilder

@@ -11,12 +11,12 @@ from n3fit.cluster.cores import available_cores
 from n3fit.errors import InputError
 from n3fit.files import write_text
 from n3fit.fit.folder import FORMAT_VERSION
-from n3fit.fit.runtime import start_keras
 from n3fit.pdf.grid import GridPdf
 from n3fit.problem.inputs import Inputs, resolve
 from n3fit.problem.loading import load_problem
 from n3fit.problem.t0 import first_guess
 from n3fit.runcard import Runcard
+from n3fit.training.runtime import start_keras
 
 #: Keys that no fit depends on.
 _FREE = {"description", "maxcores", "scan"}

@@ -51,6 +51,23 @@ class Band(NamedTuple):
         return (self.high - self.low) / 2
 
 
+class Expansion(NamedTuple):
+    """Any function of the PDF as a polynomial in its K coordinates, which are unit normals."""
+
+    central: Floats
+    #: (K, ...)
+    linear: Floats
+    #: (K, ...), or None unless the set is asymmetric.
+    quadratic: Floats | None
+
+    def __call__(self, coordinates: Floats) -> Floats:
+        """Return (n, ...) for coordinates (n, K)."""
+        values: Floats = self.central + np.tensordot(coordinates, self.linear, 1)
+        if self.quadratic is not None:
+            values += np.tensordot(coordinates**2, self.quadratic, 1)
+        return values
+
+
 @dataclass(frozen=True)
 class Ensemble:
     """M members. `values`, below, is any function of them, with the members on the first axis."""
@@ -81,6 +98,18 @@ class Ensemble:
             rows = (values[1::2] - values[2::2]) / (2 * self.sigmas)
         return rows
 
+    @property
+    def dimensions(self) -> int:
+        """K, the number of rows of `deviations`."""
+        return len(self.deviations(np.zeros(self.size)))
+
+    def expansion(self, values: Floats) -> Expansion:
+        """Return the polynomial through all members. Replica m lies at √(M − 1) on axis m."""
+        bend = None
+        if self.errors is Errors.HESSIAN:
+            bend = (values[1::2] + values[2::2] - 2 * values[0]) / (2 * self.sigmas**2)
+        return Expansion(self.central(values), self.deviations(values), bend)
+
     def band(self, values: Floats) -> Band:
         """Return the 68% band: one standard deviation, or the asymmetric Hessian errors."""
         central = self.central(values)
@@ -100,7 +129,7 @@ def read_set(name: str | Path) -> Ensemble:
     """
     central = find_member(name)
     folder, info = central.info.parent, read_mapping(central.info)
-    errors, count, sigmas = _error_settings(central.info, info)
+    errors, count, sigmas = error_settings(central.info, info)
     paths = [folder / f"{folder.name}_{number:04d}.dat" for number in range(count)]
     caveat = ""
     if missing := sum(not path.is_file() for path in paths):
@@ -111,7 +140,7 @@ def read_set(name: str | Path) -> Ensemble:
         paths = paths[:1]
     elif errors is Errors.REPLICAS:
         paths = paths[1:]
-    members = try_reading([Member(central.info, path) for path in paths])
+    members = list(try_reading([Member(central.info, path) for path in paths]))
 
     def partons(x: Floats, q: float) -> Floats:
         values = np.stack([member.partons(x, q) for member in members])
@@ -122,7 +151,7 @@ def read_set(name: str | Path) -> Ensemble:
     return Ensemble(folder.name, len(members), partons, errors, sigmas, caveat)
 
 
-def _error_settings(path: Path, info: dict[str, Any]) -> tuple[Errors, int, float]:
+def error_settings(path: Path, info: dict[str, Any]) -> tuple[Errors, int, float]:
     """Return the kind of errors, the members that express them (with member 0), and `sigmas`."""
     count, level = info.get("NumMembers"), info.get("ErrorConfLevel", ONE_SIGMA)
     if not isinstance(count, int) or not 0 < count <= 10_000:

@@ -3,7 +3,7 @@
 import math
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -75,6 +75,19 @@ class Member:
             values[row] = [self.xfxQ(pid, float(x[row]), q) for pid in PARTON_IDS]
         return values
 
+    def alphas(self, q: float) -> float:
+        """Return the strong coupling, from the set's own table."""
+        if not {"AlphaS_Qs", "AlphaS_Vals"} <= self._settings.keys() or (
+            str(self._settings.get("AlphaS_Type")).lower() != "ipol"
+        ):
+            raise InputError(f"{self.info} has no table of α_s (`AlphaS_Type: ipol`). Add one.")
+        return float(self._grid.alphasQ2(self._scale_in_range(q)))
+
+    @property
+    def scales(self) -> tuple[float, float]:
+        """The least and the greatest Q."""
+        return math.sqrt(self._grid.q2_min()), math.sqrt(self._grid.q2_max())
+
     def _scale_in_range(self, q: float) -> float:
         """Return Q². LHAPDF would extrapolate outside the grid, but that is no PDF at all."""
         low, high = self._grid.q2_min(), self._grid.q2_max()
@@ -117,7 +130,7 @@ class Member:
     @cached_property
     def _grid(self) -> Any:
         if not self.readable:
-            try_reading([self])
+            list(try_reading([self]))
         return NeoPDF.mkPDF_lhapdf_file(str(self.path))
 
     @cached_property
@@ -130,23 +143,31 @@ class Member:
         return list(self._grid.subgrid_knots(GridParams.X, 0))
 
 
-def try_reading(members: Sequence[Member]) -> list[Member]:
-    """Return the members, marked as readable, or raise an error that names the first bad one."""
-    for member in members:
-        if not member.path.read_bytes().rstrip().endswith(b"---"):
-            raise _damaged(member)
-        _ = member._settings
-    # NeoPDF aborts the whole process on a bad file, so another process tries them first.
-    trial = subprocess.run(
+def try_reading(members: Sequence[Member]) -> Iterator[Member]:
+    """Yield the members, marked as readable, or raise an error that names the first bad one."""
+    # NeoPDF aborts the whole process on a bad file, so another process goes ahead and tries them.
+    with subprocess.Popen(
         [sys.executable, "-P", "-c", _TRIAL_READ],
-        input="\n".join(str(member.path) for member in members),
-        capture_output=True,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
         text=True,
-        check=False,
-    )
-    if (read := trial.stdout.splitlines().count("read")) < len(members):
-        raise _damaged(members[read])
-    return [replace(member, readable=True) for member in members]
+    ) as trial:
+        assert trial.stdin is not None
+        assert trial.stdout is not None
+        try:
+            with trial.stdin:
+                trial.stdin.write("\n".join(str(member.path) for member in members))
+            for member in members:
+                if not member.path.read_bytes().rstrip().endswith(b"---"):
+                    raise _damaged(member)
+                checked = replace(member, readable=True)
+                _ = checked._settings
+                if "read\n" not in trial.stdout:
+                    raise _damaged(member)
+                yield checked
+        finally:
+            trial.kill()
 
 
 def _damaged(member: Member) -> InputError:

@@ -12,8 +12,8 @@ from threadpoolctl import threadpool_limits
 
 from n3fit.cluster.isolation import isolated
 from n3fit.cluster.task import Abandoned, Context, Lost
-from n3fit.fit.runtime import start_keras
 from n3fit.scan.tasks import Campaign, Task, failure
+from n3fit.training.runtime import start_keras
 
 if TYPE_CHECKING:
     from n3fit.scan.bench import Bench

@@ -61,13 +61,11 @@ def test_the_set_is_self_contained_with_the_mean_as_member_0(fit, tmp_path):
     assert info["AlphaS_Qs"].count(4.92) == 2
 
 
-def test_real_lhapdf_finds_the_input_the_coupling_and_the_sum_rules(fit):
-    if not (python := os.environ.get("N3FIT_LHAPDF_PYTHON")):
-        pytest.skip("set N3FIT_LHAPDF_PYTHON to an interpreter that imports lhapdf")
+def test_real_lhapdf_finds_the_input_the_coupling_and_the_sum_rules(fit, lhapdf_python):
     x = np.concatenate([np.geomspace(1.001e-9, 0.1, 400), np.linspace(0.1, 1, 200)[1:]])
     folder = export(fit, 3)
     answer = subprocess.run(
-        [python, "-c", _ASK_LHAPDF],
+        [lhapdf_python, "-c", _ASK_LHAPDF],
         input=json.dumps([PARTON_IDS, x.tolist(), [Q0, 100.0]]),
         env=os.environ | {"LHAPDF_DATA_PATH": str(folder.parent)},
         stdout=subprocess.PIPE,

@@ -21,7 +21,7 @@ from tests.toy import write_toy
 #: The command, saving after every block so that kills often strike during a save.
 EAGER = """
 import sys
-from n3fit.fit.runtime import start_keras
+from n3fit.training.runtime import start_keras
 start_keras(2)
 from n3fit.fit import checkpoints
 from n3fit.cli.main import main

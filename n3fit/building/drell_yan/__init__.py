@@ -1,0 +1,1 @@
+"""Leading-order Drell–Yan grids. See docs/drell_yan.md."""

@@ -1,0 +1,194 @@
+"""Reweighting, profiling, applying and converting: each gives a set of linear combinations."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from n3fit.constrain import conversion, lineage, report
+from n3fit.constrain.constraint import MOST_REPLICAS, read_constraint, unweighted
+from n3fit.constrain.measurement import Measurement
+from n3fit.constrain.new_set import NewSet, Outcome, choose_folder, write_constrained
+from n3fit.constrain.study import Study
+from n3fit.constrain.weights import FEWEST, Effective, profiled_chi2, replica_weights
+from n3fit.errors import InputError
+from n3fit.likelihood.minimum import Objective
+from n3fit.pdf.ensemble import FEWEST_REPLICAS, Errors
+from n3fit.pdf.sets import PdfSet
+from n3fit.report import style
+from n3fit.report.content import Check, Grade
+
+log = logging.getLogger(__name__)
+
+
+def reweight(
+    pdf: str | Path,
+    measurement: Measurement | str | Path,
+    output: str | Path | None = None,
+    *,
+    replicas: int | None = None,
+    nnpdf_weights: bool = False,
+    flow: bool = False,
+    draws: int = 2000,
+    seed: int = 1,
+    tolerance: float | None = None,
+    leave_out_card: Path | None = None,
+    force: bool = False,
+) -> Outcome:
+    """Weigh a set's replicas or, with `flow`, draws of its coordinates; write equal replicas."""
+    old = PdfSet(pdf)
+    if not (old.is_replicas or flow):
+        raise InputError(
+            f"{old.name} is a Hessian set, and weights need replicas. Use `n3fit profile`, or --flow."
+        )
+    if flow and nnpdf_weights:
+        raise InputError("--nnpdf-weights are no likelihood, so --flow cannot sample them.")
+    _check_range("-n", replicas, FEWEST_REPLICAS, MOST_REPLICAS)
+    _check_range("--draws", draws, FEWEST, 10**5)
+    _check_range("--seed", seed, 0, 2**63)
+    study = Study(old, measurement, output, "reweighted", tolerance, leave_out_card, force)
+    likelihood, delta_chi2 = study.likelihood, study.tolerance.delta_chi2
+    if flow:
+        from n3fit.constrain.posterior import draw_posterior
+
+        log.info("Training a flow on the posterior.")
+        objective, rng = Objective(likelihood, delta_chi2), np.random.default_rng(seed)
+        drawn = draw_posterior(objective, delta_chi2, draws, rng)
+        coordinates, weights = drawn.points[:, likelihood.pdf], drawn.weights
+        effective = Effective.of(weights)
+    else:
+        if nnpdf_weights and len(likelihood.data) == 0:
+            raise InputError("--nnpdf-weights need the number of points. Give the model itself.")
+        coordinates = np.sqrt(old.ensemble.size - 1) * np.eye(old.ensemble.size)
+        chi2 = profiled_chi2(likelihood, coordinates) / delta_chi2
+        weights = replica_weights(chi2, len(likelihood.data) if nnpdf_weights else None)
+        # An unweighted set has copies, which count as one.
+        kinds: dict[bytes, int] = {}
+        copies = [kinds.setdefault(each.tobytes(), len(kinds)) for each in old.samples]
+        effective = Effective.of(np.bincount(copies, weights))
+    what = "draws" if flow else "replicas"
+    if effective.kish < FEWEST:
+        route = "Ask for more --draws, or use `n3fit profile` on a Hessian set." if flow else (
+            "Add --flow to sample the posterior; or `n3fit convert --hessian`, then `n3fit "
+            "profile`; or refit with these data."
+        )  # fmt: skip
+        raise InputError(
+            f"The weights have collapsed: {len(weights)} {what} are worth {effective.kish:.1f}, and "
+            f"a set needs {FEWEST}. Nothing is written. {route}"
+        )
+    count = replicas or min(round(effective.kish), 100 if flow else MOST_REPLICAS)
+    if flow:
+        how = "sampled from a Gaussian prior in its Hessian coordinates, given"
+        content: dict[str, Any] = {
+            "draws": coordinates[unweighted(weights, count)].round(8).tolist()
+        }
+    else:
+        how = f"reweighted{' with χ^(n−1) exp(−χ²/2)' if nnpdf_weights else ''} by"
+        content = {"weights": weights.tolist(), "replicas": count}
+    checks = [report.effective_check(effective, len(weights), what)]
+    outcome = study.finish(
+        how, content, weights @ coordinates, checks, [report.weights_plot(weights)]
+    )
+    return replace(outcome, effective=effective)
+
+
+def profile(
+    pdf: str | Path,
+    measurement: Measurement | str | Path,
+    output: str | Path | None = None,
+    *,
+    tolerance: float | None = None,
+    leave_out_card: Path | None = None,
+    force: bool = False,
+) -> Outcome:
+    """Fit a Hessian set's coordinates to a measurement, and write a set of the same kind."""
+    old = PdfSet(pdf)
+    if old.is_replicas:
+        raise InputError(
+            f"{old.name} holds replicas, and profiling needs a Hessian set. Use `n3fit reweight`, "
+            "or first `n3fit convert --hessian`."
+        )
+    study = Study(old, measurement, output, "profiled", tolerance, leave_out_card, force)
+    places, delta_chi2 = study.likelihood.pdf, study.tolerance.delta_chi2
+    fit = Objective(study.likelihood, delta_chi2).minimise()
+    if not fit.converged or not fit.errors[places].all():
+        raise InputError(
+            f"The fit has not converged: {fit.failure or 'a PDF nuisance is on its bound'}. Check "
+            "the predictions, or try `n3fit reweight --flow`."
+        )
+    values, covariance = fit.values[places], delta_chi2 * fit.covariance[np.ix_(places, places)]
+    content = {"values": values.tolist(), "covariance": ((covariance + covariance.T) / 2).tolist()}
+    with style.plot_style():
+        plot = report.coordinates_plot(values, covariance)
+    return study.finish(
+        "profiled with", content, values, [report.shift_check(values, covariance)], [plot]
+    )
+
+
+def apply(
+    pdf: str | Path,
+    constraint: str | Path,
+    output: str | Path | None = None,
+    *,
+    force: bool = False,
+) -> Outcome:
+    """Make the set of a published constraint from the original one."""
+    old = PdfSet(pdf)
+    folder = choose_folder(old, output, "constrained", force)
+    found = read_constraint(Path(constraint), old)
+    check = Check("Original", Grade.PASS, f"{old.name} is the set.", "The fingerprints agree.")
+    return write_constrained(old, found, folder, [check], force)
+
+
+def convert(
+    pdf: str | Path,
+    output: str | Path | None = None,
+    *,
+    hessian: int | None = None,
+    replicas: int | None = None,
+    compress: int | None = None,
+    seed: int = 1,
+    force: bool = False,
+) -> Outcome:
+    """Make so many eigenvectors of replicas, replicas of a Hessian set, or fewer replicas."""
+    asked = {"hessian": hessian, "replicas": replicas, "compress": compress}
+    if len(given := [key for key, value in asked.items() if value is not None]) != 1:
+        raise InputError("Give one of --hessian, --replicas and --compress.")
+    old = PdfSet(pdf)
+    if old.is_replicas == (replicas is not None):
+        kind, fitting = (
+            ("holds replicas", "--hessian or --compress")
+            if old.is_replicas
+            else ("is a Hessian set", "--replicas")
+        )
+        raise InputError(f"{old.name} {kind}, so --{given[0]} cannot act. It takes {fitting}.")
+    folder = choose_folder(old, output, "compressed" if compress else given[0], force)
+    ensemble, errors = old.ensemble, Errors.REPLICAS
+    _check_range("--seed", seed, 0, 2**63)
+    _check_range("--replicas", replicas, FEWEST_REPLICAS, MOST_REPLICAS)
+    _check_range("--compress", compress, FEWEST_REPLICAS, ensemble.size - 1)
+    _check_range("--hessian", hessian, 1, MOST_REPLICAS)
+    if hessian is not None:
+        members = conversion.to_hessian(ensemble, old.samples, min(hessian, ensemble.size - 1))
+        errors, what = Errors.SYMMETRIC_HESSIAN, f"converted to {len(members) - 1} eigenvectors"
+    elif replicas is not None:
+        members = conversion.to_replicas(ensemble, replicas, seed)
+        what = f"converted to {replicas} replicas with seed {seed}"
+    else:
+        assert compress is not None
+        members = conversion.compressed(ensemble, old.samples, compress)
+        what = f"compressed to {compress} replicas"
+    new = NewSet(old, members, errors, folder)
+    losses = conversion.losses(ensemble, old.samples, new.ensemble, new.samples)
+    checks = report.loss_checks(losses)
+    new.write(
+        lineage.derived_info(old, errors, what, lineage.recorded_tolerance(old)), checks, force
+    )
+    return Outcome(folder, checks, losses=losses)
+
+
+def _check_range(option: str, value: int | None, least: int, most: int) -> None:
+    if value is not None and not least <= value <= most:
+        raise InputError(f"{option} must be from {least} to {most}, not {value}.")

@@ -1,0 +1,181 @@
+"""From the files of a measurement to its likelihood, for a given PDF set."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+
+import numpy as np
+
+from n3fit.arrays import Floats
+from n3fit.constrain.datasets import chosen_datasets, dataset_likelihood
+from n3fit.constrain.gaussian import Gaussian, PostFit
+from n3fit.constrain.predictions import Grids
+from n3fit.constrain.sheets import read_matrix
+from n3fit.constrain.tables import YAML, is_hepdata, read_table
+from n3fit.data import Covariance
+from n3fit.errors import InputError
+from n3fit.likelihood import arrays, job
+from n3fit.likelihood.base import Likelihood, Origin, data_fingerprint
+from n3fit.likelihood.workspace import Workspace
+from n3fit.likelihood.workspace_files import read_json, read_workspace
+from n3fit.pdf.sets import PdfSet
+
+log = logging.getLogger(__name__)
+
+#: The options that each kind of file takes.
+_OPTIONS = {
+    "a runcard": {"datasets"},
+    "a table": {
+        "name", "covariance", "correlated", "uncorrelated", "column", "grid", "predictions", "scale",
+    },
+    "a grid": {"name", "precision"},
+    "a template model": {"name"},
+    "a fit's result": {"name"},
+    "a workspace": {"name", "patch", "patchset", "patch_name"},
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """A file and what goes with it. Each field is an option of `n3fit reweight` and `profile`."""
+
+    path: Path | str
+    #: What the new set calls these data; by default the file's name.
+    name: str | None = None
+    datasets: Sequence[str] = ()
+    covariance: Path | str | None = None
+    correlated: Sequence[str] = ()
+    uncorrelated: Sequence[str] = ()
+    column: int | None = None
+    grid: Sequence[Path | str] = ()
+    predictions: Path | str | None = None
+    scale: float | None = None
+    precision: float | None = None
+    patch: Sequence[Path | str] = ()
+    patchset: Path | str | None = None
+    patch_name: str | None = None
+
+    @property
+    def kind(self) -> str:
+        path = Path(self.path)
+        path.stat()
+        endings = [suffix.lower() for suffix in path.suffixes]
+        if path.suffix.lower() in YAML:
+            return "a table" if is_hepdata(path) else "a runcard"
+        if path.suffix.lower() in arrays.SUFFIXES:
+            return "a template model"
+        if ".json" in endings[-2:]:
+            content = read_json(path)
+            is_fit = isinstance(content, dict) and content.get("format") == job.FORMAT
+            return "a fit's result" if is_fit else "a workspace"
+        return "a grid" if ".pineappl" in endings[-2:] else "a table"
+
+    def likelihood(self, pdf: PdfSet, vet: Callable[[Origin], None]) -> Likelihood:
+        """Read the files. `vet` may refuse the data, and is asked before the slow part."""
+        kind, path = self.kind, Path(self.path)
+        for option in fields(self)[1:]:
+            if (
+                getattr(self, option.name) not in (None, (), [])
+                and option.name not in _OPTIONS[kind]
+            ):
+                flag = option.name.replace("_", "-")
+                raise InputError(f"{path} is {kind}, which takes no --{flag}. Leave that out.")
+        name = self.name or path.name.partition(".")[0] or path.name
+        if kind == "a runcard":
+            return dataset_likelihood(chosen_datasets(path, self.datasets), pdf, vet)
+        if kind == "a table":
+            return self._table(name, pdf, vet)
+        if kind == "a grid":
+            return self._planned(f"planned {name}", pdf, vet)
+        found: Likelihood
+        if kind == "a template model":
+            found = arrays.read_model(path)
+        elif kind == "a workspace":
+            found = Workspace(
+                read_workspace(path, self.patch, self.patchset, self.patch_name), str(path)
+            )
+        else:
+            found = PostFit(read_json(path), path)
+        if self.name or not found.origin.datasets:
+            found.origin = replace(found.origin, datasets=(name,))
+        vet(found.origin)
+        _check_nuisances(found, pdf, path)
+        return found
+
+    def _table(self, name: str, pdf: PdfSet, vet: Callable[[Origin], None]) -> Likelihood:
+        table = read_table(Path(self.path), self.column)
+        file = Path(self.covariance) if self.covariance else None
+        if file and (self.correlated or self.uncorrelated):
+            raise InputError("--covariance is the total, so --correlated and its like cannot act.")
+        covariance = table.covariance(file, self.correlated, self.uncorrelated)
+        vet(origin := Origin((name,), (data_fingerprint(table.values),)))
+        if bool(self.grid) == bool(self.predictions):
+            raise InputError(f"{self.path} needs predictions. Give --grid or --predictions.")
+        scale = 1.0 if self.scale is None else self.scale
+        if not 0 < scale < np.inf:
+            raise InputError(f"--scale must be a positive number, not {scale}.")
+
+        def check_count(bins: int, source: object) -> None:
+            if bins != len(table.values):
+                raise InputError(
+                    f"{self.path} has {len(table.values)} bins, but the predictions of {source} "
+                    f"have {bins}. Give both for the same bins."
+                )
+
+        if self.predictions:
+            members = pdf.by_member(read_matrix(Path(self.predictions)), self.predictions)
+            check_count(members.shape[1], self.predictions)
+        else:
+            check_count((grids := Grids(self.grid)).bins, grids)
+            if table.edges is not None and grids.edges is not None:
+                same = np.isclose(table.edges, grids.edges, rtol=1e-3, atol=1e-9).all(axis=1)
+                for n in np.flatnonzero(~same)[:1]:
+                    raise InputError(
+                        f"Bin {n + 1} is {table.edges[n].tolist()} in {self.path}, but "
+                        f"{grids.edges[n].round(8).tolist()} in {grids}. Give the same bins."
+                    )
+            members = _predict(grids, pdf)
+        expansion = pdf.ensemble.expansion(scale * members)
+        return Gaussian(table.values, covariance, expansion, pdf.ensemble.dimensions, origin)
+
+    def _planned(self, name: str, pdf: PdfSet, vet: Callable[[Origin], None]) -> Likelihood:
+        """Data that lie on the central prediction, with independent relative errors."""
+        if self.precision is None or not 0 < self.precision < 1:
+            raise InputError(
+                f"{self.path} is a grid. For a planned measurement give each bin's relative error, "
+                "such as --precision 0.01; for a real one give its table, and --grid."
+            )
+        vet(origin := Origin((name,)))
+        expansion = pdf.ensemble.expansion(_predict(Grids([self.path]), pdf))
+        if not (filled := expansion.central != 0).any():
+            raise InputError(f"{self.path} predicts zero in every bin. Check the grid.")
+        # A bin that the cuts leave empty says nothing, whatever its error.
+        variances = np.where(filled, self.precision * expansion.central, 1) ** 2
+        covariance = Covariance.of(np.diag(variances))
+        assert covariance is not None
+        return Gaussian(expansion.central, covariance, expansion, pdf.ensemble.dimensions, origin)
+
+
+def _predict(grids: Grids, pdf: PdfSet) -> Floats:
+    for note in grids.notes:
+        log.info("Note: %s", note)
+    return pdf.evaluate(grids.predict)
+
+
+def _check_nuisances(likelihood: Likelihood, pdf: PdfSet, path: Path) -> None:
+    origin, count = likelihood.origin, len(likelihood.pdf)
+    if not count:
+        raise InputError(
+            f"{path} has no PDF nuisances, named pdf_1, pdf_2, …. Add them with `with_pdf`, or to a "
+            "workspace with `n3fit likelihood pdf`."
+        )
+    if origin.pdf_fingerprint:
+        is_same = origin.pdf_fingerprint == pdf.fingerprint
+    else:
+        is_same = origin.pdf_set in ("", pdf.name)
+    if not is_same or count != pdf.ensemble.dimensions:
+        raise InputError(
+            f"{path} has the {count} nuisances of {origin.pdf_set or 'some set'}, and not the "
+            f"{pdf.ensemble.dimensions} of {pdf.folder}. Give the very set that they came from."
+        )

@@ -1,0 +1,187 @@
+"""The folder of a template fit: result.json, and a page."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy import stats
+
+from n3fit.arrays import Floats
+from n3fit.errors import InputError
+from n3fit.files import as_json
+from n3fit.likelihood.base import Likelihood
+from n3fit.likelihood.job import Analysis
+from n3fit.report import style
+from n3fit.report.content import Check, Grade, Item, Plot, Table
+from n3fit.report.document import write_document
+from n3fit.report.folder import check_replaceable, publish
+
+RESULT = "result.json"
+#: Plots name no more parameters than this.
+MOST_SHOWN = 40
+
+
+def check_folder(folder: Path, force: bool) -> None:
+    check_replaceable(folder, force)
+    if folder.exists() and any(folder.iterdir()) and not (force and (folder / RESULT).exists()):
+        remedy = ", or add --force" if (folder / RESULT).exists() else ""
+        raise InputError(f"{folder} holds an earlier result. Choose another with -o{remedy}.")
+
+
+def write_report(result: Analysis, folder: Path, force: bool = False) -> Path:
+    """Write the folder whole, and return its page."""
+
+    def fill(draft: Path) -> None:
+        (draft / RESULT).write_text(as_json(result.as_json()) + "\n", encoding="utf-8")
+        fit, sections = result.fit, {"Data": _data(result)}
+        if fit.converged:
+            sections = {
+                "Parameters": _parameters(result),
+                "Nuisances": _nuisances(result),
+            } | sections
+            sections |= {"Scans": _scans(result)} if result.scans else {}
+            sections |= {} if result.toy_pulls is None else {"Toys": _toys(result.toy_pulls)}
+        what = "Asimov data" if result.asimov else "the data"
+        description = (
+            f"A fit of {len(fit.names)} parameters to {what}, in {len(result.model.data)} bins."
+        )
+        name = ", ".join(result.model.origin.datasets) or folder.name
+        write_document(
+            draft, name, "likelihood", description, headline(result), checks(result), sections
+        )
+
+    check_folder(folder, force)
+    return publish(folder.resolve(), fill, force)
+
+
+def headline(result: Analysis) -> str:
+    if not result.fit.converged:
+        return f"The fit has not converged: {result.fit.failure}. Do not use its numbers."
+    doubts = [each.name.lower() for each in checks(result) if each.grade > Grade.PASS]
+    return f"The fit has converged{', but check its ' + ' and '.join(doubts) if doubts else ''}."
+
+
+def checks(result: Analysis) -> list[Check]:
+    fit, model = result.fit, result.model
+    criterion = "A positive Hessian, and under 1e-6 left to gain in −ln L."
+    if not fit.converged:
+        return [Check("Convergence", Grade.FAIL, fit.failure, criterion)]
+    found = [Check("Convergence", Grade.PASS, f"{fit.distance:.1g} is left.", criterion)]
+    freedom = len(model.data) - int((~model.constrained & (fit.errors > 0)).sum())
+    if freedom > 0 and not result.asimov:
+        found.append(agreement(2 * fit.cost, freedom))
+    if result.toy_pulls is not None:
+        failed = int(np.isnan(result.toy_pulls).all(axis=1).sum())
+        finding = f"{failed} of {len(result.toy_pulls)} fits failed."
+        found.append(Check("Toys", Grade.WARN if failed else Grade.PASS, finding, "None fails."))
+    return found
+
+
+def agreement(chi2: float, freedom: int) -> Check:
+    chance = float(stats.chi2.sf(chi2, freedom))
+    return Check(
+        "Agreement",
+        Grade.PASS if chance > 0.003 else Grade.WARN,
+        f"χ² with the priors is {chi2:.1f} for {freedom} degrees of freedom: p = {chance:.2g}.",
+        "p above 0.003.",
+    )
+
+
+def residual_plot(likelihood: Likelihood, predictions: Mapping[str, Floats]) -> Plot:
+    figure, (axes,) = style.panels(1, 1, height=2.6)
+    size = 4 if len(likelihood.data) < 200 else 1.5
+    for index, (marker, values) in enumerate(zip("os", predictions.values(), strict=False)):
+        residuals = (likelihood.data - values) / likelihood.sigma
+        axes.plot(residuals, marker, color=style.colour(index), markersize=size)
+    handles = list(axes.lines)
+    axes.axhspan(-1, 1, color="#e8e8e8", zorder=0)
+    axes.set(xlabel="Bin", ylabel="(data − prediction) / σ")
+    axes.locator_params(axis="x", integer=True)
+    style.legend(figure, handles, list(predictions))
+    caption = "Residuals in units of each bin's own error, which leaves out correlations."
+    return Plot("residuals", caption, figure)
+
+
+def pull_figure(names: Sequence[str], values: Floats, errors: Floats) -> Figure:
+    """Draw the nuisances that the data moved or narrowed most, beside their priors."""
+    shown = np.sort(np.argsort(-(values**2 + 1 - errors**2), kind="stable")[:MOST_SHOWN])
+    figure, (axes,) = style.panels(1, 1, height=0.16 * len(shown) + 0.4, left=1.8)
+    axes.axvspan(-1, 1, color="#e8e8e8")
+    rows = np.arange(len(shown))
+    axes.errorbar(
+        values[shown], rows, xerr=errors[shown], fmt="o", markersize=3, color=style.colour(0)
+    )
+    axes.set_yticks(rows, [style.literal(names[n])[:24] for n in shown])
+    axes.set(ylim=(len(shown), -1), xlabel="Value and error after the fit, in units of the prior")
+    return figure
+
+
+def _parameters(result: Analysis) -> Iterator[Item]:
+    fit, chosen = result.fit, result.of_interest
+    columns = {"Value": fit.values, "Error": fit.errors}
+    if result.external is not None and result.external.any():
+        columns["From frozen nuisances"] = result.external
+    rows = [[fit.names[n], *(float(each[n]) for each in columns.values())] for n in chosen]
+    caption = "The parameters that have no prior."
+    folded = f"{len(rows)} parameters" if len(rows) > MOST_SHOWN else ""
+    yield Table("parameters", caption, ["Name", *columns], rows, style=".4g", folded=folded)
+    rows = [[group, *(float(own[n]) for n in chosen)] for group, own in result.impacts.items()]
+    caption = (
+        "Impacts: the error that fixing a group would take away, in quadrature. Groups are "
+        "correlated after the fit, so they need not add up to the total."
+    )
+    header = ["Group", *(fit.names[n] for n in chosen)]
+    yield Table("impacts", caption, header, rows, style=".3g", folded=folded and "Impacts by group")
+
+
+def _nuisances(result: Analysis) -> Iterator[Item]:
+    fit = result.fit
+    own = np.flatnonzero(result.model.constrained & (fit.errors > 0))
+    if not len(own):
+        yield "No nuisance with a prior is fitted."
+        return
+    names, values, errors = [fit.names[n] for n in own], fit.values[own], fit.errors[own]
+    caption = f"Pulls and constraints of the {min(len(own), MOST_SHOWN)} most affected nuisances."
+    yield Plot("pulls", caption, pull_figure(names, values, errors))
+    rows = list(zip(names, values.tolist(), errors.tolist(), strict=True))
+    yield Table("pulls", "Every nuisance.", ["Name", "Pull", "Error"], rows, folded="All nuisances")
+
+
+def _data(result: Analysis) -> Iterator[Item]:
+    model = result.model
+    points = {"Before the fit": model.start, "After": result.fit.values}
+    yield residual_plot(model, {label: model.expected(point) for label, point in points.items()})
+
+
+def _scans(result: Analysis) -> Iterator[Item]:
+    shown = dict(list(result.scans.items())[:MOST_SHOWN])
+    figure, panels = style.panels(len(shown), min(max(len(shown), 2), 3))
+    for axes, (name, scan) in zip(panels, shown.items(), strict=True):
+        value, error = result.fit[name]
+        x = np.linspace(scan.values[0], scan.values[-1])
+        axes.plot(scan.values, scan.rise, "o", color=style.colour(0), markersize=4)
+        style.draw_line(axes, x, ((x - value) / error) ** 2, 1)
+        axes.set(xlabel=style.literal(name), ylabel="−2 Δ ln L")
+        axes.locator_params(nbins=5)
+    style.legend(figure, list(panels[0].lines), ["Profile", "From the Hessian"])
+    yield Plot("scans", "Profile scans.", figure)
+    rows = [[name, result.fit[name][0], *scan.interval] for name, scan in result.scans.items()]
+    yield Table("intervals", "Where −2 Δ ln L is 1.", ["Name", "Value", "From", "To"], rows, ".4g")
+
+
+def _toys(pulls: Floats) -> Iterator[Item]:
+    if len(values := pulls[np.isfinite(pulls)]) < 2:
+        yield "Too few toys have converged."
+        return
+    figure, (axes,) = style.panels(1, 2)
+    axes.hist(
+        values.clip(-5, 5), np.linspace(-5, 5, 41).tolist(), density=True, color=style.colour(0)
+    )
+    style.draw_line(axes, x := np.linspace(-5, 5, 200), stats.norm.pdf(x), 1)
+    axes.set(xlabel="(fitted − true) / error", ylabel="Density")
+    caption = (
+        f"The pulls of all fitted parameters in {len(pulls)} toys, and a unit normal. Their mean "
+        f"is {values.mean():.3f} and their width {values.std(ddof=1):.3f}."
+    )
+    yield Plot("toys", caption, figure)

@@ -1,0 +1,57 @@
+"""Make the template model of a W-mass fit, with pseudodata. docs/w_mass.md has the steps.
+
+python templates.py GRIDS SET MODEL.h5
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from n3fit.constrain import grid_predictions
+from n3fit.likelihood import template_model, write_model
+from n3fit.pdf.sets import PdfSet
+
+#: In 1/pb, and its relative error.
+LUMINOSITY, LUMINOSITY_ERROR = 1000.0, 0.02
+#: In MeV: the `mass_shift` of the tables _UP and _DOWN in theory.yaml.
+STEP = 25.0
+#: The relative error of the lepton efficiency in each of so many bins of |η|.
+EFFICIENCY_ERROR, ETA_BINS = 0.002, 8
+
+
+def make_model(grids, pdf, seed=1):
+    """The pseudodata have the mass of the tables _TRUE, and all else drawn from its prior."""
+    pdf, rng = PdfSet(pdf), np.random.default_rng(seed)
+    names = [f"{w}{end}" for end in ("", "_UP", "_DOWN", "_TRUE") for w in ("WP", "WM")]
+    members = LUMINOSITY * grid_predictions(pdf, [Path(grids, f"{n}.pineappl.lz4") for n in names])
+    members, up, down, true = np.split(members, 4, axis=1)
+    nominal, up, down = map(pdf.ensemble.central, (members, up, down))
+
+    eta = np.tile(np.repeat(np.arange(ETA_BINS), len(nominal) // (2 * ETA_BINS)), 2)
+    logs = {
+        "m_W": np.log(up / down) / (2 * STEP),
+        "luminosity": np.full(len(nominal), LUMINOSITY_ERROR),
+        **{f"efficiency_{n}": EFFICIENCY_ERROR * (eta == n) for n in range(ETA_BINS)},
+    }
+    log_up = np.transpose(list(logs.values()))
+    expected = pdf.ensemble.expansion(true)(rng.normal(size=(1, pdf.ensemble.dimensions)))[0]
+    expected *= np.exp(log_up[:, 1:] @ rng.normal(size=len(logs) - 1))
+
+    model = template_model(
+        data=rng.poisson(expected),
+        nominal=nominal[:, None],
+        processes=["W"],
+        nuisances=list(logs),
+        groups=[name.partition("_")[0] for name in logs],
+        unconstrained=["m_W"],
+        log_up=log_up[:, None],
+        datasets=["W_MASS_PSEUDODATA"],
+    )
+    return model.with_pdf(pdf, members[:, :, None])
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 4:
+        sys.exit(__doc__)
+    write_model(make_model(*sys.argv[1:3]), sys.argv[3])

@@ -1,0 +1,151 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from n3fit.constrain import Measurement
+from n3fit.constrain.sheets import read_matrix
+from n3fit.constrain.tables import read_table
+from n3fit.errors import InputError
+from n3fit.pdf.sets import PdfSet
+
+pytestmark = pytest.mark.usefixtures("no_pages")
+CLEAN = "eta_low,eta_high,value,stat,lumi\n0,1,10.5,0.5,0.21\n1,2.5,20,0.75,0.4\n"
+MATRIX = [[0.25 + 0.0441, 0.084], [0.084, 0.5625 + 0.16]]
+
+
+def saved(text, name="table.csv", encoding="utf-8"):
+    Path(name).write_bytes(text.encode(encoding))
+    return Path(name)
+
+
+def matrix_of(path, file=None, correlated=(), uncorrelated=()):
+    return read_table(path).covariance(file, correlated, uncorrelated).dense()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r").upper(),
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", "  "),
+        "W+ data, 7 TeV\n\n" + CLEAN.replace("\n1,", "\n,,,,\n1,") + ",,,,\n",
+        "Data;;;;\n# a note\n" + CLEAN.replace(",", " ; "),
+        "sep=;\n" + CLEAN.replace(",", ";").replace("value", '"Value [pb]"'),
+        CLEAN.replace("0.21", "2%").replace("0.4", "2%"),
+        CLEAN.replace("lumi", "lumi [%]").replace("0.21", "2").replace("0.4", "2"),
+    ],
+)
+def test_a_table_as_people_save_it(text):
+    table = read_table(saved(text))
+    assert (table.values.tolist(), table.edges.tolist()) == ([10.5, 20], [[0, 1], [1, 2.5]])
+    np.testing.assert_allclose(matrix_of(table.path), MATRIX)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        (CLEAN.replace("value", "sigma"), "column named `value`"),
+        (CLEAN.replace("lumi", "syst"), "whether the uncertainty 'syst' is correlated"),
+        (CLEAN.replace("lumi", "stat -"), "asymmetric"),
+        (CLEAN.replace("0.75", "n/a"), "line 3: expected a finite number, not 'n/a'"),
+        (CLEAN.replace("20", "nan"), "line 3"),
+        (CLEAN.replace(".", ","), "more cells than the header"),
+        (CLEAN.replace(",", ";").replace("20", "1,020"), "could mark thousands"),
+        ("value\n1\n2\n", "no uncertainties"),
+        ("value,lumi\n1,0.1\n2,0.2\n", "not positive definite"),
+    ],
+)
+def test_a_faulty_table_is_refused_with_the_cause(text, message):
+    with pytest.raises(InputError, match=rf"table\.csv.*{message}"):
+        matrix_of(saved(text))
+
+
+def test_utf_16_is_named():
+    with pytest.raises(InputError, match="UTF-8"):
+        read_table(saved(CLEAN, encoding="utf-16"))
+
+
+@given(
+    arrays(float, (3, 3), elements=st.floats(-1e9, 1e9)),
+    st.sampled_from(",;\t "),
+    st.sampled_from(["", "A title\n", "Covariance 2012\n\n"]),
+    st.booleans(),
+)
+def test_a_matrix_is_read_back(tmp_path_factory, values, separator, title, labelled):
+    rows = [[f"b{n}"] * labelled + list(map(repr, row)) for n, row in enumerate(values.tolist())]
+    rows = [["bin", "b0", "b1", "b2"]] * labelled + rows
+    path = tmp_path_factory.getbasetemp() / "matrix.csv"
+    saved(title + "\n".join(map(separator.join, rows)), path)
+    np.testing.assert_array_equal(read_matrix(path), values)
+
+
+@pytest.mark.parametrize(
+    "text", [",0,1\n0,4,1\n1,1,9\n", "member,a,b\n0,4,1\n1,1,9", "bin,1,2\n1,4,1\n2,1,9"]
+)
+def test_numbered_rows_are_no_data(text):
+    assert read_matrix(saved(text)).tolist() == [[4, 1], [1, 9]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1,2\n2,1.5", "not positive definite: its least eigenvalue is -0.76"),
+        ("2,1\n0,2", "not symmetric"),
+        ("2,0,0\n0,2,0\n0,0,2", "3 rows and 3 columns.*2 bins"),
+        ("0.25,0\n0,0.3", "only a part"),
+        ("2,0\n0", "line 1 has 2 cells"),
+    ],
+)
+def test_a_faulty_covariance_is_refused(text, message):
+    with pytest.raises(InputError, match=rf"matrix\.csv.*{message}"):
+        matrix_of(saved(CLEAN), saved(text, "matrix.csv"))
+
+
+def test_hepdata_with_its_errors_or_a_triangle_of_correlations():
+    bins = [{"low": 0, "high": 1}, {"low": 1, "high": 2.5}]
+    both = {"label": "sys,model", "asymerror": {"plus": -0.1, "minus": 0.7}}
+    values = [
+        {"value": 10, "errors": [{"label": "stat", "symerror": "3%"}, both]},
+        {
+            "value": 20,
+            "errors": [{"label": "stat", "symerror": 1.2}, {"label": "sys,model", "symerror": 0.5}],
+        },
+    ]
+
+    def write(name, axes, entries):
+        axes = [{"header": {"name": "eta"}, "values": each} for each in axes]
+        content = {"independent_variables": axes, "dependent_variables": [{"values": entries}]}
+        return saved(yaml.safe_dump(content), name)
+
+    table = write("table.yaml", [bins], values)
+    expected = [[0.34, -0.25], [-0.25, 1.69]]
+    np.testing.assert_allclose(matrix_of(table, correlated=["sys*"]), expected)
+    pairs = [[bins[0], bins[1], bins[1]], [bins[0], bins[0], bins[1]]]
+    triangle = write("corr.yaml", pairs, [{"value": v} for v in (100, 50, 100)])
+    link = 0.5 * 1.3 * 0.34**0.5
+    np.testing.assert_allclose(matrix_of(table, triangle), [[0.34, link], [link, 1.69]])
+
+
+def test_predictions_for_other_bins_or_members_are_refused(ninety, shared):
+    def read(text=CLEAN, **files):
+        return Measurement(saved(text), **files).likelihood(PdfSet(ninety[0]), lambda origin: None)
+
+    for shape, message in (((9, 3), "2 bins, but .* have 3"), ((8, 2), "8 rows, but .* 9 members")):
+        np.save("members.npy", np.ones(shape))
+        with pytest.raises(InputError, match=message):
+            read(predictions="members.npy")
+    text = "low,high,value,stat\n" + "".join(
+        f"{0.21 * n},{0.21 * (n + 1)},500,5\n" for n in range(11)
+    )
+    with pytest.raises(InputError, match=r"Bin 6 is \[1.05, 1.26\].*\[1.05, 1.37\]"):
+        read(text, grid=[shared / "grids" / "ATLAS_WP_7TEV.pineappl.lz4"])

@@ -1,0 +1,116 @@
+import gzip
+import json
+
+import numpy as np
+import pytest
+
+from n3fit.cli.main import main
+from n3fit.likelihood import template_model
+from n3fit.likelihood.workspace import Workspace
+from n3fit.likelihood.workspace_edits import export
+from n3fit.likelihood.workspace_files import read_workspace
+from tests.likelihood.test_templates import arrays
+
+pyhf = pytest.importorskip("pyhf")
+pytestmark = pytest.mark.filterwarnings("ignore:jsonschema.RefResolver")
+
+
+@pytest.fixture
+def ask(shared, monkeypatch, capsys):
+    monkeypatch.chdir(shared / "likelihoods")
+
+    def run(words):
+        status, (out, err) = main(["likelihood", *words.split()]), capsys.readouterr()
+        return err if status else json.loads(out)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("key", "options"),
+    [
+        ("1Lbb:C1N2_Wh_hbb_700_50", "--patchset {0}/patchset.json.gz --name {1}"),
+        ("3L_RJR:ERJR_200p0_100p0", "--patchset {0}/patchset.json --name {1}"),
+        ("sbottom_A:sbottom_1300_205_60", "--patch {0}/patch.{1}.json"),
+    ],
+)
+def test_published_limits(ask, shared, key, options):
+    expected = json.loads((shared / "reference" / "likelihoods.json").read_text())[key]
+    found = ask(f"cls {{0}}/BkgOnly.json {options}".format(*key.split(":")))
+    assert found["CLs_obs"] == pytest.approx(expected["cls_observed"], rel=1e-3)
+    assert found["CLs_exp"] == pytest.approx(expected["cls_expected"], rel=1e-3)
+
+
+def test_two_bins_with_and_without_its_patch(ask, shared, tmp_path):
+    packed = tmp_path / "w.json.gz"
+    packed.write_bytes(
+        gzip.compress(
+            b"\xef\xbb\xbf" + (shared / "likelihoods/two_bins/workspace.json").read_bytes()
+        )
+    )
+    assert ask(f"cls {packed}")["CLs_obs"] == pytest.approx(0.052515, abs=1e-6)
+    assert ask(f"cls {packed} --patch two_bins/patch.json")["CLs_obs"] == pytest.approx(
+        0.155829, abs=2e-6
+    )
+    assert pyhf.tensorlib.name == "numpy"
+
+
+@pytest.mark.parametrize("observed", [[30, 35], [58, 57], [90, 80]])
+def test_a_deficit_and_an_excess_are_as_in_pyhf(shared, observed):
+    spec = read_workspace(shared / "likelihoods/two_bins/workspace.json")
+    spec["observations"][0]["data"] = observed
+    model = (theirs := pyhf.Workspace(spec)).model()
+    expected = pyhf.infer.hypotest(0.8, theirs.data(model), model, return_expected_set=True)
+    np.testing.assert_allclose(np.hstack(Workspace(spec).cls(0.8)), np.hstack(expected), rtol=1e-3)
+
+
+def test_the_simple_form_has_the_fitted_background(ask, tmp_path):
+    found = ask(f"simplify two_bins/workspace.json -o {tmp_path}/simple.json")
+    simple = pyhf.Workspace(json.loads((tmp_path / "simple.json").read_text()))
+    background, signal = simple["channels"][0]["samples"]
+    # A count n, and a subsidiary count τb with τ = b/σ², give (n + τb)/(1 + τ).
+    n, b, tau = np.array([51, 48]), np.array([50, 52]), np.array([50 / 9, 52 / 49])
+    fitted = (n + tau * b) / (1 + tau)
+    np.testing.assert_allclose(background["data"], fitted, rtol=1e-4)
+    high = background["modifiers"][0]["data"]["hi_data"]
+    np.testing.assert_allclose(high - fitted, np.sqrt(fitted / (1 + tau)), rtol=1e-2)
+    assert signal["data"] == [12, 11]
+    theirs = pyhf.infer.hypotest(1.0, simple.data(model := simple.model()), model)
+    assert found["CLs_obs_difference"] == pytest.approx(theirs - 0.052515, abs=1e-4)
+
+
+def test_an_exported_model_is_valid_and_meets_ours_at_one_sigma():
+    content = arrays(unconstrained=[])
+    content["log_up"][..., 1], content["log_down"][..., 1] = 0.1, -0.2
+    spec, differences = export(template_model(**content))
+    theirs = pyhf.Workspace(spec).model()
+    assert ("n1", "normsys") in theirs.config.modifiers
+    for k, name in enumerate(content["nuisances"]):
+        point = np.array(theirs.config.suggested_init())
+        point[theirs.config.par_slice(name)] = -1
+        expected = (content["nominal"] * np.exp(content["log_down"][..., k])).sum(axis=1)
+        np.testing.assert_allclose(theirs.expected_actualdata(point), expected)
+    assert differences[1] < 1e-12 < differences[0.5] < 0.02
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("3L_RJR/BkgOnly.json", "Add a signal with --patch"),
+        ("3L_RJR/BkgOnly.json --patchset 3L_RJR/patchset.json", "go together"),
+        ("3L_RJR/BkgOnly.json --patchset 3L_RJR/patchset.json --name ERJR_200_100", "Did you mean"),
+        ("3L_RJR/BkgOnly.json --patch 3L_RJR/patchset.json", "needs --patchset"),
+        (
+            "two_bins/workspace.json --patchset 3L_RJR/patchset.json --name ERJR_200p0_100p0",
+            "another workspace",
+        ),
+        (
+            "two_bins/workspace.json --patch sbottom_A/patch.sbottom_1300_205_60.json",
+            "sbottom_1300_205_60.json: ",
+        ),
+        ("two_bins/patch.json", "no HistFactory workspace"),
+        ("../README.md", "is not JSON"),
+    ],
+)
+def test_refusals(ask, words, message):
+    assert message in ask(f"cls {words}")

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+
+from n3fit.constrain import Measurement, apply, reweight
+from n3fit.constrain.gaussian import Gaussian
+from n3fit.constrain.posterior import draw_posterior
+from n3fit.constrain.weights import Effective
+from n3fit.data import Covariance
+from n3fit.likelihood.base import Origin
+from n3fit.likelihood.minimum import Objective
+from n3fit.resources import read_mapping
+from tests.toy_sets import (
+    COVARIANCE,
+    closed_form,
+    coordinates,
+    hessian_members,
+    write_measurement,
+    write_set,
+)
+
+
+@pytest.fixture(autouse=True)
+def _short_training(monkeypatch):
+    monkeypatch.setattr("n3fit.constrain.posterior.TRAINING", 2**17)
+
+
+@pytest.mark.parametrize(
+    ("function", "datum"),
+    [(lambda a, b: a + 0.4 * b**2, 0.5), (lambda a, b: a**2 + 0.3 * a + 0.05 * b, 1.5)],
+    ids=["a banana", "two peaks"],
+)
+def test_a_posterior_far_from_a_gaussian_agrees_with_quadrature(function, datum):
+    def predict(points):
+        return function(points[:, [3]], points[:, [7]])
+
+    model = Gaussian(np.array([datum]), Covariance.of(np.array([[0.1**2]])), predict, 20, Origin())
+    drawn = draw_posterior(Objective(model), 1.0, 4000, np.random.default_rng(1))
+    assert Effective.of(drawn.weights).kish > 1500
+    a, b = np.meshgrid(*[np.linspace(-6, 6, 1201)] * 2)
+    density = np.exp(-(a**2 + b**2 + ((function(a, b) - datum) / 0.1) ** 2) / 2)
+    for moment in (lambda a, b: a, lambda a, b: a**2, lambda a, b: b**2, lambda a, b: a > 0):
+        exact = np.average(moment(a, b), weights=density)
+        spread = np.average((moment(a, b) - exact) ** 2, weights=density) ** 0.5
+        found = drawn.weights @ moment(drawn.points[:, 3], drawn.points[:, 7])
+        assert found == pytest.approx(exact, abs=4 * spread / 1500**0.5)
+
+
+@pytest.mark.usefixtures("no_pages")
+def test_the_flow_writes_replicas_of_a_precise_measurement():
+    members = hessian_members("symmhessian")
+    write_measurement(members, covariance=COVARIANCE / 4e3)
+    files = Measurement("new.csv", covariance="covariance.csv", predictions="members.csv")
+    old = write_set("old", members, ErrorType="symmhessian")
+    outcome = reweight(old, files, flow=True, replicas=200, tolerance=2)
+    (mean, covariance), exact = coordinates(outcome.folder), closed_form(COVARIANCE / 1e3)
+    sigma = np.sqrt(exact[1].diagonal())
+    np.testing.assert_allclose((mean - exact[0]) / sigma, 0, atol=0.25)
+    np.testing.assert_allclose(np.sqrt(covariance.diagonal()), sigma, rtol=0.2)
+    assert "Gaussian prior" in read_mapping(outcome.folder / "old_reweighted.info")["SetDesc"]
+    again = apply(old, outcome.folder / "constraint.json")
+    np.testing.assert_array_equal(coordinates(again.folder)[0], mean)
