@@ -80,7 +80,8 @@ class Constraint(BaseModel):
 
 def unweighted(weights: Floats, count: int) -> Ints:
     """Choose `count` of equal weight, at equal steps in the sum of weights (arXiv:1108.1758)."""
-    return np.searchsorted(np.cumsum(weights), (np.arange(count) + 0.5) / count * weights.sum())
+    steps = (np.arange(count) + 0.5) / count * weights.sum()
+    return np.asarray(np.searchsorted(np.cumsum(weights), steps))
 
 
 def read_constraint(path: Path, pdf: PdfSet) -> Constraint:

@@ -3,13 +3,14 @@
 Each conversion returns the new members, from 0 on, as rows of weights on the old ones.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from n3fit.arrays import Floats
+from n3fit.arrays import Floats, Mask
 from n3fit.flavours import PARTON_IDS
-from n3fit.pdf.ensemble import Ensemble
+from n3fit.pdf.ensemble import Ensemble, Errors
 from n3fit.pdf.sets import DATA_REGION
 
 #: What a conversion should keep. Asymmetries and ratios depend on the small differences.
@@ -65,7 +66,7 @@ def to_replicas(hessian: Ensemble, count: int, seed: int) -> Floats:
     if count > hessian.dimensions:
         left, _, right = np.linalg.svd(draws, full_matrices=False)
         draws = np.sqrt(count - 1) * left @ right
-    at = hessian.expansion(np.eye(hessian.size))._replace(quadratic=None)
+    at = replace(hessian.expansion(np.eye(hessian.size)), quadratic=None)
     return with_mean(at(draws))
 
 
@@ -127,12 +128,12 @@ def losses(old: Ensemble, before: Floats, new: Ensemble, after: Floats) -> Losse
 
 
 def _edges(ensemble: Ensemble, values: Floats) -> Floats:
-    if ensemble.errors == "replicas":
+    if ensemble.errors is Errors.REPLICAS:
         return np.asarray(np.percentile(values, [15.87, 84.13], axis=0))
     return np.array(ensemble.band(values)[1:])
 
 
-def _varies(ensemble: Ensemble, values: Floats) -> Floats:
+def _varies(ensemble: Ensemble, values: Floats) -> Mask:
     """Tell which columns have an uncertainty that is more than the files' rounding."""
     sigma = np.linalg.norm(ensemble.deviations(values), axis=0)
     return np.asarray(sigma > 1e-6 * abs(values).max(axis=0) + 1e-9)

@@ -50,7 +50,7 @@ class Gaussian(_OfCoordinates):
         return slopes @ slopes.T
 
     def expected(self, point: Floats) -> Floats:
-        return self._predict(point[None])[0]
+        return self._predict(point[None]).ravel()
 
     def _slopes(self, point: Floats, free: Ints) -> Floats:
         steps = STEP * np.eye(len(point))[free]

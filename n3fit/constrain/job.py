@@ -41,7 +41,8 @@ def reweight(
     old = PdfSet(pdf)
     if not (old.is_replicas or flow):
         raise InputError(
-            f"{old.name} is a Hessian set, and weights need replicas. Use `n3fit profile`, or --flow."
+            f"{old.name} is a Hessian set, and weights need replicas. Use `n3fit profile`, or "
+            "add --flow."
         )
     if flow and nnpdf_weights:
         raise InputError("--nnpdf-weights are no likelihood, so --flow cannot sample them.")
@@ -67,7 +68,7 @@ def reweight(
         # An unweighted set has copies, which count as one.
         kinds: dict[bytes, int] = {}
         copies = [kinds.setdefault(each.tobytes(), len(kinds)) for each in old.samples]
-        effective = Effective.of(np.bincount(copies, weights))
+        effective = Effective.of(np.bincount(copies, weights).astype(float))
     what = "draws" if flow else "replicas"
     if effective.kish < FEWEST:
         route = "Ask for more --draws, or use `n3fit profile` on a Hessian set." if flow else (
@@ -75,8 +76,8 @@ def reweight(
             "profile`; or refit with these data."
         )  # fmt: skip
         raise InputError(
-            f"The weights have collapsed: {len(weights)} {what} are worth {effective.kish:.1f}, and "
-            f"a set needs {FEWEST}. Nothing is written. {route}"
+            f"The weights have collapsed: {len(weights)} {what} are worth {effective.kish:.1f}, "
+            f"and a set needs {FEWEST}. Nothing is written. {route}"
         )
     count = replicas or min(round(effective.kish), 100 if flow else MOST_REPLICAS)
     if flow:

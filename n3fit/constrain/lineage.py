@@ -153,7 +153,7 @@ def _without(card: Path, names: Sequence[str]) -> dict[str, Any] | None:
     """Return a runcard's keys without these datasets, if it has them and others."""
     unwanted = set(map(_canonical, names))
     with suppress(InputError, LookupError, TypeError):
-        content = dict(read_document(card).content)
+        content: dict[str, Any] = read_document(card).content
         entries = content["dataset_inputs"]
         kept = [entry for entry in entries if _canonical(entry["dataset"]) not in unwanted]
         if 0 < len(kept) < len(entries):

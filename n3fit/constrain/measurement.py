@@ -27,7 +27,8 @@ log = logging.getLogger(__name__)
 _OPTIONS = {
     "a runcard": {"datasets"},
     "a table": {
-        "name", "covariance", "correlated", "uncorrelated", "column", "grid", "predictions", "scale",
+        "name", "covariance", "correlated", "uncorrelated", "column", "grid", "predictions",
+        "scale",
     },
     "a grid": {"name", "precision"},
     "a template model": {"name"},
@@ -167,8 +168,8 @@ def _check_nuisances(likelihood: Likelihood, pdf: PdfSet, path: Path) -> None:
     origin, count = likelihood.origin, len(likelihood.pdf)
     if not count:
         raise InputError(
-            f"{path} has no PDF nuisances, named pdf_1, pdf_2, …. Add them with `with_pdf`, or to a "
-            "workspace with `n3fit likelihood pdf`."
+            f"{path} has no PDF nuisances, named pdf_1, pdf_2, …. Add them with `with_pdf`, or "
+            "to a workspace with `n3fit likelihood pdf`."
         )
     if origin.pdf_fingerprint:
         is_same = origin.pdf_fingerprint == pdf.fingerprint

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from n3fit.arrays import Floats
+from n3fit.arrays import Floats, Mask
 from n3fit.errors import InputError
 from n3fit.likelihood.minimum import Fit, Objective
 from n3fit.sampling import Sampler
@@ -46,7 +46,7 @@ class _Frame:
         points, bounds = self.points(z), self.objective.likelihood.bounds
         logs, inside = np.full(len(z), -np.inf), np.ones(len(z), dtype=bool)
         if bounds is not None:
-            inside = ((points >= bounds[:, 0]) & (points <= bounds[:, 1])).all(axis=1)
+            inside &= ((points >= bounds[:, 0]) & (points <= bounds[:, 1])).all(axis=1)
         if inside.any():
             logs[inside] = -self.objective.cost(points[inside]) / self.delta_chi2
         return logs
@@ -102,7 +102,7 @@ def _gaussian(objective: Objective, delta_chi2: float, rng: np.random.Generator)
     return _Frame(objective, delta_chi2, centre, axes)
 
 
-def _covariance(objective: Objective, fit: Fit, free: Floats) -> Floats:
+def _covariance(objective: Objective, fit: Fit, free: Mask) -> Floats:
     """A parameter that ends on a bound has no error, but the posterior has a width there."""
     covariance = fit.covariance[np.ix_(free, free)]
     if len(stuck := np.flatnonzero(covariance.diagonal() == 0)):

@@ -84,7 +84,7 @@ class Study:
             )
             for at in (np.zeros(len(centre)).tolist(), centre.tolist())
         )
-        weighted = 2 * after.cost / self.tolerance.delta_chi2 + centre @ centre
+        weighted = 2 * after.cost / self.tolerance.delta_chi2 + float(centre @ centre)
         if weighted > ABSURD * points:
             raise InputError(
                 f"Even after the constraint, {self._path} has χ² = {weighted:.4g} for {points} "

@@ -85,8 +85,8 @@ class Table:
         if any(np.allclose(diagonal, unit) for unit in (1, 100)) and len(matrix) > 1:
             if not self.errors:
                 raise InputError(
-                    f"{file} has {diagonal[0]:g} all along its diagonal, like a correlation matrix. "
-                    f"Add the total errors to {self.path}."
+                    f"{file} has {diagonal[0]:g} all along its diagonal, like a correlation "
+                    f"matrix. Add the total errors to {self.path}."
                 )
             log.info("%s holds correlations, which are applied to the table's total errors.", file)
             return np.asarray(matrix / diagonal[0] * np.sqrt(np.outer(variances, variances)))

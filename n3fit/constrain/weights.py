@@ -10,7 +10,7 @@ from n3fit.errors import InputError
 from n3fit.likelihood.base import Likelihood
 from n3fit.likelihood.minimum import Objective
 
-#: With fewer effective replicas an uncertainty is itself unsure by over a sixth, and no set is made.
+#: With fewer effective replicas an uncertainty is unsure by over a sixth, and no set is made.
 FEWEST = 20
 COMFORTABLE = 50
 
@@ -36,19 +36,14 @@ def profiled_chi2(likelihood: Likelihood, coordinates: Floats) -> Floats:
         return 2 * likelihood.cost(coordinates[:, np.argsort(places)])
     costs = []
     for point in coordinates.tolist():
-        fixed = dict(zip(places.tolist(), point, strict=True))
-        if likelihood.bounds is None:
-            fit = objective.minimise(fixed)
-            values, failure = fit.values, fit.failure
-        else:
-            values, failure = objective.bounded_minimum(fixed)
-        costs.append(objective.cost(values[None])[0])
+        values, failure = objective.least(dict(zip(places.tolist(), point, strict=True)))
+        costs.append(objective.at(values))
         if failure and np.isfinite(costs[-1]):
             raise InputError(
                 f"A fit with the PDF fixed has not converged: {failure}. Look for a parameter that "
                 "the data do not determine."
             )
-    return 2 * np.array(costs)
+    return np.multiply(2.0, costs)
 
 
 def replica_weights(chi2: Floats, points: int | None = None) -> Floats:

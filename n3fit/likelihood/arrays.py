@@ -46,8 +46,8 @@ def template_model(**arrays: Any) -> Templates:
     total = nominal.sum(axis=1)
     for n in np.flatnonzero((data < 0) | (total < 0) | ((data > 0) & (total == 0)))[:1]:
         raise InputError(
-            f"Bin {n} has {data[n]:g} in data and {total[n]:g} in nominal. Neither may be negative, "
-            "and events need a process that can give them."
+            f"Bin {n} has {data[n]:g} in data and {total[n]:g} in nominal. Neither may be "
+            "negative, and events need a process that can give them."
         )
     cells = np.nonzero(nominal)
     if not len(cells[0]):
@@ -71,7 +71,7 @@ def template_model(**arrays: Any) -> Templates:
 
 
 def read_model(path: Path | str) -> Templates:
-    """Read HDF5, a block at a time, or an `.npz` archive. The data's name is the file's, at need."""
+    """Read HDF5, a block at a time, or an `.npz` archive, whose name `datasets` defaults to."""
     path = Path(path)
     path.stat()
     with ExitStack() as stack, naming(path):
@@ -122,7 +122,7 @@ def _write_variations(model: Templates, file: Any) -> None:
 
     if sparse.issparse(model.slope):
         varied = [logs(sign, slice(None)) for sign in signs.values()]
-        cells, columns = sum(map(abs, varied)).nonzero()
+        cells, columns = (abs(varied[0]) + abs(varied[-1])).nonzero()
         file["entries"] = np.stack(
             [model.cell_bins[cells], model.cell_processes[cells], columns], 1
         )
@@ -160,7 +160,9 @@ def _variations(
             for key in keys
         )
         if down:
-            return ((up - down[0]) / 2)[rows], ((up + down[0]) / 2)[rows]
+            return sparse.csr_array((up - down[0]) / 2)[rows], sparse.csr_array((up + down[0]) / 2)[
+                rows
+            ]
         return up[rows], None
     slope, *bend = (_dense_cells(arrays, key, nominal, shape) for key in keys)
     if not bend:

@@ -13,7 +13,7 @@ from n3fit.files import as_json
 from n3fit.likelihood.base import Likelihood
 from n3fit.likelihood.job import Analysis
 from n3fit.report import style
-from n3fit.report.content import Check, Grade, Item, Plot, Table
+from n3fit.report.content import Cell, Check, Grade, Item, Plot, Table
 from n3fit.report.document import write_document
 from n3fit.report.folder import check_replaceable, publish
 
@@ -122,7 +122,9 @@ def _parameters(result: Analysis) -> Iterator[Item]:
     columns = {"Value": fit.values, "Error": fit.errors}
     if result.external is not None and result.external.any():
         columns["From frozen nuisances"] = result.external
-    rows = [[fit.names[n], *(float(each[n]) for each in columns.values())] for n in chosen]
+    rows: list[list[Cell]] = [
+        [fit.names[n], *(float(each[n]) for each in columns.values())] for n in chosen
+    ]
     caption = "The parameters that have no prior."
     folded = f"{len(rows)} parameters" if len(rows) > MOST_SHOWN else ""
     yield Table("parameters", caption, ["Name", *columns], rows, style=".4g", folded=folded)
@@ -166,7 +168,9 @@ def _scans(result: Analysis) -> Iterator[Item]:
         axes.locator_params(nbins=5)
     style.legend(figure, list(panels[0].lines), ["Profile", "From the Hessian"])
     yield Plot("scans", "Profile scans.", figure)
-    rows = [[name, result.fit[name][0], *scan.interval] for name, scan in result.scans.items()]
+    rows: list[list[Cell]] = [
+        [name, result.fit[name][0], *scan.interval] for name, scan in result.scans.items()
+    ]
     yield Table("intervals", "Where −2 Δ ln L is 1.", ["Name", "Value", "From", "To"], rows, ".4g")
 
 

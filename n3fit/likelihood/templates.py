@@ -66,7 +66,7 @@ class Templates(Likelihood):
         self.sigma = np.sqrt(np.maximum(self.data, 1))
 
     def expected(self, point: Floats) -> Floats:
-        return self._counts(point[None])[0]
+        return self._counts(point[None]).ravel()
 
     def cost(self, points: Floats) -> Floats:
         costs = []
@@ -84,7 +84,7 @@ class Templates(Likelihood):
         at, count = self._at(point), len(self.signals)
         strengths = np.bincount(self.cell_processes, at.excess * at.unscaled, len(self.processes))
         nuisances = self._changes((at.excess * at.yields)[None], point[count:])[0]
-        return np.concatenate([strengths[self.signals], nuisances])[free]
+        return np.concatenate([strengths[self.signals], nuisances], dtype=float)[free]
 
     def information(self, point: Floats, free: Ints) -> Floats:
         at = self._at(point)
@@ -131,13 +131,14 @@ class Templates(Likelihood):
                 f"The yield of {pdf.paths[member].name} in bin {self.cell_bins[cell]} is zero, not "
                 "finite or of the other sign, which a log-normal cannot be. Merge that bin."
             )
-        shift, slope, bend = ensemble.expansion(np.log(ratios))
+        logs = ensemble.expansion(np.log(ratios))
+        slope, bend = logs.linear, logs.quadratic
         symmetric = bend is None and self.bend is None
         return replace(
             self,
             nuisances=self.nuisances + pdf_names(len(slope)),
             groups=self.groups + (PDF_GROUP,) * len(slope),
-            nominal=self.nominal * np.exp(shift),
+            nominal=self.nominal * np.exp(logs.central),
             slope=_joined(self.slope, slope.T),
             bend=None if symmetric else _joined(
                 0 * self.slope if self.bend is None else self.bend,
@@ -192,7 +193,7 @@ class Templates(Likelihood):
 
     def _slopes(self, sign: Floats, columns: Ints) -> Iterator[tuple[slice, Floats]]:
         """Yield ∂ ln yield / ∂θ in dense blocks of cells, whose products are the fastest."""
-        chosen = slice(None) if len(columns) == len(sign) else columns
+        chosen: Any = slice(None) if len(columns) == len(sign) else columns
         step = max(BLOCK // max(len(columns), 1), 1)
         for start in range(0, len(self.nominal) if len(columns) else 0, step):
             cells = slice(start, start + step)
@@ -214,7 +215,7 @@ def smooth_abs(theta: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 def dense(matrix: Any) -> Floats:
-    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+    return np.asarray(matrix if isinstance(matrix, np.ndarray) else matrix.toarray())
 
 
 def _sums(owners: Ints, count: int) -> Any:

@@ -33,6 +33,7 @@ class Workspace(Likelihood):
         self.spec, self.source = spec, source
         with using_pyhf(source) as pyhf:
             workspace = pyhf.Workspace(spec)
+            measurement = measurement or workspace.measurement_names[0]
             self.poi: str = workspace.get_measurement(measurement)["config"]["poi"]
             has_poi = any(name == self.poi for name, _ in workspace.modifiers)
             self.model = workspace.model(
@@ -109,7 +110,7 @@ class Workspace(Likelihood):
         best = background if best[0][self.strength] < 0 else best
         q = 0.0 if best[0][self.strength] > mu else max(2 * (self._minimum(mu)[1] - best[1]), 0)
         # The Asimov data's own best fit is the point that they were made at.
-        least = Objective(asimov).cost(background[0][None])[0]
+        least = Objective(asimov).at(background[0])
         reach = np.sqrt(max(2 * (asimov._minimum(mu)[1] - least), 1e-300))
         # Its distance from the signal's expectation, in standard deviations.
         observed = np.sqrt(q) if q <= reach**2 else (q + reach**2) / (2 * reach)
@@ -119,15 +120,13 @@ class Workspace(Likelihood):
 
     def _minimum(self, strength: float | None) -> tuple[Floats, float]:
         objective = Objective(self)
-        point, failure = objective.bounded_minimum(
-            {} if strength is None else {self.strength: strength}
-        )
-        if failure or not np.isfinite(cost := float(objective.cost(point[None])[0])):
+        point, failure = objective.least({} if strength is None else {self.strength: strength})
+        if failure:
             raise InputError(
-                f"A fit of {self.source} has not converged ({failure or 'the likelihood is zero'}). "
+                f"A fit of {self.source} has not converged ({failure}). "
                 "Look for bins whose expectation can be zero or negative."
             )
-        return point, cost
+        return point, objective.at(point)
 
     def _evaluate(self, point: Floats) -> tuple[float, Floats]:
         if point.tobytes() != self._last[0]:

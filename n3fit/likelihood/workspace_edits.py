@@ -52,7 +52,8 @@ def pdf_patch(
         path, nominal = samples[key]
         if members.shape[1] != len(nominal):
             raise InputError(f"{label} has {len(nominal)} bins, but yields for {members.shape[1]}.")
-        central, slope, bend = pdf.ensemble.expansion(pdf.by_member(members, label))
+        at = pdf.ensemble.expansion(pdf.by_member(members, label))
+        central, slope, bend = at.central, at.linear, at.quadratic
         scale = np.divide(nominal, central, out=np.zeros(len(central)), where=central != 0)
         middles = nominal + scale * (0 * slope if bend is None else bend)
         for name, middle, shift in zip(names, middles, scale * slope, strict=True):
@@ -70,8 +71,7 @@ def export(model: Templates) -> Exported:
         raise InputError("The model has no parameter, and a workspace needs one.")
     samples = [_sample(model, place) for place in range(len(model.processes))]
     strengths = model.names[: len(model.signals)]
-    used = {modifier["name"] for sample in samples for modifier in sample["modifiers"]}
-    free = [name for name in model.nuisances if name in model.unconstrained and name in used]
+    free = [name for name in model.nuisances if name in model.unconstrained]
     measurement = _measurement(next(iter([*strengths, *free]), ""))
     spec = _workspace({"bins": samples}, {"bins": model.data}, measurement)
     if model.origin.pdf_set:
@@ -80,7 +80,7 @@ def export(model: Templates) -> Exported:
     workspace, differences = Workspace(spec), {}
     for size in (0.5, 1.0, 2.0):
         changes = [0.0]
-        for name in (name for name in model.nuisances if name in used):
+        for name in model.nuisances:
             for value in (size, -size):
                 ours, theirs = model.start.copy(), workspace.start.copy()
                 ours[model.names.index(name)] = value
@@ -132,19 +132,21 @@ def _sample(model: Templates, process: int) -> dict[str, Any]:
     bend = 0 * slope if model.bend is None else dense(model.bend[cells]).T
 
     def histogram(factors: Floats | float) -> Floats:
-        return np.bincount(model.cell_bins[cells], model.nominal[cells] * factors, len(model.data))
+        yields = model.nominal[cells] * factors
+        return np.bincount(model.cell_bins[cells], yields, len(model.data)).astype(float)
 
     name = model.processes[process]
     modifiers = [_strength(name)] if process in model.signals else []
     for nuisance, up, down in zip(
         model.nuisances, np.exp(bend + slope), np.exp(bend - slope), strict=True
     ):
-        if (up == 1).all() and (down == 1).all():
+        # The first sample names every nuisance, so that those which move nothing are kept too.
+        if process and (up == 1).all() and (down == 1).all():
             continue
         if nuisance in model.unconstrained:
             shift = WIDENING * (up - down) / 2
             modifiers.append(_histosys(nuisance, histogram(1 + shift), histogram(1 - shift)))
-        elif np.ptp(up) + np.ptp(down) < 1e-12:
+        elif len(cells) and np.ptp(up) + np.ptp(down) < 1e-12:
             factors = {"hi": float(up[0]), "lo": float(down[0])}
             modifiers.append({"name": nuisance, "type": "normsys", "data": factors})
         else:

@@ -42,7 +42,11 @@ def using_pyhf(source: object) -> Iterator[Any]:
     import pyhf
 
     known = [each for each in vars(pyhf.exceptions).values() if isinstance(each, type)]
-    refusals = (*known, jsonpatch.JsonPatchException, jsonpointer.JsonPointerException)
+    refusals: tuple[Any, ...] = (
+        *known,
+        jsonpatch.JsonPatchException,
+        jsonpointer.JsonPointerException,
+    )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "jsonschema.RefResolver", DeprecationWarning)
         try:

@@ -51,7 +51,8 @@ class Band(NamedTuple):
         return (self.high - self.low) / 2
 
 
-class Expansion(NamedTuple):
+@dataclass(frozen=True)
+class Expansion:
     """Any function of the PDF as a polynomial in its K coordinates, which are unit normals."""
 
     central: Floats

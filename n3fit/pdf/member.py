@@ -94,7 +94,7 @@ class Member:
         if not low * (1 - ROUNDING) <= q**2 <= high * (1 + ROUNDING):
             raise InputError(
                 f"{self} covers Q from {math.sqrt(low):g} to {math.sqrt(high):g} GeV, but it is "
-                f"needed at {q:g} GeV. Choose a PDF set that includes the theory's Q0."
+                f"needed at {q:g} GeV. Choose a PDF set that reaches there."
             )
         # Exactly on a quark's threshold LHAPDF takes the upper subgrid, and NeoPDF the lower.
         return float(min(max(q**2, low) * (1 + 1e-14), high))

@@ -25,7 +25,7 @@ def spline(x: Tensor, settings: Tensor, *, inverse: bool) -> tuple[Tensor, Tenso
     )
     slopes = LEAST + (1 - LEAST) * ops.exp(ops.clip(settings[..., 2 * BINS :], -10, 10))
     ends = ops.matmul(heights if inverse else widths, np.triu(np.ones((BINS, BINS), DTYPE)))
-    # Masks pick each point's bin: on a CPU they are faster than gathering, and so is their gradient.
+    # Masks pick each point's bin. Their gradient is a product, where a gather's is a scatter.
     index = ops.sum(ops.cast(x[..., None] >= ends[..., :-1], DTYPE), axis=-1, keepdims=True)
     numbers = np.arange(BINS, dtype=DTYPE)
     own, earlier = ops.cast(ops.equal(index, numbers), DTYPE), ops.cast(index > numbers, DTYPE)
@@ -79,7 +79,7 @@ class Coupling(Layer):
 
 
 class Flow(Layer):
-    """It maps the sampled points to uniform ones; `inverse` draws them. Both give their ln density."""
+    """It maps sampled points to uniform ones, or back with `inverse`, and gives ln density."""
 
     def __init__(self, dim: int) -> None:
         super().__init__("flow", DTYPE)

@@ -21,6 +21,8 @@ Integrand: TypeAlias = Callable[[Floats], Floats]
 CHUNK = 16 * BATCH
 #: The size of the resamples whose maxima give w_max.
 RESAMPLE = 20_000
+#: A result that rests on fewer effective points is refused.
+FEWEST = 10
 #: The chunks of one task on a cluster.
 TASK = 16
 
@@ -121,6 +123,12 @@ def integrate(
         raise all_zero(calls)
     # Squares of very small or large weights would leave the range of floats.
     scale = abs(weights).max()
+    if (effective := (abs(weights) / scale).sum() ** 2 / ((weights / scale) ** 2).sum()) < FEWEST:
+        raise InputError(
+            f"The {calls:,} weighted points are worth only {effective:.1f}, so neither the "
+            "integral nor its error can be trusted. Raise `training` and `calls`, or map out the "
+            "peaks."
+        )
     share, w_max = efficiency(abs(weights))
     return Integral(
         value=float(weights.mean()),
@@ -141,7 +149,7 @@ def efficiency(weights: Floats) -> tuple[float, float]:
     The maximum of n draws is below the quantile p with chance pⁿ, so no drawing is needed.
     """
     median = np.quantile(weights, 0.5 ** (1 / RESAMPLE), method="inverted_cdf")
-    w_max = float(median or weights.max())
+    w_max = float(max(median, weights.mean()))
     return float(weights.mean()) / w_max, w_max
 
 

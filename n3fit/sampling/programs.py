@@ -1,4 +1,4 @@
-"""A flow's two compiled programs. Weights are their input, so all samplers share them."""
+"""A flow's compiled programs. Weights are their input, so all samplers share them."""
 
 import functools
 
@@ -20,6 +20,7 @@ class Programs:
         self._flow = Flow(dim)
         self._shapes = [tuple(each.shape) for each in self._flow.trainable_variables]
         self.draw = backend.compile(functools.partial(self._call, inverse=True))
+        self.density = backend.compile(functools.partial(self._call, inverse=False))
         self.step = backend.compile(self._step)
 
     def first_weights(self, rng: np.random.Generator) -> Floats:

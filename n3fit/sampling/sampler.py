@@ -3,11 +3,12 @@
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from rich.console import Console
 from rich.progress import track
+from scipy.special import softmax
 
 from n3fit.arrays import Floats
 from n3fit.cluster.cores import available_cores
@@ -19,14 +20,16 @@ if TYPE_CHECKING:
 
 #: The points of a training step, and of every call of the compiled flow.
 BATCH = 1024
-RATE = 0.01
+RATE = 0.007
 MAX_DIM = 64
 #: Training gives up if this many points all have no weight.
 PATIENCE = 2**18
-#: Weights are flattened for training until they are worth this share of the non-zero ones.
-LEAST_SHARE = 0.1
-#: Single precision's step below 1. Points keep this far from the faces, where integrands blow up.
-EDGE = 2.0**-24
+#: The share of points that stay uniform. It bounds the weights, and finds what the flow has missed.
+UNIFORM = 0.05
+#: The target is raised to the first of these powers at which the weights are worth enough points.
+POWERS = (*0.8 ** np.arange(80), 0.0)
+#: Points keep this far from the faces, where integrands blow up. Single precision would not.
+EDGE = 2.0**-25
 
 
 @dataclass(frozen=True)
@@ -52,28 +55,36 @@ class Sampler:
         state, done = [weights, 0 * weights, 0 * weights], 0
         for step in counted(steps, "Training", progress):
             points, log_density = cls(dim, state[0]).map(rng.random((BATCH, dim)))
-            log_weights = log_target(points) - log_density
-            if np.isneginf(log_weights).all():
+            logs = log_target(points)
+            if np.isneginf(logs).all():
                 if not done and step * BATCH >= PATIENCE:
                     raise all_zero(PATIENCE)
                 continue
             done, share = done + 1, step / steps
             rate = RATE * min(done / 20, 1) * (1 + np.cos(np.pi * share)) / 2
-            factors = _factors(log_weights, power=min(1 + 2 * share, 2))
+            factors = _factors(logs, log_density, share)
             inputs = (np.asarray(each, "float32") for each in (points, factors, done, rate))
             state = programs.step(state, *inputs)
         return cls(dim, np.asarray(state[0]))
 
     def map(self, uniform: Floats) -> tuple[Floats, Floats]:
         """Turn uniform points (n, dim) into the sampler's, and also return their ln density."""
-        draw, count = _programs(self.dim).draw, len(uniform)
-        padded = np.full((-(-count // BATCH), BATCH, self.dim), 0.5, "float32")
-        padded.reshape(-1, self.dim)[:count] = uniform
-        results = [draw(self.weights, batch) for batch in padded]
-        points, log_density = (
-            np.concatenate(each, dtype=float)[:count] for each in zip(*results, strict=True)
+        programs, plain = _programs(self.dim), uniform[:, 0] < UNIFORM
+        points, log_flow = uniform.copy(), np.empty(len(uniform))
+        points[:, 0] = np.where(
+            plain, points[:, 0] / UNIFORM, (points[:, 0] - UNIFORM) / (1 - UNIFORM)
         )
-        return np.clip(points, EDGE / 2, 1 - EDGE / 2), log_density
+        points[~plain], log_flow[~plain] = self._run(programs.draw, points[~plain], BATCH)
+        log_flow[plain] = self._run(programs.density, points[plain], BATCH // 8)[1]
+        log_density = np.logaddexp(np.log(UNIFORM), np.log1p(-UNIFORM) + log_flow)
+        return np.clip(points, EDGE, 1 - EDGE), log_density
+
+    def _run(self, program: Callable[..., Any], points: Floats, size: int) -> list[Floats]:
+        """Give a program batches of one size, so that it is compiled once."""
+        padded = np.full((max(-(-len(points) // size), 1), size, self.dim), 0.5, "float32")
+        padded.reshape(-1, self.dim)[: len(points)] = points
+        results = zip(*(program(self.weights, batch) for batch in padded), strict=True)
+        return [np.concatenate(each, dtype=float)[: len(points)] for each in results]
 
 
 def all_zero(calls: int) -> InputError:
@@ -100,17 +111,24 @@ def _programs(dim: int) -> "Programs":
     return programs(dim)
 
 
-def _factors(log_weights: Floats, power: float) -> Floats:
-    """Return what each point's ln density counts in the gradient.
+def _factors(log_target: Floats, log_density: Floats, progress: float) -> Floats:
+    """Return what each point's ln density counts in the gradient, at `progress` from 0 to 1.
 
-    Power 1 minimises the Kullback–Leibler divergence, which learns quickly, and power 2 the
-    variance, which cuts the largest weights. A few points that dominate would make the flow forget
-    other peaks, so the power is then lowered.
+    Weights w minimise the Kullback–Leibler divergence, which learns quickly, and w² the variance,
+    which cuts the largest weights. If a few points dominated, the flow would forget other peaks,
+    so the target is flattened until it can be followed.
     """
-    logs = log_weights - log_weights.max()
-    while True:
-        factors = np.exp(power * logs)
-        if factors.sum() ** 2 >= LEAST_SHARE * np.isfinite(logs).sum() * (factors @ factors):
-            # The mean of ∇ ln density is zero, so this only removes noise: all, for a perfect flow.
-            return np.asarray(factors / factors.sum() - 1 / len(factors))
-        power *= 0.8
+    passed = np.isfinite(log_target)
+    logs = np.where(passed, log_target - log_target.max(), 0)
+    needed = passed.sum() * 0.5 * 0.1**progress
+    best = np.zeros(len(logs)), 0.0
+    for power, emphasis in [(1.0, min(1 + 2 * progress, 2)), *((each, 1) for each in POWERS)]:
+        factors = softmax(np.where(passed, emphasis * (power * logs - log_density), -np.inf))
+        if (effective := 1 / (factors @ factors)) > best[1]:
+            best = factors, effective
+        if effective >= needed or effective < best[1] / 2:
+            break
+    # The flow's mean of ∇ ln density is zero, so a baseline only removes noise: all of it, for a
+    # perfect flow. A poor flow gets little, since it would dig holes where it has been.
+    of_flow = (1 - UNIFORM * np.exp(-log_density)) / (1 - UNIFORM) / len(logs)
+    return np.asarray(best[0] - min(best[1] / (1 - UNIFORM) / len(logs), 1) ** 4 * of_flow)

@@ -51,7 +51,7 @@ def test_real_lhapdf_reads_every_kind_and_finds_the_same_band(ninety, lhapdf_pyt
 
 
 def test_ct18_keeps_its_errors_through_5000_replicas(shared):
-    """The files of so many are in benchmarks/conversion.py; here the same matrices act in memory."""
+    """benchmarks/conversion.py writes the files; here the same matrices act in memory."""
     with tarfile.open(shared / "pdfs" / "CT18NNLO.tar.xz") as archive:
         archive.extractall(filter="data")
     ct18 = PdfSet("CT18NNLO")

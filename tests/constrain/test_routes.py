@@ -152,7 +152,7 @@ def test_datasets_are_predicted_exactly_and_fitted_ones_are_refused(write_card, 
 
 
 def counting_model(folder, members):
-    """With 10⁶ events a bin, this is the linear measurement with errors of 0.1% and a luminosity."""
+    """With 10⁶ events a bin, this is the linear measurement, but with a luminosity error."""
     yields = 1e6 * (1 + 2e-3 * members @ SLOPES)
     model = template_model(
         data=1e6 * (1 + 2e-3 * (DATA - CENTRAL)),
@@ -177,8 +177,9 @@ def test_a_template_model_its_fit_and_its_workspace_all_feed_profile(ninety):
 def test_pdf_variations_are_patched_into_a_workspace_and_profiled(ninety):
     yields, _ = counting_model(*ninety)
     free = {"name": "mu", "type": "normfactor", "data": None}
+    sample = {"name": "W", "data": [1e6] * 3, "modifiers": [free]}
     spec = {
-        "channels": [{"name": "c", "samples": [{"name": "W", "data": [1e6] * 3, "modifiers": [free]}]}],
+        "channels": [{"name": "c", "samples": [sample]}],
         "observations": [{"name": "c", "data": (1e6 + 2e3 * (DATA - CENTRAL)).tolist()}],
         "measurements": [{"name": "m", "config": {"poi": "mu", "parameters": []}}],
         "version": "1.0.0",

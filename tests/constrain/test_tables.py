@@ -103,7 +103,7 @@ def test_numbered_rows_are_no_data(text):
         ("2,1\n0,2", "not symmetric"),
         ("2,0,0\n0,2,0\n0,0,2", "3 rows and 3 columns.*2 bins"),
         ("0.25,0\n0,0.3", "only a part"),
-        ("2,0\n0", "line 1 has 2 cells"),
+        ("2,0,1\n0,2", "line 1 has 3 cells"),
     ],
 )
 def test_a_faulty_covariance_is_refused(text, message):

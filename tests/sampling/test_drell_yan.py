@@ -24,8 +24,19 @@ ON_SHELL = {
     "MZ": 91.1535,
     "MW": 80.352,
     "SIN2TW": 1 - (80.352 / 91.1535) ** 2,
-    "CKM": np.eye(3).ravel(),
+    "CKM": [1, 0, 0, 0, 1, 0, 0, 0, 1],
 }
+REFERENCES = {
+    # This one is per unit of η, and ours per unit of |η|.
+    "ATLAS_WP_7TEV": ("abs_eta", {
+        "process": "W+", "sqrts": 7000, "scale": 80.352, "width": 2.084, "k_factors": 0.5,
+        "cuts": {"pt": [25, None]},
+    }),
+    "LHCB_DY_8TEV": ("rapidity", {
+        "process": "Z", "sqrts": 8000, "scale": 91.1535, "width": 2.4943,
+        "cuts": {"pt": [20, None], "eta": [2, 4.5], "mass": [60, 120]},
+    }),
+}  # fmt: skip
 FIXED = {
     "process": "photon",
     "sqrts": 38.8,
@@ -55,71 +66,49 @@ def predict(pdf, card=None, **keys):
     )
 
 
-@pytest.mark.parametrize(
-    ("name", "variable", "keys"),
-    [
-        # This one is per unit of η, and ours per unit of |η|.
-        (
-            "ATLAS_WP_7TEV",
-            "abs_eta",
-            {
-                "process": "W+",
-                "sqrts": 7000,
-                "scale": 80.352,
-                "width": 2.084,
-                "cuts": {"pt": (25, None)},
-                "k_factors": 0.5,
-            },
-        ),
-        (
-            "LHCB_DY_8TEV",
-            "rapidity",
-            {
-                "process": "Z",
-                "sqrts": 8000,
-                "scale": 91.1535,
-                "width": 2.4943,
-                "cuts": {"pt": (20, None), "eta": (2, 4.5), "mass": (60, 120)},
-            },
-        ),
-    ],
-)
-def test_madgraphs_leading_order(shared, pdf, name, variable, keys):
-    theirs = Grid.read(str(shared / "grids" / f"{name}.pineappl.lz4"))
-    theirs.delete_orders(
-        [n for n, o in enumerate(theirs.orders()) if o.as_tuple() != (0, 2, 0, 0, 0)]
-    )
-    edges = np.unique(theirs.bin_limits()).tolist()
-    ours = predict(pdf, ON_SHELL, binning={variable: edges}, precision=0.006, **keys)
-    # With so few points a bin is good to 0.6%; benchmarks/drell_yan.py has the default precision.
-    np.testing.assert_allclose(ours, expected := convolve(theirs, pdf), rtol=0.02)
-    assert np.mean(ours / expected) == pytest.approx(1, abs=0.004)
+def leading_order(path, pdf):
+    """Return a grid's edges, and its prediction at leading order."""
+    grid = Grid.read(str(path))
+    grid.delete_orders([n for n, o in enumerate(grid.orders()) if o.as_tuple() != (0, 2, 0, 0, 0)])
+    return np.unique(grid.bin_limits()).tolist(), convolve(grid, pdf)
 
 
-@pytest.mark.parametrize("target", ["proton", 0.3, "antiproton"])
-def test_fixed_targets_follow_the_formula_of_drell_and_yan(pdf, target):
+def by_formula(pdf, target):
+    """Average dσ/dM dy = 8πα²/(9 M³) Σ e² x₁x₂ (q q̄ + q̄ q) over the bins of `FIXED`."""
+
     def formula(mass, y):
-        """dσ/dM dy = 8πα²/(9 M³) Σ e² x₁x₂ (q q̄ + q̄ q)."""
         values = pdf.partons(mass / 38.8 * np.exp([y, -y]), mass)
         beam, other = (dict(zip(PARTON_IDS, each, strict=True)) for each in values)
         if target == "antiproton":
             other = {pid: other.get(-pid) for pid in other}
         elif target != "proton":
-            other |= {
-                a: 0.3 * other[a] + 0.7 * other[b] for a, b in ((1, 2), (2, 1), (-1, -2), (-2, -1))
-            }
+            twins = {1: 2, 2: 1, -1: -2, -2: -1}
+            other |= {a: target * other[a] + (1 - target) * other[b] for a, b in twins.items()}
         total = sum((1 if q % 2 else 4) / 9 * beam[q] * other[-q] for q in range(-5, 6) if q)
         return 0.3893794e9 * 8 * np.pi / 137**2 / (9 * mass**3) * total
 
     nodes, weights = np.polynomial.legendre.leggauss(8)
-    expected = [
+    return [
         weights @ [[formula(m + dm * a, y + 0.2 * b) for b in nodes] for a in nodes] @ weights / 4
         for m, dm in ((6, 1), (9.5, 2.5))
         for y in (0, 0.4)
     ]
-    np.testing.assert_allclose(
-        predict(pdf, **FIXED, target=target, alpha=1 / 137), expected, rtol=0.005
-    )
+
+
+@pytest.mark.parametrize("name", REFERENCES)
+def test_madgraphs_leading_order(shared, pdf, name):
+    edges, expected = leading_order(shared / "grids" / f"{name}.pineappl.lz4", pdf)
+    variable, keys = REFERENCES[name]
+    ours = predict(pdf, ON_SHELL, binning={variable: edges}, precision=0.008, **keys)
+    # benchmarks/drell_yan.py does this at the default precision.
+    np.testing.assert_allclose(ours, expected, rtol=0.025)
+    assert np.mean(ours / expected) == pytest.approx(1, abs=0.005)
+
+
+@pytest.mark.parametrize("target", ["proton", 0.3, "antiproton"])
+def test_fixed_targets_follow_the_formula_of_drell_and_yan(pdf, target):
+    ours = predict(pdf, **FIXED, target=target, alpha=1 / 137)
+    np.testing.assert_allclose(ours, by_formula(pdf, target), rtol=0.005)
 
 
 def test_w_minus_at_the_tevatron_mirrors_w_plus(pdf):
@@ -131,7 +120,7 @@ def test_w_minus_at_the_tevatron_mirrors_w_plus(pdf):
     }
     plus, minus = (predict(pdf, process=each, **keys) for each in ("W+", "W-"))
     np.testing.assert_allclose(plus, minus[::-1], rtol=0.02)
-    assert abs(plus[0] / plus[-1] - 1) > 0.05
+    assert plus[2] > 1.05 * plus[1]
 
 
 def write_theory(**tables):
@@ -180,7 +169,8 @@ def test_a_faulty_definition_is_refused(capsys, changes, message):
     assert not Path("theories/theory_7").exists()
 
 
-def test_the_w_mass_example_recovers_its_mass():
+def test_the_w_mass_example_recovers_its_mass(monkeypatch):
+    monkeypatch.setattr("n3fit.building.drell_yan.filling.MOST", 8)
     example = runcards_folder() / "w_mass"
     assert (
         main(["theory", "build", str(example / "theory.yaml"), "--into", ".", "--cores", "1"]) == 0

@@ -41,9 +41,9 @@ def channels(card: BuildCard, what: DrellYan) -> list[Channel]:
     else:
         kinds = [{(q, -q): 1.0 for q in quarks} for quarks in (UP, DOWN)]
     return [
-        _on_target({pair[::side]: factor for pair, factor in kind.items()}, what.target)
+        _on_target(each, what.target)
         for kind in kinds
-        for side in (1, -1)
+        for each in (kind, {(b, a): factor for (a, b), factor in kind.items()})
     ]
 
 
@@ -75,7 +75,7 @@ def cross_sections(
         for same, opposite in kinds
         for side in (1, -1)
     ]
-    return PICOBARNS * s / (384 * np.pi) * np.array(shapes)
+    return np.asarray(PICOBARNS * s / (384 * np.pi) * np.array(shapes))
 
 
 def _on_target(channel: Channel, target: str | float) -> Channel:

@@ -1,0 +1,103 @@
+"""Reweighting, profiling and a true refit, for one dataset that a fit left out.
+
+    n3fit run without.yml -n 1000 && n3fit run all.yml -n 300
+    python -m benchmarks.leave_one_out without all all.yml DATASET WORK
+
+It also finds what the refit's training masks alone would do: each old replica gets the exact linear
+update, but with its own pseudodata and with only the share of eigenmodes that a replica trains on.
+"""
+
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+from n3fit.constrain import Measurement, convert, profile, reweight
+from n3fit.constrain.conversion import flavours
+from n3fit.constrain.datasets import chosen_datasets
+from n3fit.fit.export import exported_set
+from n3fit.flavours import EVOLUTION_FROM_PARTONS
+from n3fit.pdf.sets import DATA_REGION, PdfSet
+from n3fit.problem.loading import load_problem
+
+TRAINED_SHARE, Q0, SHOWN = 0.75, 1.65, 3
+
+
+def timed(function, *arguments, **options):
+    start = time.perf_counter()
+    outcome = function(*arguments, force=True, **options)
+    print(
+        f"{function.__name__}: {time.perf_counter() - start:.0f} s; {outcome.effective or outcome.losses or ''}",
+        flush=True,
+    )
+    return outcome
+
+
+def main(without, refit, card, dataset, work):
+    (work := Path(work)).mkdir(exist_ok=True)
+    old, new = exported_set(without), Measurement(card, datasets=[dataset])
+    weighted = timed(reweight, old, new, work / "reweighted")
+    hessian = timed(convert, old, work / "hessian", hessian=100).folder
+    profiled = timed(profile, hessian, new, work / "profiled").folder
+
+    problem = load_problem(chosen_datasets(Path(card), [dataset]))
+
+    def read(folder):
+        """Return the ensemble, with its members' predictions and PDFs at 100 GeV side by side."""
+        pdf = PdfSet(folder)
+        xf = pdf.ensemble.partons(np.minimum(problem.x, 1), Q0) @ EVOLUTION_FROM_PARTONS.T
+        partons = flavours(pdf.samples[:, -1, DATA_REGION])[..., :8].reshape(len(xf), -1)
+        return pdf.ensemble, np.hstack([problem.predict(xf) - problem.data, partons])
+
+    def moments(ensemble, values, count):
+        return ensemble.central(values), ensemble.deviations(values), count
+
+    (ensemble, values), points = read(old), len(problem.data)
+    weights, effective = np.array(weighted.constraint.weights), weighted.effective.kish
+    mean = weights @ values
+    results = {
+        "before": moments(ensemble, values, len(values)),
+        "reweighted": (mean, np.sqrt(weights)[:, None] * (values - mean), effective),
+        "profiled": moments(*read(profiled), len(values)),
+        "refit": moments(*(fitted := read(exported_set(refit))), fitted[0].size),
+        "masked update": moments(ensemble, masked_update(problem, values), len(values)),
+    }
+    # The combinations of points that the old set knows least well, in units of their errors.
+    axes = np.linalg.svd(problem.covariance.whiten(results["before"][1][:, :points]))[2][:SHOWN].T
+    base, rows, _ = results["reweighted"]
+    sigma = np.linalg.norm(rows[:, points:], axis=0)
+    for name, (centre, rows, count) in results.items():
+        pulls, spread = (problem.covariance.whiten(each[..., :points]) for each in (centre, rows))
+        means, widths = pulls @ axes, np.linalg.norm(spread @ axes, axis=0)
+        shown = (
+            f"{m:.2f}({w / count**0.5:.2f}) ± {w:.2f}({w / (2 * count) ** 0.5:.2f})"
+            for m, w in zip(means, widths, strict=True)
+        )
+        print(f"{name}: χ² {pulls @ pulls:.1f}; {'; '.join(shown)}")
+        own = np.linalg.norm(rows[:, points:], axis=0)
+        gaps = (centre - base)[points:] / sigma
+        print(
+            f"  PDFs from the reweighted: means {np.sqrt(np.mean(gaps**2)):.3f} σ (rms), widths "
+            f"{np.sqrt(np.mean((own / sigma - 1) ** 2)):.3f}; chance gives about "
+            f"{np.hypot(count**-0.5, effective**-0.5):.3f} for independent means"
+        )
+
+
+def masked_update(problem, values):
+    rng, points = np.random.default_rng(1), len(problem.data)
+    sigma = np.sqrt(problem.covariance.diagonal())
+    strengths, modes = np.linalg.eigh(problem.covariance.dense() / np.outer(sigma, sigma))
+    pulls = values[:, :points] / sigma @ modes / np.sqrt(strengths)
+    links = (values - values.mean(axis=0)).T @ (pulls - pulls.mean(axis=0)) / (len(values) - 1)
+    total, updated = np.cov(pulls.T) + np.eye(points), values.copy()
+    for row, own in zip(updated, pulls, strict=True):
+        seen = rng.random(points) < TRAINED_SHARE
+        row += links[:, seen] @ np.linalg.solve(
+            total[np.ix_(seen, seen)], (rng.normal(size=points) - own)[seen]
+        )
+    return updated
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,53 @@
+"""The side of likelihoods.py that runs in rabbit-fit's environment."""
+
+import json
+import sys
+
+import h5py
+import hist
+import numpy as np
+from rabbit import io_tools, tensorwriter
+
+
+def write(name):
+    with h5py.File(f"{name}.h5") as file:
+        model = {key: file[key][()] for key in file}
+    processes, signals, nuisances, groups = (
+        [word.decode() for word in model[key]]
+        for key in ("processes", "signals", "nuisances", "groups")
+    )
+    nominal, is_sparse = model["nominal"], "entries" in model
+    axis = hist.axis.Integer(0, len(nominal), name="bin", underflow=False, overflow=False)
+
+    def histogram(values):
+        made = hist.Hist(axis, storage=hist.storage.Weight())
+        made.view().value = made.view().variance = values
+        return made
+
+    writer = tensorwriter.TensorWriter(sparse=is_sparse)
+    writer.add_channel([axis], "bins")
+    writer.add_data(histogram(model["data"]), "bins")
+    for p, process in enumerate(processes):
+        writer.add_process(histogram(nominal[:, p]), process, "bins", signal=process in signals)
+        logs = np.zeros((2, len(nominal), len(nuisances)))
+        if is_sparse:
+            bins, _, columns = model["entries"][own := model["entries"][:, 1] == p].T
+            logs[:, bins, columns] = model["log_up"][own], model["log_down"][own]
+        else:
+            logs[:] = model["log_up"][:, p], model["log_down"][:, p]
+        for k in np.flatnonzero(logs.any(axis=(0, 1))):
+            varied = [histogram(nominal[:, p] * np.exp(side)) for side in logs[..., k]]
+            writer.add_systematic(
+                varied, nuisances[k], process, "bins", symmetrize=None, groups=[groups[k]]
+            )
+    writer.write(".", f"{name}.rabbit.hdf5")
+
+
+def read(name):
+    found = io_tools.get_fitresult(f"{name}.result.hdf5")["parms"].get()
+    pairs = np.transpose([found.values(), np.sqrt(found.variances())]).tolist()
+    print(json.dumps(dict(zip(found.axes[0], pairs, strict=True))))
+
+
+if __name__ == "__main__":
+    {"write": write, "read": read}[sys.argv[1]](sys.argv[2])
