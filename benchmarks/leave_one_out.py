@@ -27,10 +27,8 @@ TRAINED_SHARE, Q0, SHOWN = 0.75, 1.65, 3
 def timed(function, *arguments, **options):
     start = time.perf_counter()
     outcome = function(*arguments, force=True, **options)
-    print(
-        f"{function.__name__}: {time.perf_counter() - start:.0f} s; {outcome.effective or outcome.losses or ''}",
-        flush=True,
-    )
+    seconds, found = time.perf_counter() - start, outcome.effective or outcome.losses or ""
+    print(f"{function.__name__}: {seconds:.0f} s; {found}", flush=True)
     return outcome
 
 

@@ -14,7 +14,7 @@ from n3fit.building.definitions import Scattering
 from n3fit.building.drell_yan.definition import DrellYan
 from n3fit.building.drell_yan.filling import accuracy_note
 from n3fit.building.grids import grid_notes, read_grid
-from n3fit.building.plan import plan
+from n3fit.building.plan import check_scales, plan
 from n3fit.building.response import load_response
 from n3fit.building.tables import Table, read_stamp
 from n3fit.building.workers import make_tables
@@ -40,10 +40,9 @@ def build_theory(
 ) -> list[Path]:
     """Build the theory of `card`, and return its folder and those of any variations.
 
-    It gets the tables of the `runcards` and of the `grids`, or else all that n3fit knows; and
-    the card's Drell–Yan grids. `into` is laid out as a folder of N3FIT_PATH.
-    `scale_variations` is the prescription's number of points.
-    `progress` is told how many of a theory's tables are done.
+    It gets the card's Drell–Yan tables, and those of the `runcards` and `grids`; with none of
+    these, all that n3fit knows. `into` is laid out as a folder of N3FIT_PATH. `scale_variations` is
+    the prescription's number of points. `progress` is told how many of a theory's tables are done.
     """
     if cores is not None and cores < 1:
         raise InputError(f"--cores must be at least 1, not {cores}.")
@@ -57,7 +56,9 @@ def build_theory(
         _check_identity(theory, target, anywhere=into is None)
         _missing(theory, tables, target)
         for table in tables:
-            if isinstance(table.source, Path) and not table.is_constraint:
+            if isinstance(table.source, DrellYan):
+                check_scales(theory, table.stem, table.source)
+            elif isinstance(table.source, Path) and not table.is_constraint:
                 grid = read_grid(table.source, theory.card)
                 if theory is theories[0]:
                     for note in grid_notes(grid, theory.card, theory.evolution):

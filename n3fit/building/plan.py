@@ -16,6 +16,7 @@ from n3fit.building.tables import Table
 from n3fit.data import DatasetInfo, find_dataset
 from n3fit.data.points import read_kinematics
 from n3fit.errors import InputError, suggestion
+from n3fit.evolution.scales import Q_MAX
 from n3fit.resources import data_roots
 from n3fit.runcard import Runcard
 
@@ -71,6 +72,15 @@ def plan(theory: Theory, runcards: Sequence[Runcard], grids: Sequence[Path]) -> 
     return list(tables.values())
 
 
+def check_scales(theory: Theory, stem: str, what: DrellYan) -> None:
+    low, high = (theory.card.XIF * (what.scale or mass) for mass in what.masses)
+    if low <= theory.evolution.q0 or high >= Q_MAX:
+        raise InputError(
+            f"{theory.path}: with XIF = {theory.card.XIF:g}, tables.{stem} needs the PDFs from "
+            f"{low:g} to {high:g} GeV, which is not above Q0 and below {Q_MAX:g}. Cut its `mass`."
+        )
+
+
 def _hadronic(theory: Theory) -> Iterator[tuple[str, Table]]:
     """Yield the Drell–Yan tables, which need no dataset."""
     for stem, what in theory.card.tables.items():
@@ -78,11 +88,6 @@ def _hadronic(theory: Theory) -> Iterator[tuple[str, Table]]:
             if not re.fullmatch(r"\w[\w.+-]{0,199}", stem):
                 raise InputError(
                     f"{theory.path}: name tables.{stem} with letters, digits and _ only."
-                )
-            if (lowest := theory.card.XIF * (what.scale or what.masses[0])) <= theory.evolution.q0:
-                raise InputError(
-                    f"{theory.path}: tables.{stem} needs the PDFs at {lowest:g} GeV, which is not "
-                    "above Q0. Raise its least mass, or its scale."
                 )
             yield stem, Table(stem, what)
 

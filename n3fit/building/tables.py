@@ -57,6 +57,8 @@ class Table:
         source = digest(self.source) if isinstance(self.source, Path) else self.source.model_dump()
         points = None if self.points is None else self.points.tolist()
         inputs = [BUILD_FORMAT, theory.physics, source, points]
+        if isinstance(self.source, DrellYan):
+            inputs.append(list(self.source.binning))  # Their order is that of the bins.
         if operator := find_operator(theory.card.ID):
             inputs.append([operator.name, operator.stat().st_size])
         text = json.dumps(inputs, sort_keys=True)

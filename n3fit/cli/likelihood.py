@@ -82,9 +82,11 @@ def _fit(arguments: Namespace) -> int:
     )
     page, fit = report.write_report(result, folder, arguments.force), result.fit
     if result.external is not None:
-        for n in result.of_interest[: report.MOST_SHOWN]:
+        for n in result.model.of_interest[: report.MOST_SHOWN]:
             frozen = f" ± {result.external[n]:.3g} (frozen nuisances)" if result.external[n] else ""
             print(f"{fit.names[n]} = {fit.values[n]:z.5g} ± {fit.errors[n]:.3g}{frozen}")
+    if len(result.model.pdf) and fit.errors[result.model.pdf].any():
+        print("The PDF is constrained with Δχ² = 1. `n3fit profile` fits with a set's tolerance.")
     announce(report.headline(result), report.checks(result), page)
     return 0 if fit.converged else 1
 

@@ -36,6 +36,7 @@ def add_measurement_arguments(parser: ArgumentParser) -> None:
     add("--predictions", type=Path, metavar="FILE", help="or: a row of them for each member")
     add("--scale", type=float, metavar="F", help="multiply the predictions, as from pb to fb")
     add("--covariance", type=Path, metavar="FILE", help="the total covariance")
+    add("--correlation", type=Path, metavar="FILE", help="or: that of the table's total errors")
     for kind in ("correlated", "uncorrelated"):
         text = f"or: the table's uncertainties that are {kind} between bins"
         add(f"--{kind}", nargs="+", default=(), metavar="LABEL", help=text)

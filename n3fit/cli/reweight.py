@@ -13,7 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--nnpdf-weights", action="store_true", help="χ^(n−1) exp(−χ²/2), not exp(−χ²/2)")
     text = "sample the posterior from a Gaussian prior, for any set; -n is 100 by default"
     add("--flow", action="store_true", help=text)
-    add("--draws", type=int, default=2000, metavar="D", help="from the flow (default: 2000)")
+    add("--draws", type=int, metavar="D", help="from the flow (default: 2000, or 4 N)")
     add("--seed", type=int, default=1, help="of the flow (default: 1)")
     add_measurement_arguments(parser)
 

@@ -38,11 +38,11 @@ class Gaussian(_OfCoordinates):
         self._covariance, self._predict = covariance, predict
 
     def cost(self, points: Floats) -> Floats:
-        costs = np.square(self._pulls(points)).sum(axis=1) / 2
+        costs = np.square(self.residuals(points)).sum(axis=1) / 2
         return np.where(np.isfinite(costs), costs, np.inf)
 
     def gradient(self, point: Floats, free: Ints) -> Floats:
-        return np.asarray(self._slopes(point, free) @ self._pulls(point[None])[0])
+        return np.asarray(self._slopes(point, free) @ self.residuals(point[None])[0])
 
     def hessian(self, point: Floats, free: Ints) -> Floats:
         """It is Gauss and Newton's, which is the information that the data hold."""
@@ -54,9 +54,9 @@ class Gaussian(_OfCoordinates):
 
     def _slopes(self, point: Floats, free: Ints) -> Floats:
         steps = STEP * np.eye(len(point))[free]
-        return (self._pulls(point + steps) - self._pulls(point - steps)) / (2 * STEP)
+        return (self.residuals(point + steps) - self.residuals(point - steps)) / (2 * STEP)
 
-    def _pulls(self, points: Floats) -> Floats:
+    def residuals(self, points: Floats) -> Floats:
         with np.errstate(divide="ignore", invalid="ignore"):
             return self._covariance.whiten(self._predict(points) - self.data)
 
@@ -70,10 +70,11 @@ class PostFit(_OfCoordinates):
         try:
             names, origin = list(result["names"]), result["origin"]
             places = [names.index(name) for name in pdf_names(len(names)) if name in names]
-            if not result["converged"] or {names[n] for n in places} & set(result["frozen"]):
+            priors = {name for name, has in zip(names, result["constrained"], strict=True) if has}
+            if not result["converged"] or priors & set(result["frozen"]):
                 raise InputError(
-                    f"The fit in {path} has not converged, or had its PDF nuisances frozen. Fit "
-                    "again with them free."
+                    f"The fit in {path} has not converged, or had nuisances frozen, which would "
+                    "overstate what it says of the PDF. Fit again with them free."
                 )
             datasets = [f"Asimov {n}" if result["asimov"] else str(n) for n in origin["datasets"]]
             fingerprints = () if result["asimov"] else tuple(map(str, origin["fingerprints"]))

@@ -3,7 +3,6 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from n3fit.likelihood.minimum import Objective
 from n3fit.pdf.ensemble import FEWEST_REPLICAS, Errors
 from n3fit.pdf.sets import PdfSet
 from n3fit.report import style
-from n3fit.report.content import Check, Grade
+from n3fit.report.content import Check, Grade, listed
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +30,7 @@ def reweight(
     replicas: int | None = None,
     nnpdf_weights: bool = False,
     flow: bool = False,
-    draws: int = 2000,
+    draws: int | None = None,
     seed: int = 1,
     tolerance: float | None = None,
     leave_out_card: Path | None = None,
@@ -44,53 +43,65 @@ def reweight(
             f"{old.name} is a Hessian set, and weights need replicas. Use `n3fit profile`, or "
             "add --flow."
         )
+    if draws is not None and not flow:
+        raise InputError("--draws are those of the flow. Add --flow.")
     if flow and nnpdf_weights:
         raise InputError("--nnpdf-weights are no likelihood, so --flow cannot sample them.")
     _check_range("-n", replicas, FEWEST_REPLICAS, MOST_REPLICAS)
     _check_range("--draws", draws, FEWEST, 10**5)
     _check_range("--seed", seed, 0, 2**63)
     study = Study(old, measurement, output, "reweighted", tolerance, leave_out_card, force)
-    likelihood, delta_chi2 = study.likelihood, study.tolerance.delta_chi2
     if flow:
-        from n3fit.constrain.posterior import draw_posterior
-
-        log.info("Training a flow on the posterior.")
-        objective, rng = Objective(likelihood, delta_chi2), np.random.default_rng(seed)
-        drawn = draw_posterior(objective, delta_chi2, draws, rng)
-        coordinates, weights = drawn.points[:, likelihood.pdf], drawn.weights
-        effective = Effective.of(weights)
-    else:
-        if nnpdf_weights and len(likelihood.data) == 0:
-            raise InputError("--nnpdf-weights need the number of points. Give the model itself.")
-        coordinates = np.sqrt(old.ensemble.size - 1) * np.eye(old.ensemble.size)
-        chi2 = profiled_chi2(likelihood, coordinates) / delta_chi2
-        weights = replica_weights(chi2, len(likelihood.data) if nnpdf_weights else None)
-        # An unweighted set has copies, which count as one.
-        kinds: dict[bytes, int] = {}
-        copies = [kinds.setdefault(each.tobytes(), len(kinds)) for each in old.samples]
-        effective = Effective.of(np.bincount(copies, weights).astype(float))
-    what = "draws" if flow else "replicas"
-    if effective.kish < FEWEST:
-        route = "Ask for more --draws, or use `n3fit profile` on a Hessian set." if flow else (
-            "Add --flow to sample the posterior; or `n3fit convert --hessian`, then `n3fit "
-            "profile`; or refit with these data."
-        )  # fmt: skip
-        raise InputError(
-            f"The weights have collapsed: {len(weights)} {what} are worth {effective.kish:.1f}, "
-            f"and a set needs {FEWEST}. Nothing is written. {route}"
-        )
-    count = replicas or min(round(effective.kish), 100 if flow else MOST_REPLICAS)
-    if flow:
-        how = "sampled from a Gaussian prior in its Hessian coordinates, given"
-        content: dict[str, Any] = {
-            "draws": coordinates[unweighted(weights, count)].round(8).tolist()
-        }
-    else:
-        how = f"reweighted{' with χ^(n−1) exp(−χ²/2)' if nnpdf_weights else ''} by"
-        content = {"weights": weights.tolist(), "replicas": count}
-    checks = [report.effective_check(effective, len(weights), what)]
+        return _sampled(study, replicas or 100, draws or max(2000, 4 * (replicas or 0)), seed)
+    likelihood = study.likelihood
+    if nnpdf_weights and len(likelihood.data) == 0:
+        raise InputError("--nnpdf-weights need the number of points. Give the model itself.")
+    coordinates = np.sqrt(old.ensemble.size - 1) * np.eye(old.ensemble.size)
+    chi2 = profiled_chi2(likelihood, coordinates) / study.tolerance.delta_chi2
+    weights = replica_weights(chi2, len(likelihood.data) if nnpdf_weights else None)
+    # An unweighted set has copies, which count as one.
+    kinds: dict[bytes, int] = {}
+    copies = [kinds.setdefault(each.tobytes(), len(kinds)) for each in old.samples]
+    effective = Effective.of(np.bincount(copies, weights).astype(float))
+    effective.refuse_collapse(
+        f"{len(weights)} replicas",
+        "Add --flow to sample the posterior; or `n3fit convert --hessian`, then `n3fit profile`; "
+        "or refit with these data.",
+    )
+    # The mean of a posterior with two peaks may fit worse than its replicas do.
+    centre = weights @ coordinates
+    if (
+        profiled_chi2(likelihood, centre[None])[0] / study.tolerance.delta_chi2
+        > chi2[weights > 0] @ weights[weights > 0]
+    ):
+        centre = coordinates[chi2.argmin()]
     outcome = study.finish(
-        how, content, weights @ coordinates, checks, [report.weights_plot(weights)]
+        f"reweighted{' with χ^(n−1) exp(−χ²/2)' if nnpdf_weights else ''} by",
+        {"weights": weights.tolist(), "replicas": replicas or round(effective.kish)},
+        centre,
+        0.0,
+        [report.effective_check(effective, len(weights), "replicas")],
+        [report.weights_plot(weights)],
+    )
+    return replace(outcome, effective=effective)
+
+
+def _sampled(study: Study, replicas: int, draws: int, seed: int) -> Outcome:
+    from n3fit.constrain.posterior import draw_posterior
+
+    log.info("Training a flow on the posterior of a Gaussian prior in the set's coordinates.")
+    places, delta_chi2 = study.likelihood.pdf, study.tolerance.delta_chi2
+    objective, rng = Objective(study.likelihood, delta_chi2), np.random.default_rng(seed)
+    drawn = draw_posterior(objective, delta_chi2, draws, rng)
+    effective, best = Effective.of(drawn.weights), drawn.best[places]
+    effective.refuse_collapse(f"{draws} draws", "Ask for more --draws, or use `n3fit profile`.")
+    outcome = study.finish(
+        "sampled from a Gaussian prior in its Hessian coordinates, given",
+        {"draws": drawn.points[unweighted(drawn.weights, replicas)][:, places].round(8).tolist()},
+        best,
+        float(best @ best),
+        [report.effective_check(effective, draws, "draws")],
+        [report.weights_plot(drawn.weights)],
     )
     return replace(outcome, effective=effective)
 
@@ -123,9 +134,14 @@ def profile(
     content = {"values": values.tolist(), "covariance": ((covariance + covariance.T) / 2).tolist()}
     with style.plot_style():
         plot = report.coordinates_plot(values, covariance)
-    return study.finish(
-        "profiled with", content, values, [report.shift_check(values, covariance)], [plot]
-    )
+    checks = [report.shift_check(values, covariance)]
+    if chosen := study.likelihood.of_interest:
+        # The PDF's priors count Δχ² times in the fit, but its true spread is still one σ.
+        links = (fit.covariance[:, places] ** 2).sum(axis=1)
+        errors = np.sqrt(fit.errors**2 + (delta_chi2**2 - delta_chi2) * links)
+        found = [f"{fit.names[n]} = {fit.values[n]:z.5g} ± {errors[n]:.3g}" for n in chosen]
+        checks.append(Check("Fit", Grade.PASS, f"{listed(found, 4)}.", "It has converged."))
+    return study.finish("profiled with", content, values, float(values @ values), checks, [plot])
 
 
 def apply(

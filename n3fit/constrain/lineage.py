@@ -73,6 +73,11 @@ def knows_its_data(pdf: PdfSet) -> bool:
     return "N3fitDatasets" in pdf.info and pdf.info.get("N3fitDatasetsComplete") is not False
 
 
+def all_are_catalogued(pdf: PdfSet, new: Origin) -> bool:
+    """Tell whether all the data are datasets, which have only one name."""
+    return all(map(_catalogued, (*_listed(pdf, "N3fitDatasets"), *new.datasets)))
+
+
 def refuse_repeats(pdf: PdfSet, new: Origin, card: Path | None, offer: Path | None) -> None:
     """Refuse data that the set holds already.
 
@@ -142,11 +147,15 @@ def _listed(pdf: PdfSet, key: str) -> list[str]:
     return list(map(str, items))
 
 
-def _canonical(name: str) -> str:
-    """A runcard may call a dataset by its old name."""
+def _catalogued(name: str) -> str | None:
+    """Return a dataset's present name: a runcard may have called it by an old one."""
     with suppress(InputError):
-        name = find_dataset(name, roots=data_roots()).name
-    return name.casefold()
+        return find_dataset(name, roots=data_roots()).name
+    return None
+
+
+def _canonical(name: str) -> str:
+    return (_catalogued(name) or name).casefold()
 
 
 def _without(card: Path, names: Sequence[str]) -> dict[str, Any] | None:

@@ -8,14 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from n3fit.arrays import Floats
+from n3fit.constrain import csv_table, hepdata
 from n3fit.constrain.datasets import chosen_datasets, dataset_likelihood
 from n3fit.constrain.gaussian import Gaussian, PostFit
 from n3fit.constrain.predictions import Grids
 from n3fit.constrain.sheets import read_matrix
-from n3fit.constrain.tables import YAML, is_hepdata, read_table
+from n3fit.constrain.table import Matrix, Table
 from n3fit.data import Covariance
 from n3fit.errors import InputError
-from n3fit.likelihood import arrays, job
+from n3fit.likelihood import job, model_files
 from n3fit.likelihood.base import Likelihood, Origin, data_fingerprint
 from n3fit.likelihood.workspace import Workspace
 from n3fit.likelihood.workspace_files import read_json, read_workspace
@@ -28,7 +29,7 @@ _OPTIONS = {
     "a runcard": {"datasets"},
     "a table": {
         "name", "covariance", "correlated", "uncorrelated", "column", "grid", "predictions",
-        "scale",
+        "correlation", "scale",
     },
     "a grid": {"name", "precision"},
     "a template model": {"name"},
@@ -46,6 +47,7 @@ class Measurement:
     name: str | None = None
     datasets: Sequence[str] = ()
     covariance: Path | str | None = None
+    correlation: Path | str | None = None
     correlated: Sequence[str] = ()
     uncorrelated: Sequence[str] = ()
     column: int | None = None
@@ -62,9 +64,9 @@ class Measurement:
         path = Path(self.path)
         path.stat()
         endings = [suffix.lower() for suffix in path.suffixes]
-        if path.suffix.lower() in YAML:
-            return "a table" if is_hepdata(path) else "a runcard"
-        if path.suffix.lower() in arrays.SUFFIXES:
+        if path.suffix.lower() in hepdata.SUFFIXES:
+            return "a table" if hepdata.is_hepdata(path) else "a runcard"
+        if path.suffix.lower() in model_files.SUFFIXES:
             return "a template model"
         if ".json" in endings[-2:]:
             content = read_json(path)
@@ -91,7 +93,7 @@ class Measurement:
             return self._planned(f"planned {name}", pdf, vet)
         found: Likelihood
         if kind == "a template model":
-            found = arrays.read_model(path)
+            found = model_files.read_model(path)
         elif kind == "a workspace":
             found = Workspace(
                 read_workspace(path, self.patch, self.patchset, self.patch_name), str(path)
@@ -104,12 +106,26 @@ class Measurement:
         _check_nuisances(found, pdf, path)
         return found
 
+    def read_table(self) -> tuple[Table, Covariance]:
+        path, file = Path(self.path), self.covariance or self.correlation
+        if path.suffix.lower() in hepdata.SUFFIXES:
+            table = hepdata.read_table(path, self.column)
+        elif self.column is None:
+            table = csv_table.read_table(path)
+        else:
+            raise InputError(f"{path} is not HEPData's YAML, so it takes no --column.")
+        if not file:
+            return table, table.own_covariance(self.correlated, self.uncorrelated)
+        if self.correlated or self.uncorrelated or (self.covariance and self.correlation):
+            raise InputError("Give only one of --covariance, --correlation and --(un)correlated.")
+        if (file := Path(file)).suffix.lower() in hepdata.SUFFIXES:
+            matrix = hepdata.read_matrix(file)
+        else:
+            matrix = Matrix(file, read_matrix(file))
+        return table, (table.with_covariance if self.covariance else table.with_correlation)(matrix)
+
     def _table(self, name: str, pdf: PdfSet, vet: Callable[[Origin], None]) -> Likelihood:
-        table = read_table(Path(self.path), self.column)
-        file = Path(self.covariance) if self.covariance else None
-        if file and (self.correlated or self.uncorrelated):
-            raise InputError("--covariance is the total, so --correlated and its like cannot act.")
-        covariance = table.covariance(file, self.correlated, self.uncorrelated)
+        table, covariance = self.read_table()
         vet(origin := Origin((name,), (data_fingerprint(table.values),)))
         if bool(self.grid) == bool(self.predictions):
             raise InputError(f"{self.path} needs predictions. Give --grid or --predictions.")
@@ -129,13 +145,8 @@ class Measurement:
             check_count(members.shape[1], self.predictions)
         else:
             check_count((grids := Grids(self.grid)).bins, grids)
-            if table.edges is not None and grids.edges is not None:
-                same = np.isclose(table.edges, grids.edges, rtol=1e-3, atol=1e-9).all(axis=1)
-                for n in np.flatnonzero(~same)[:1]:
-                    raise InputError(
-                        f"Bin {n + 1} is {table.edges[n].tolist()} in {self.path}, but "
-                        f"{grids.edges[n].round(8).tolist()} in {grids}. Give the same bins."
-                    )
+            if not table.check_edges(grids.edges, grids):
+                log.info("The bins have no edges to compare, so they are matched by their order.")
             members = _predict(grids, pdf)
         expansion = pdf.ensemble.expansion(scale * members)
         return Gaussian(table.values, covariance, expansion, pdf.ensemble.dimensions, origin)

@@ -46,8 +46,10 @@ class Grids:
 
 
 def grid_predictions(pdf: PdfSet | str, grids: Sequence[Path | str]) -> Floats:
-    """Return (M, bins): the prediction of each member, but for a replica set's member 0."""
-    return (pdf if isinstance(pdf, PdfSet) else PdfSet(pdf)).evaluate(Grids(grids).predict)
+    """Return the prediction of each member, from 0 on, as (members, bins)."""
+    pdf, loaded = pdf if isinstance(pdf, PdfSet) else PdfSet(pdf), Grids(grids)
+    values = pdf.evaluate(loaded.predict)
+    return np.vstack([loaded.predict(pdf.central), values]) if pdf.is_replicas else values
 
 
 def _read(path: Path) -> Any:

@@ -8,9 +8,9 @@ import numpy as np
 from n3fit.arrays import Floats
 from n3fit.constrain import weights
 from n3fit.constrain.conversion import Losses
-from n3fit.constrain.lineage import knows_its_data
+from n3fit.constrain.lineage import all_are_catalogued, knows_its_data
 from n3fit.constrain.weights import Effective
-from n3fit.likelihood.base import pdf_names
+from n3fit.likelihood.base import Origin, pdf_names
 from n3fit.likelihood.report import pull_figure
 from n3fit.pdf.ensemble import Band, Ensemble
 from n3fit.pdf.sets import DATA_REGION, PdfSet, X
@@ -58,11 +58,14 @@ def headline(checks: Sequence[Check]) -> str:
     return f"The set is written{'; look at: ' + ', '.join(doubts) if doubts else ''}."
 
 
-def counting_check(old: PdfSet) -> Check:
+def counting_check(old: PdfSet, new: Origin) -> Check:
     criterion = "The set was neither fitted nor constrained with these data."
-    if knows_its_data(old):
+    if not knows_its_data(old):
+        finding = f"{old.name} does not list all its data, so only you can check this."
+    elif not all_are_catalogued(old, new):
+        finding = "No name is repeated, but your own files could hold the same events."
+    else:
         return Check("Double counting", Grade.PASS, f"{old.name} holds none of them.", criterion)
-    finding = f"{old.name} does not list all its data, so only you can check this."
     return Check("Double counting", Grade.UNCHECKED, finding, criterion)
 
 

@@ -51,7 +51,7 @@ def read_rows(path: Path) -> list[Row]:
         kept = {
             count: line
             for count, line in enumerate(lines, 1)
-            if line.strip(' \t;,"') and not line.lstrip().startswith("#")
+            if re.search(r'[^\s;,"]', line) and not line.lstrip().startswith("#")
         }
         last = re.sub('"[^"]*"', "", kept[max(kept)]) if kept else ""
         separator = next((each for each in "\t;," if each in last), None)
@@ -66,11 +66,14 @@ def read_rows(path: Path) -> list[Row]:
         raise InputError(f"{path} is not a table in UTF-8. Save it as CSV UTF-8.") from None
     if not rows:
         raise InputError(f"{path} is empty. Check that it is the right file.")
-    marks = {m for row in rows for cell in row.cells for m in ".," if m in cell and is_number(cell)}
-    if len(marks) == 2:
+    numbers = [cell for row in rows for cell in row.cells if is_number(cell)]
+    if (commas := [cell for cell in numbers if "," in cell]) and (
+        any("." in cell for cell in numbers)
+        or all(re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell) for cell in commas)
+    ):
         raise InputError(
-            f"{path} has numbers with commas and numbers with points, so a comma could mark "
-            "thousands. Save it with one decimal mark, and no other."
+            f"{path} has the number {commas[0]}, whose comma could mark thousands. Save it with "
+            "decimal points, and no other marks."
         )
     return rows
 

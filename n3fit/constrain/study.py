@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -51,10 +52,14 @@ class Study:
         how: str,
         content: Mapping[str, Any],
         centre: Floats,
+        prior: float,
         checks: Sequence[Check],
         plots: Sequence[Item],
     ) -> Outcome:
-        """Write the set. `content` is the constraint's own, and `centre` its mean coordinates."""
+        """Write the set. `content` is the constraint's own.
+
+        The data are compared with the PDF at the coordinates `centre`, whose own χ² is `prior`.
+        """
         origin, tolerance = self.likelihood.origin, self.tolerance
         words = f"{how} {listed(origin.datasets, 3)}"
         if tolerance.delta_chi2 != 1 or tolerance.value != 1:
@@ -69,13 +74,13 @@ class Study:
             tolerance_confidence_level=tolerance.level,
             **content,
         )
-        checks = [*checks, report.counting_check(self._old)]
+        checks = [*checks, report.counting_check(self._old, origin)]
         if len(self.likelihood.data):
-            check, items = self._compare(centre)
+            check, items = self._compare(centre, prior)
             checks, plots = [check, *checks], [*items, *plots]
         return write_constrained(self._old, constraint, self._folder, checks, self._force, plots)
 
-    def _compare(self, centre: Floats) -> tuple[Check, list[Item]]:
+    def _compare(self, centre: Floats, prior: float) -> tuple[Check, list[Item]]:
         """Compare the data with the old and the new central PDF."""
         likelihood, points = self.likelihood, len(self.likelihood.data)
         before, after = (
@@ -84,11 +89,11 @@ class Study:
             )
             for at in (np.zeros(len(centre)).tolist(), centre.tolist())
         )
-        weighted = 2 * after.cost / self.tolerance.delta_chi2 + float(centre @ centre)
+        weighted = 2 * after.cost / self.tolerance.delta_chi2 + prior
         if weighted > ABSURD * points:
             raise InputError(
                 f"Even after the constraint, {self._path} has χ² = {weighted:.4g} for {points} "
-                "points, with the PDF's prior. Check the units (--scale) and the order of the bins."
+                "points. Check the units (--scale) and the order of the bins."
             )
         predictions = {
             "Before": likelihood.expected(before.values),
@@ -98,4 +103,8 @@ class Study:
             plot = residual_plot(likelihood, predictions)
         text = f"χ² of the {points} points goes from {2 * before.cost:.1f} to {2 * after.cost:.1f}."
         log.info("%s", text)
-        return agreement(weighted, points), [text, plot]
+        check = agreement(weighted, points)
+        if (delta_chi2 := self.tolerance.delta_chi2) != 1:
+            note = f" The data's own {2 * after.cost:.1f} is divided by {delta_chi2:.3g} in that."
+            check = replace(check, finding=check.finding + note)
+        return check, [text, plot]

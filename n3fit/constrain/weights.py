@@ -28,6 +28,13 @@ class Effective(NamedTuple):
         shares = weights / weights.sum()
         return cls(float(1 / (shares @ shares)), float(np.exp(special.entr(shares).sum())))
 
+    def refuse_collapse(self, what: str, remedy: str) -> None:
+        if self.kish < FEWEST:
+            raise InputError(
+                f"The weights have collapsed: {what} are worth {self.kish:.1f}, and a set needs "
+                f"{FEWEST}. Nothing is written. {remedy}"
+            )
+
 
 def profiled_chi2(likelihood: Likelihood, coordinates: Floats) -> Floats:
     """Return χ² at a PDF's coordinates (n, K), least over all other parameters."""

@@ -89,16 +89,16 @@ class Scan:
         return edges[0], edges[1]
 
 
-def scan(model: Templates, fit: Fit, place: int, frozen: Mapping[int, float]) -> Scan:
+def scan(objective: Objective, fit: Fit, place: int, frozen: Mapping[int, float]) -> Scan:
     """Profile one parameter in half-σ steps, to 3σ either way."""
-    objective, rise = Objective(model), []
+    rise = []
     if not fit.errors[place]:
         raise InputError(f"{fit.names[place]} is frozen, so it cannot be scanned.")
     steps = np.linspace(-3, 3, 13)
     values = fit.values[place] + steps * fit.errors[place]
     for step, value in zip(steps, values.tolist(), strict=True):
         guess = fit.values + step * fit.covariance[place] / fit.errors[place]
-        start = guess if np.isfinite(model.cost(guess[None])[0]) else fit.values
+        start = guess if np.isfinite(objective.at(guess)) else fit.values
         other = objective.minimise({**frozen, place: value}, start)
         rise.append(2 * (other.cost - fit.cost) if other.converged else np.nan)
     return Scan(values, np.array(rise))

@@ -62,9 +62,18 @@ class Likelihood(ABC):
     def expected(self, point: Floats) -> Floats:
         """Return the prediction for `data`."""
 
+    def residuals(self, points: Floats) -> Floats:
+        """Return independent (prediction − data)/σ as (n, N); or none, if they are not cheap."""
+        return np.zeros((len(points), 0))
+
     def information(self, point: Floats, free: Ints) -> Floats:
         """Return Fisher's information: the Hessian that data on the prediction would give."""
         return self.hessian(point, free)
+
+    @property
+    def of_interest(self) -> list[int]:
+        """The places of the parameters that are being measured."""
+        return np.flatnonzero(~self.constrained).tolist()
 
     @property
     def pdf(self) -> Ints:

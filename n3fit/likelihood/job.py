@@ -5,8 +5,6 @@ from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from typing import Any
 
-import numpy as np
-
 from n3fit.arrays import Floats
 from n3fit.errors import InputError
 from n3fit.likelihood import analysis
@@ -33,13 +31,8 @@ class Analysis:
     #: (toys, P)
     toy_pulls: Floats | None = None
 
-    @property
-    def of_interest(self) -> list[int]:
-        """The places of the parameters that have no prior."""
-        return np.flatnonzero(~self.model.constrained).tolist()
-
     def as_json(self) -> dict[str, Any]:
-        fit, chosen = self.fit, self.of_interest
+        fit, chosen = self.fit, self.model.of_interest
         return {
             "format": FORMAT,
             "format_version": FORMAT_VERSION,
@@ -91,7 +84,12 @@ def analyse(
     scanned = analysis.places(model, scans)
     if asimov:
         model = model.with_data(model.expected(truth))
-    fit = Objective(model).minimise(frozen, truth)
+    objective = Objective(model, centres=truth if asimov else 0.0)
+    fit = objective.minimise(frozen, truth)
+    emptied = model.expected(fit.values) < 1e-6 * model.expected(model.start)
+    if not fit.converged and emptied.any():
+        why = f"the best fit leaves bin {emptied.argmax()} with no events, and so has no errors"
+        fit = replace(fit, failure=why)
     result = Analysis(model, fit, asimov, tuple(model.names[place] for place in frozen))
     if not fit.converged:
         return result
@@ -99,6 +97,6 @@ def analyse(
         result,
         impacts=analysis.impacts(model, fit),
         external=analysis.external_errors(model, fit),
-        scans={fit.names[place]: analysis.scan(model, fit, place, frozen) for place in scanned},
+        scans={fit.names[place]: analysis.scan(objective, fit, place, frozen) for place in scanned},
         toy_pulls=analysis.toy_pulls(model, truth, toys, frozen, seed) if toys else None,
     )

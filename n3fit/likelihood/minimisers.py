@@ -1,15 +1,12 @@
 """Three ways down. Each moves the `free` parameters of `start`, and returns where it ends."""
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import optimize
 
 from n3fit.arrays import Floats, Ints
-
-if TYPE_CHECKING:
-    from n3fit.likelihood.minimum import Objective
 
 STEPS = 200
 #: Scoring ends after so many steps without a gain, or when a step is this short, in σ².
@@ -20,7 +17,14 @@ FLAT = 1e-12
 _minimize: Any = optimize.minimize
 
 
-def scoring(objective: "Objective", start: Floats, free: Ints) -> Floats:
+class Surface(Protocol):
+    def at(self, point: Floats) -> float: ...
+    def gradient(self, point: Floats, free: Ints) -> Floats: ...
+    def hessian(self, point: Floats, free: Ints) -> Floats: ...
+    def information(self, point: Floats, free: Ints) -> Floats: ...
+
+
+def scoring(objective: Surface, start: Floats, free: Ints) -> Floats:
     """Come near the minimum by Fisher's scoring, and return the best point on the way.
 
     Precise data leave a narrow, curved valley, along which a method that must always descend
@@ -40,7 +44,7 @@ def scoring(objective: "Objective", start: Floats, free: Ints) -> Floats:
     return best
 
 
-def trust_region(objective: "Objective", start: Floats, free: Ints) -> tuple[Floats, Floats]:
+def trust_region(objective: Surface, start: Floats, free: Ints) -> tuple[Floats, Floats]:
     """Also return the Hessian there."""
     cost = functools.lru_cache(3)(lambda point: objective.at(np.frombuffer(point)))
     hessian = functools.lru_cache(3)(lambda point: objective.hessian(np.frombuffer(point), free))
@@ -70,14 +74,13 @@ def trust_region(objective: "Objective", start: Floats, free: Ints) -> tuple[Flo
 
 
 def within_bounds(
-    objective: "Objective", start: Floats, free: Ints, scales: Floats
+    objective: Surface, start: Floats, free: Ints, bounds: Floats, scales: Floats
 ) -> tuple[Floats, Floats]:
     """Also return the slopes that are left, in units of `scales`, which are about 1/error.
 
     Without such units SLSQP stalls on published likelihoods, and calls that a success.
     """
-    assert objective.likelihood.bounds is not None
-    low, high = objective.likelihood.bounds[free].T
+    low, high = bounds[free].T
 
     def at(step: Floats) -> Floats:
         point = start.copy()

@@ -101,7 +101,7 @@ class Objective:
 
     def least(self, fixed: Mapping[int, float], start: Floats | None = None) -> tuple[Floats, str]:
         """Return the minimum's place and any failure. With bounds this spares the Hessian."""
-        if self.likelihood.bounds is None:
+        if (bounds := self.likelihood.bounds) is None:
             fit = self.minimise(fixed, start)
             return fit.values, fit.failure
         point, free = self._setting(fixed, start)
@@ -112,7 +112,7 @@ class Objective:
         for attempt in range(ATTEMPTS):
             if attempt or free.tobytes() not in self._scales:
                 self._scales[free.tobytes()] = np.fmax(units(self.hessian(point, free)), 1)
-            point, slopes = within_bounds(self, point, free, self._scales[free.tobytes()])
+            point, slopes = within_bounds(self, point, free, bounds, self._scales[free.tobytes()])
             if slopes @ slopes / 2 < BOUNDED_DISTANCE / 100 and np.isfinite(self.at(point)):
                 return point, ""
         steepest = self.likelihood.names[free[abs(slopes).argmax()]]

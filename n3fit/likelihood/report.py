@@ -83,7 +83,7 @@ def agreement(chi2: float, freedom: int) -> Check:
     return Check(
         "Agreement",
         Grade.PASS if chance > 0.003 else Grade.WARN,
-        f"χ² with the priors is {chi2:.1f} for {freedom} degrees of freedom: p = {chance:.2g}.",
+        f"χ² is {chi2:.1f} for {freedom} degrees of freedom: p = {chance:.2g}.",
         "p above 0.003.",
     )
 
@@ -118,7 +118,7 @@ def pull_figure(names: Sequence[str], values: Floats, errors: Floats) -> Figure:
 
 
 def _parameters(result: Analysis) -> Iterator[Item]:
-    fit, chosen = result.fit, result.of_interest
+    fit, chosen = result.fit, result.model.of_interest
     columns = {"Value": fit.values, "Error": fit.errors}
     if result.external is not None and result.external.any():
         columns["From frozen nuisances"] = result.external

@@ -3,6 +3,7 @@
     n_b = Σ_p r_p N_bp exp Σ_k (slope_bpk θ_k + bend_bpk |θ_k|)
 
 |θ| is smoothed within ±½, so that θ = ±1 gives the varied templates and the Hessian is continuous.
+A PDF's coordinates have θ² in its place, like the PDF itself.
 Only the cells (b, p) with N ≠ 0 are kept.
 """
 
@@ -63,22 +64,23 @@ class Templates(Likelihood):
         self.start = (np.arange(len(self.names)) < count).astype(float)
         priors = [name not in self.unconstrained for name in self.nuisances]
         self.constrained = np.array([False] * count + priors, dtype=bool)
+        self._is_pdf = np.isin(np.arange(count, len(self.names)), self.pdf)
         self.sigma = np.sqrt(np.maximum(self.data, 1))
 
     def expected(self, point: Floats) -> Floats:
         return self._counts(point[None]).ravel()
 
+    def residuals(self, points: Floats) -> Floats:
+        return (self._counts(points) - self.data) / self.sigma
+
     def cost(self, points: Floats) -> Floats:
-        costs = []
-        for some in np.array_split(points, -(-len(points) * len(self.nominal) // (8 * BLOCK))):
-            counts = self._counts(some)
-            with np.errstate(all="ignore"):
-                # In this form, millions of events a bin lose no digits.
-                excess = counts - self.data
-                logs = np.where(self.data > 0, self.data * np.log1p(excess / self.data), 0)
-                total = (excess - logs).sum(axis=1)
-            costs.append(np.where((counts >= 0).all(axis=1) & np.isfinite(total), total, np.inf))
-        return np.concatenate(costs)
+        counts = self._counts(points)
+        with np.errstate(all="ignore"):
+            # In this form, millions of events a bin lose no digits.
+            excess = counts - self.data
+            logs = np.where(self.data > 0, self.data * np.log1p(excess / self.data), 0)
+            total = (excess - logs).sum(axis=1)
+        return np.where((counts >= 0).all(axis=1) & np.isfinite(total), total, np.inf)
 
     def gradient(self, point: Floats, free: Ints) -> Floats:
         at, count = self._at(point), len(self.signals)
@@ -103,7 +105,7 @@ class Templates(Likelihood):
         hessian[: len(signals), len(signals) :] += mixed
         hessian[len(signals) :, : len(signals)] += mixed.T
         twice, weights = hessian[len(signals) :, len(signals) :], at.excess * at.yields
-        _, sign, kink = smooth_abs(point[count:])
+        _, sign, kink = self._even(point[count:])
         for cells, slopes in self._slopes(sign, nuisances):
             twice += slopes.T @ (slopes * weights[cells, None])
         if self.bend is not None:
@@ -154,6 +156,10 @@ class Templates(Likelihood):
     def _by_bin(self) -> Any:
         return _sums(self.cell_bins, len(self.data))
 
+    def _even(self, theta: Floats) -> Floats:
+        """Return what `bend` multiplies, and two derivatives, for nuisances (..., K)."""
+        return np.where(self._is_pdf, [theta**2, 2 * theta, 2 + 0 * theta], smooth_abs(theta))
+
     def _at(self, point: Floats) -> _State:
         unscaled = self._unscaled(point[None])[0]
         yields = unscaled * self._strengths(point[None])[0]
@@ -165,7 +171,7 @@ class Templates(Likelihood):
         """Return `sums` (n, C) times ∂ ln yield / ∂θ."""
         changes = dense(sums @ self.slope)
         if self.bend is not None:
-            changes += dense(sums @ self.bend) * smooth_abs(nuisances)[1]
+            changes += dense(sums @ self.bend) * self._even(nuisances)[1]
         return changes
 
     def _jacobian(self, at: _State, point: Floats) -> Floats:
@@ -180,7 +186,7 @@ class Templates(Likelihood):
         nuisances = points[:, len(self.signals) :].T
         logs = self.slope @ nuisances
         if self.bend is not None:
-            logs += self.bend @ smooth_abs(nuisances)[0]
+            logs += self.bend @ self._even(nuisances.T)[0].T
         return self.nominal * np.exp(np.minimum(logs.T, 200))
 
     def _strengths(self, points: Floats) -> Floats:
@@ -189,7 +195,11 @@ class Templates(Likelihood):
         return strengths[:, self.cell_processes]
 
     def _counts(self, points: Floats) -> Floats:
-        return np.asarray(self._by_bin @ (self._unscaled(points) * self._strengths(points)).T).T
+        step = max(8 * BLOCK // len(self.nominal), 1)
+        parts = np.split(points, range(step, len(points), step))
+        return np.hstack(
+            [self._by_bin @ (self._unscaled(p) * self._strengths(p)).T for p in parts]
+        ).T
 
     def _slopes(self, sign: Floats, columns: Ints) -> Iterator[tuple[slice, Floats]]:
         """Yield ∂ ln yield / ∂θ in dense blocks of cells, whose products are the fastest."""

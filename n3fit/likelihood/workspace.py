@@ -34,7 +34,16 @@ class Workspace(Likelihood):
         with using_pyhf(source) as pyhf:
             workspace = pyhf.Workspace(spec)
             measurement = measurement or workspace.measurement_names[0]
-            self.poi: str = workspace.get_measurement(measurement)["config"]["poi"]
+            settings = workspace.get_measurement(measurement)["config"]
+            self.poi: str = settings["poi"]
+            needed = {"inits", "bounds", "auxdata", "sigmas"}
+            if ("lumi", "lumi") in workspace.modifiers and not any(
+                each["name"] == "lumi" and needed <= each.keys() for each in settings["parameters"]
+            ):
+                raise InputError(
+                    f"{source}: the measurement's `parameters` need `lumi`, with "
+                    f"{', '.join(sorted(needed))}. Add it."
+                )
             has_poi = any(name == self.poi for name, _ in workspace.modifiers)
             self.model = workspace.model(
                 measurement_name=measurement, poi_name=self.poi if has_poi else None, validate=False
@@ -82,6 +91,10 @@ class Workspace(Likelihood):
 
     def expected(self, point: Floats) -> Floats:
         return np.asarray(self.model.expected_actualdata(point))
+
+    @property
+    def of_interest(self) -> list[int]:
+        return [] if self.model.config.poi_index is None else [self.strength]
 
     @property
     def strength(self) -> int:

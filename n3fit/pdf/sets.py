@@ -47,9 +47,9 @@ class PdfSet:
 
     @cached_property
     def fingerprint(self) -> str:
-        """The SHA-256 of the member count, and of the SHA-256 of the first and last members."""
-        parts = [str(len(self.paths)), digest(self.paths[0]), digest(self.paths[-1])]
-        return hashlib.sha256(" ".join(parts).encode()).hexdigest()
+        """A hash of the ensemble's size, member 0, and the ensemble's first and last members."""
+        digests = map(digest, (self.central.path, self.paths[0], self.paths[-1]))
+        return hashlib.sha256(" ".join([str(len(self.paths)), *digests]).encode()).hexdigest()
 
     @cached_property
     def scales(self) -> list[float]:
@@ -77,15 +77,14 @@ class PdfSet:
 
     def by_member(self, values: Floats, source: object) -> Floats:
         """Return the ensemble's rows of `values`, which has one for each member of the set."""
-        total, size = self.info["NumMembers"], self.ensemble.size
-        if len(values) == total:
-            return values[int(self.is_replicas) :][:size]
-        if len(values) != size:
+        total, end = self.info["NumMembers"], self.ensemble.size + self.is_replicas
+        # Members that vary α_s may be left out.
+        if len(values) not in (total, end):
             raise InputError(
                 f"{source} has {len(values)} rows, but {self.name} has {total} members. Give one "
                 "row for each, from member 0 on, and one column for each bin."
             )
-        return values
+        return values[self.is_replicas : end]
 
     def _partons(self, x: Floats, q: float) -> Floats:
         return self.evaluate(lambda member: member.partons(x, q))

@@ -20,13 +20,18 @@ STEP = 25.0
 EFFICIENCY_ERROR, ETA_BINS = 0.002, 8
 
 
-def make_model(grids, pdf, seed=1):
+def predict(grids, name):
+    """Return the set, and its members' counts in the bins of W⁺ and W⁻ for each of four masses."""
+    pdf = PdfSet(name)
+    tables = [f"{w}{end}" for end in ("", "_UP", "_DOWN", "_TRUE") for w in ("WP", "WM")]
+    sigma = grid_predictions(pdf, [Path(grids, f"{table}.pineappl.lz4") for table in tables])
+    return pdf, np.split(LUMINOSITY * sigma, 4, axis=1)
+
+
+def make_model(pdf, counts, seed=1):
     """The pseudodata have the mass of the tables _TRUE, and all else drawn from its prior."""
-    pdf, rng = PdfSet(pdf), np.random.default_rng(seed)
-    names = [f"{w}{end}" for end in ("", "_UP", "_DOWN", "_TRUE") for w in ("WP", "WM")]
-    members = LUMINOSITY * grid_predictions(pdf, [Path(grids, f"{n}.pineappl.lz4") for n in names])
-    members, up, down, true = np.split(members, 4, axis=1)
-    nominal, up, down = map(pdf.ensemble.central, (members, up, down))
+    (members, up, down, true), rng = counts, np.random.default_rng(seed)
+    nominal, up, down = members[0], up[0], down[0]
 
     eta = np.tile(np.repeat(np.arange(ETA_BINS), len(nominal) // (2 * ETA_BINS)), 2)
     logs = {
@@ -35,7 +40,8 @@ def make_model(grids, pdf, seed=1):
         **{f"efficiency_{n}": EFFICIENCY_ERROR * (eta == n) for n in range(ETA_BINS)},
     }
     log_up = np.transpose(list(logs.values()))
-    expected = pdf.ensemble.expansion(true)(rng.normal(size=(1, pdf.ensemble.dimensions)))[0]
+    at = pdf.ensemble.expansion(pdf.by_member(true, "_TRUE"))
+    expected = at(rng.normal(size=(1, pdf.ensemble.dimensions)))[0]
     expected *= np.exp(log_up[:, 1:] @ rng.normal(size=len(logs) - 1))
 
     model = template_model(
@@ -54,4 +60,4 @@ def make_model(grids, pdf, seed=1):
 if __name__ == "__main__":
     if len(sys.argv) != 4:
         sys.exit(__doc__)
-    write_model(make_model(*sys.argv[1:3]), sys.argv[3])
+    write_model(make_model(*predict(*sys.argv[1:3])), sys.argv[3])

@@ -35,6 +35,7 @@ def test_real_lhapdf_reads_every_kind_and_finds_the_same_band(ninety, lhapdf_pyt
     for old, new in (("drawn", "weighted"), ("symmetric", "narrow"), (ninety[0], "lopsided")):
         pdf = PdfSet(old)
         up = pdf.samples[:, 0, 36, 8]
+        up = np.append(up.mean(), up) if pdf.is_replicas else up
         words = write_measurement(np.outer(up / up.mean() - 1, [8, 8, 0, 0]) ** [1, 2, 1, 1])
         command = "reweight" if pdf.is_replicas else "profile"
         assert main([command, str(old), *words, "--tolerance", "1.645", "-o", new]) == 0

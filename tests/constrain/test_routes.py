@@ -22,6 +22,7 @@ from n3fit.likelihood import template_model, write_model
 from n3fit.likelihood.base import Origin
 from n3fit.likelihood.minimum import Objective
 from n3fit.pdf.sets import PdfSet
+from n3fit.report.content import Grade
 from n3fit.resources import read_mapping
 from tests.toy_sets import (
     CENTRAL,
@@ -168,6 +169,8 @@ def counting_model(folder, members):
 def test_a_template_model_its_fit_and_its_workspace_all_feed_profile(ninety):
     _, covariance = counting_model(*ninety)
     assert run("likelihood", "fit", "counts.h5") == 0
+    assert run("likelihood", "fit", "counts.h5", "--freeze", "luminosity", "-o", "frozen") == 0
+    assert run("profile", ninety[0], "frozen/result.json", *FULL_WEIGHT) == 1
     assert run("likelihood", "export", "counts.h5", "-o", "counts.json") == 0
     for n, source in enumerate(["counts.h5", "counts_fit/result.json", "counts.json"]):
         assert run("profile", ninety[0], source, "--tolerance", 2 * 1.6448536, "-o", n) == 0
@@ -206,6 +209,38 @@ def test_copies_in_an_unweighted_set_count_as_one():
     write_measurement(members, covariance=1e8 * COVARIANCE)
     files = Measurement("new.csv", covariance="covariance.csv", predictions="members.csv")
     assert reweight(write_set("twice", members), files).effective.kish == pytest.approx(25)
+
+
+def test_predictions_without_member_0_are_not_shifted_onto_other_replicas(replicas, capsys):
+    assert run("reweight", replicas[0], *write_measurement(replicas[1][:-1])) == 1
+    assert "400 rows, but replicas has 401 members" in capsys.readouterr().err
+
+
+def test_few_effective_replicas_are_no_tension(replicas):
+    np.save("members.npy", replicas[1][:, :1])
+    Path("one.csv").write_text("value,stat\n0,0.07")
+    outcome = reweight(replicas[0], Measurement("one.csv", predictions="members.npy"))
+    assert outcome.effective.kish < 50
+    assert outcome.checks[0].grade == Grade.PASS
+
+
+def test_a_model_passes_through_the_members_of_a_lopsided_set(ninety):
+    yields = np.array([100.0, 110, 100, 90, 130, 100, 100, 95, 96])[:, None, None]
+    model = template_model(data=[100], nominal=[[100]], processes=["W"])
+    model = model.with_pdf(PdfSet(ninety[0]), yields)
+    np.testing.assert_allclose([model.expected(at) for at in ninety[1]], yields[:, 0], rtol=1e-6)
+
+
+def test_a_tolerance_moves_a_strengths_error_from_in_situ_to_external(ninety, capsys):
+    # The first bin has the signal, and the second measures the 2% by which the PDF scales both.
+    model = template_model(
+        data=[1e6] * 2, nominal=1e6 * np.eye(2), processes=["s", "b"], signals=["s"]
+    )
+    yields = np.exp(0.02 * ninety[1][:, :1, None]) * np.ones((2, 2))
+    write_model(model.with_pdf(PdfSet(ninety[0]), yields), "model.h5")
+    for tolerance, error in ((1.645, "0.00141"), (9000, "0.02")):
+        assert run("profile", ninety[0], "model.h5", "--tolerance", tolerance, "-o", tolerance) == 0
+        assert f"s = 1 ± {error}." in capsys.readouterr().out
 
 
 def test_nnpdfs_weights_are_the_density_of_chi():

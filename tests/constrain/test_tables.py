@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from n3fit.constrain import Measurement
+from n3fit.constrain.csv_table import read_table
 from n3fit.constrain.sheets import read_matrix
-from n3fit.constrain.tables import read_table
 from n3fit.errors import InputError
 from n3fit.pdf.sets import PdfSet
 
@@ -23,8 +23,8 @@ def saved(text, name="table.csv", encoding="utf-8"):
     return Path(name)
 
 
-def matrix_of(path, file=None, correlated=(), uncorrelated=()):
-    return read_table(path).covariance(file, correlated, uncorrelated).dense()
+def matrix_of(path, covariance=None, **options):
+    return Measurement(path, covariance=covariance, **options).read_table()[1].dense()
 
 
 @pytest.mark.parametrize(
@@ -37,6 +37,7 @@ def matrix_of(path, file=None, correlated=(), uncorrelated=()):
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", "  "),
+        CLEAN.replace("eta_low,eta_high", "ymin (GeV),ymax (GeV)") + "\xa0\n",
         "W+ data, 7 TeV\n\n" + CLEAN.replace("\n1,", "\n,,,,\n1,") + ",,,,\n",
         "Data;;;;\n# a note\n" + CLEAN.replace(",", " ; "),
         "sep=;\n" + CLEAN.replace(",", ";").replace("value", '"Value [pb]"'),
@@ -56,7 +57,14 @@ def test_a_table_as_people_save_it(text):
         ("", "is empty"),
         (CLEAN.replace("value", "sigma"), "column named `value`"),
         (CLEAN.replace("lumi", "syst"), "whether the uncertainty 'syst' is correlated"),
+        (CLEAN.replace("lumi", "non-correlated"), "not clear"),
+        (CLEAN.replace("lumi", "stat+sys"), "not clear"),
         (CLEAN.replace("lumi", "stat -"), "asymmetric"),
+        (CLEAN.replace("lumi", "stat_lo"), "asymmetric"),
+        (CLEAN.replace("stat", "stat_rel"), "unit of the values"),
+        (CLEAN.replace("stat", "stat [fb]").replace("value", "value [pb]"), "unit of the values"),
+        (CLEAN.replace("eta_low", "sys"), "belong after the values"),
+        ('value,stat\n"1,234",35', "could mark thousands"),
         (CLEAN.replace("0.75", "n/a"), "line 3: expected a finite number, not 'n/a'"),
         (CLEAN.replace("20", "nan"), "line 3"),
         (CLEAN.replace(".", ","), "more cells than the header"),
@@ -133,7 +141,20 @@ def test_hepdata_with_its_errors_or_a_triangle_of_correlations():
     pairs = [[bins[0], bins[1], bins[1]], [bins[0], bins[0], bins[1]]]
     triangle = write("corr.yaml", pairs, [{"value": v} for v in (100, 50, 100)])
     link = 0.5 * 1.3 * 0.34**0.5
-    np.testing.assert_allclose(matrix_of(table, triangle), [[0.34, link], [link, 1.69]])
+    np.testing.assert_allclose(matrix_of(table, correlation=triangle), [[0.34, link], [link, 1.69]])
+    with pytest.raises(InputError, match="--correlation"):
+        matrix_of(table, triangle)
+
+
+def test_a_total_is_not_added_to_its_parts():
+    table = saved("value,stat,sys,total\n10,3,4,5\n20,3,4,5")
+    expected = [[25, 12.5], [12.5, 25]]
+    np.testing.assert_allclose(
+        matrix_of(table, correlation=saved("1,0.5\n0.5,1", "m.csv")), expected
+    )
+    np.testing.assert_allclose(matrix_of(table, saved("25,12.5\n12.5,25", "m.csv")), expected)
+    with pytest.raises(InputError, match="count twice"):
+        matrix_of(table, correlated=["sys", "total"])
 
 
 def test_predictions_for_other_bins_or_members_are_refused(ninety, shared):

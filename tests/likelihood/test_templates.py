@@ -48,7 +48,7 @@ def test_the_cost_is_poissons_and_a_nuisance_at_one_gives_its_template():
 
 @given(st.integers(0, 1000), st.booleans(), st.sets(st.integers(0, 5), min_size=1))
 def test_derivatives_agree_with_differences(seed, is_sparse, chosen):
-    content = arrays(seed, events=30, size=0.3)
+    content = arrays(seed, events=30, size=0.3, nuisances=["mass", "n1", "pdf_1", "n3"])
     model = template_model(**(as_sparse(content) if is_sparse else content))
     point = np.random.default_rng(seed).uniform([0.5] * 2 + [-1] * 4, [2] * 2 + [1] * 4)
     free = np.array(sorted(chosen))
@@ -82,9 +82,9 @@ def test_a_counting_experiment_has_the_textbook_errors():
 
 def test_asimov_data_return_what_was_set_and_toys_have_unit_pulls():
     result = analyse(
-        template_model(**arrays()), asimov=True, values={"mass": 0.7, "a": 1.1}, toys=200
+        template_model(**arrays()), asimov=True, values={"mass": 0.7, "a": 1.1, "n1": 1}, toys=200
     )
-    np.testing.assert_allclose(result.fit.values, [1, 1.1, 0.7, 0, 0, 0], atol=1e-6)
+    np.testing.assert_allclose(result.fit.values, [1, 1.1, 0.7, 1, 0, 0], atol=1e-6)
     np.testing.assert_allclose(result.toy_pulls.mean(axis=0), 0, atol=0.25)
     np.testing.assert_allclose(result.toy_pulls.std(axis=0), 1, atol=0.17)
 
@@ -105,6 +105,11 @@ def test_every_way_to_store_a_model_gives_the_same_fit(tmp_path, monkeypatch):
         np.testing.assert_allclose(fit.covariance, expected.covariance, rtol=1e-6)
     with pytest.raises(InputError, match="exists"):
         write_model(template_model(**content), tmp_path / "b.h5")
+
+
+def test_a_minimum_that_empties_a_bin_is_named():
+    model = template_model(data=[0], nominal=[[5]], processes=["s"], signals=["s"])
+    assert "bin 0 with no events" in analyse(model).fit.failure
 
 
 def test_a_far_start_with_many_events_converges():

@@ -13,7 +13,7 @@ from n3fit.building.drell_yan.filling import drell_yan_grid
 from n3fit.cli.main import main
 from n3fit.constrain.predictions import Grids
 from n3fit.flavours import PARTON_IDS
-from n3fit.likelihood import analyse, write_model
+from n3fit.likelihood import analyse, read_model
 from n3fit.pdf import find_member
 from n3fit.resources import embedded_folder, runcards_folder
 from tests.toy_sets import hessian_members, write_set
@@ -114,6 +114,7 @@ def test_fixed_targets_follow_the_formula_of_drell_and_yan(pdf, target):
 def test_w_minus_at_the_tevatron_mirrors_w_plus(pdf):
     keys = {
         "sqrts": 1960,
+        "cuts": {"pt": [25, None]},
         "target": "antiproton",
         "binning": {"eta": [-2, -1, 0, 1, 2]},
         "precision": 0.005,
@@ -138,6 +139,8 @@ def test_the_command_makes_a_grid_and_its_table_and_tells_what_a_measurement_wou
     np.testing.assert_allclose(table, grid, rtol=2e-3)
     assert main(words) == 0
     assert "0 of 1 tables to make" in capsys.readouterr().out
+    turned = dict(reversed(FIXED["binning"].items()))
+    assert main(write_theory(E605=FIXED | {"k_factors": [1, 2, 3, 4], "binning": turned})) == 1
 
     write_set("old", hessian_members("symmhessian"), ErrorType="symmhessian")
     assert main(["profile", "old", paths[0], "--precision", "0.01", "--tolerance", "1"]) == 0
@@ -158,6 +161,8 @@ def test_the_command_makes_a_grid_and_its_table_and_tells_what_a_measurement_wou
         ({"binning": {"mass": [1, 5]}}, "not above Q0"),
         ({"binning": {"m": [5, 7]}}, "'abs_eta'"),
         ({"cuts": {"eta": [9, 10]}}, "No event passes"),
+        ({"process": "W+", "binning": {"pt": [0, 5]}}, "least `mass` or `pt`"),
+        ({"sqrts": 1e5, "binning": {"mass": [1e4, 1e5]}}, "below 100000"),
         ({"k_factors": [1, 2]}, "each of 4 bins"),
         ({"target": "gold"}, "antiproton"),
     ],
@@ -176,8 +181,9 @@ def test_the_w_mass_example_recovers_its_mass(monkeypatch):
         main(["theory", "build", str(example / "theory.yaml"), "--into", ".", "--cores", "1"]) == 0
     )
     write_set("old", hessian_members("symmhessian"), ErrorType="symmhessian")
-    make_model = runpy.run_path(str(example / "templates.py"))["make_model"]
-    write_model(model := make_model("theories/theory_90000002/grids", "old"), "model.h5")
-    value, error = analyse(model).fit["m_W"]
-    assert abs(value - 15) < 3.5 * error < 7
+    script = [str(example / "templates.py"), "theories/theory_90000002/grids", "old", "model.h5"]
+    monkeypatch.setattr("sys.argv", script)
+    runpy.run_path(script[0], run_name="__main__")
+    value, error = analyse(read_model("model.h5")).fit["m_W"]
+    assert abs(value - 15) < 3 * error < 12
     assert main(["profile", "old", "model.h5", "--tolerance", "1"]) == 0

@@ -48,7 +48,7 @@ def test_three_jets_have_unit_pulls():
 
 def test_events_follow_the_integrand_even_above_w_max():
     result = integrate(ramp, 2, **QUICK)
-    points, weights, _ = result.events(5000)
+    points, weights, _ = result.events(5e3)
     assert stats.kstest(points[:, 1], lambda x: x**3).pvalue > 1e-3
     assert np.mean(weights == weights.min()) > 0.99
     assert not np.array_equal(result.events(5000, seed=1).points, points)
@@ -65,6 +65,18 @@ def test_w_max_is_the_median_of_bootstrap_maxima():
     assert efficiency(weights)[1] == pytest.approx(np.median(maxima), rel=0.03)
 
 
+def test_narrow_peaks_are_all_found():
+    def peaks(x):
+        return sum(np.exp(-((x - c) ** 2).sum(axis=1) / 2e-4) for c in (0.2, 0.7)) / (2e-4 * np.pi)
+
+    result = integrate(peaks, 2, training=2**17, calls=2**15)
+    assert abs(result.value - 2) < 4 * result.error < 0.1
+
+
+def test_rare_weights_are_inefficient():
+    assert efficiency(np.eye(1, 10**5)[0])[0] == pytest.approx(1e-5)
+
+
 def test_a_negative_integrand_has_an_integral_but_no_events():
     result = integrate(lambda x: x[:, 0] - 0.75, 2, **QUICK)
     assert result.value == pytest.approx(-0.25, abs=4 * result.error)
@@ -77,6 +89,8 @@ def test_a_negative_integrand_has_an_integral_but_no_events():
     [
         (lambda x: 0 * x[:, 0], "zero at all"),
         (lambda x: np.where(x[:, 0] > 0.9, np.nan, 1), r"is nan at \[0.9"),
+        (lambda x: x[:, 0] ** -0.9, "towards a face"),
+        (lambda x: 1 / (1 - x[:, 1] + 1e-8), "towards a face"),
         (lambda x: x, r"shape \(1024, 2\)"),
         (lambda x: 1j * x[:, 0], "one real number"),
     ],

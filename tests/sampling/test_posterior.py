@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -21,7 +23,7 @@ from tests.toy_sets import (
 
 @pytest.fixture(autouse=True)
 def _short_training(monkeypatch):
-    monkeypatch.setattr("n3fit.constrain.posterior.TRAINING", 2**17)
+    monkeypatch.setattr("n3fit.constrain.posterior.TRAINING", 2**16)
 
 
 @pytest.mark.parametrize(
@@ -59,3 +61,17 @@ def test_the_flow_writes_replicas_of_a_precise_measurement():
     assert "Gaussian prior" in read_mapping(outcome.folder / "old_reweighted.info")["SetDesc"]
     again = apply(old, outcome.folder / "constraint.json")
     np.testing.assert_array_equal(coordinates(again.folder)[0], mean)
+
+
+@pytest.mark.usefixtures("no_pages")
+def test_two_peaks_are_not_judged_at_their_mean():
+    members = hessian_members("hessian")
+    np.save("members.npy", members[:, :1] ** 2 + 0.1 * members[:, :1])
+    Path("new.csv").write_text("value,stat\n1.5,0.1")
+    old, files = (
+        write_set("old", members, ErrorType="hessian"),
+        Measurement("new.csv", predictions="members.npy"),
+    )
+    first = np.array(reweight(old, files, flow=True, tolerance=1).constraint.draws)[:, 0]
+    assert 0.35 < np.mean(first > 0) < 0.7
+    assert abs(first).min() > 0.9

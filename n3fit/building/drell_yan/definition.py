@@ -11,8 +11,6 @@ from n3fit.building.targets import Share
 
 Variable = Literal["mass", "rapidity", "abs_rapidity", "eta", "abs_eta", "pt"]
 MAX_BINS = 2000
-#: In GeV. W production starts here unless cuts say otherwise; what lies below is under 1e-3.
-LEAST_W_MASS = 20.0
 
 
 class DrellYan(BaseModel):
@@ -67,7 +65,7 @@ class DrellYan(BaseModel):
             raise ValueError(f"k_factors must be one number, or one for each of {self.bins} bins")
         low, high = self.masses
         if low <= 0:
-            raise ValueError("the photon's pole needs a least `mass` or `pt`, under `cuts`")
+            raise ValueError("give a least `mass` or `pt` under `cuts`, since PDFs start at Q0")
         for name in {*self.cuts, *self.binning}:
             if self.range(name)[0] >= self.range(name)[1] or low >= high:
                 raise ValueError(
@@ -101,8 +99,7 @@ class DrellYan(BaseModel):
     @property
     def masses(self) -> tuple[float, float]:
         low, high = self.range("mass")
-        low = max(low, 2 * self.range("pt")[0], 0) or LEAST_W_MASS * self.is_w
-        return low, min(high, self.sqrts)
+        return max(low, 2 * self.range("pt")[0], 0), min(high, self.sqrts)
 
     @property
     def rapidities(self) -> tuple[float, float]:

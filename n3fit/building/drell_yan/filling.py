@@ -93,7 +93,7 @@ def drell_yan_grid(card: BuildCard, what: DrellYan) -> Any:
         **{f"x{n}_label": name for n, name in enumerate(what.binning, 1)},
         "n3fit_definition": what.model_dump_json(),
         ORDER_KEY: what.accuracy,
-        ERRORS_KEY: " ".join(f"{error:.2g}" for error in errors),
+        ERRORS_KEY: " ".join(f"{error:.2g}" for error in np.where(sums, errors, np.nan)),
     }
     for key, text in metadata.items():
         grid.set_metadata(key, text)
@@ -102,9 +102,13 @@ def drell_yan_grid(card: BuildCard, what: DrellYan) -> Any:
 
 def accuracy_note(path: Path, what: DrellYan) -> str:
     """Say how far a grid, or its FK table, can be trusted."""
-    error = max(map(float, Grid.read(str(path)).metadata[ERRORS_KEY].split()))
-    short = "" if error <= 1.05 * what.precision else ", which is short of `precision`"
-    return f"{what.accuracy}; Monte Carlo errors are up to {error:.2%}{short}."
+    errors = np.array(Grid.read(str(path)).metadata[ERRORS_KEY].split(), float)
+    note = f"{what.accuracy}; Monte Carlo errors are up to {np.nanmax(errors):.2%}"
+    if np.nanmax(errors) > 1.05 * what.precision:
+        note += ", which is short of `precision`"
+    if empty := (np.flatnonzero(np.isnan(errors)) + 1).tolist():
+        note += f"; no event fell into {len(empty)} bins, the first of which is bin {empty[0]}"
+    return f"{note}."
 
 
 def _trained(process: _Process, rng: np.random.Generator) -> Sampler:
