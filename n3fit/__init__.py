@@ -36,6 +36,8 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "sampling":
+        return importlib.import_module("n3fit.sampling")
     if name not in _MODULES:
         raise AttributeError(f"module 'n3fit' has no attribute {name!r}")
     return getattr(importlib.import_module(f"n3fit.{_MODULES[name]}"), name)

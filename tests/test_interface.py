@@ -10,6 +10,7 @@ from n3fit.cli.main import main
 
 def test_every_public_name_exists():
     assert all(callable(getattr(n3fit, name)) for name in n3fit.__all__)
+    assert callable(n3fit.__getattr__("sampling").integrate)
     assert not hasattr(n3fit, "absent")
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from n3fit.arrays import Floats
-from n3fit.constrain.sheets import Row, is_number, read_rows
+from n3fit.constrain.sheets import Row, read_rows
 from n3fit.constrain.table import Table, words
 from n3fit.errors import InputError
 
@@ -40,10 +40,9 @@ def read_table(path: Path) -> Table:
 
 def _find_header(rows: list[Row], path: Path) -> tuple[list[str], list[Row], int]:
     """Return the header, the rows below it, and the column of the values."""
-    for place, row in enumerate(rows[:-1]):
-        found = [n for n, cell in enumerate(row.cells) if _VALUE.fullmatch(words(cell))]
-        # A title may have the word too.
-        if found and any(map(is_number, rows[place + 1].cells)):
+    # A title above it may have the word too.
+    for place, row in reversed(list(enumerate(rows[:-1]))):
+        if found := [n for n, cell in enumerate(row.cells) if _VALUE.fullmatch(words(cell))]:
             if len(found) > 1:
                 raise InputError(f"{path} has {len(found)} columns of values. Keep one.")
             return row.cells, rows[place + 1 :], found[0]

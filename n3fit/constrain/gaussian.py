@@ -36,6 +36,7 @@ class Gaussian(_OfCoordinates):
         super().__init__(count, origin)
         self.data, self.sigma = data, np.sqrt(covariance.diagonal())
         self._covariance, self._predict = covariance, predict
+        self._last: tuple[bytes, Floats] = b"", data
 
     def cost(self, points: Floats) -> Floats:
         costs = np.square(self.residuals(points)).sum(axis=1) / 2
@@ -53,8 +54,11 @@ class Gaussian(_OfCoordinates):
         return self._predict(point[None]).ravel()
 
     def _slopes(self, point: Floats, free: Ints) -> Floats:
-        steps = STEP * np.eye(len(point))[free]
-        return (self.residuals(point + steps) - self.residuals(point - steps)) / (2 * STEP)
+        if (key := point.tobytes() + free.tobytes()) != self._last[0]:
+            steps = STEP * np.eye(len(point))[free]
+            up, down = self.residuals(point + steps), self.residuals(point - steps)
+            self._last = key, (up - down) / (2 * STEP)
+        return self._last[1]
 
     def residuals(self, points: Floats) -> Floats:
         with np.errstate(divide="ignore", invalid="ignore"):

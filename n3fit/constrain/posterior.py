@@ -16,8 +16,8 @@ from n3fit.likelihood.minimum import Fit, Objective
 from n3fit.sampling import Sampler
 
 #: Searches for other minima, points at which the departure is measured, and the flow's size.
-STARTS, PROBES, MOST_DIRECTIONS = 16, 64, 8
-TRAINING = 2**19
+STARTS, PROBES, MOST_DIRECTIONS = 8, 32, 8
+TRAINING = 2**17
 #: The flow starts from Student's t with so many degrees of freedom, to reach far tails.
 TAILS = 4
 #: Steps towards the valley's floor, which runs where the data hold this share of the information.

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,10 @@ from n3fit.errors import InputError
 
 MAX_BYTES = 2**28
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)%?", re.IGNORECASE)
+#: But not a spreadsheet's #N/A or #DIV/0!.
+_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")
+#: What may stand above the labels of a matrix's rows.
+_CORNERS = ("", "member", "replica", "bin")
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,11 @@ class Row:
     def number(self, column: int, whole: float | None = None) -> float:
         """Read a cell, which may be a percentage of `whole`."""
         cell = self.cells[column] if column < len(self.cells) else ""
-        return number(cell.replace(",", "."), f"{self.path}, line {self.line}", whole)
+        return number(
+            cell.replace(",", ".") if is_number(cell) else cell,
+            f"{self.path}, line {self.line}",
+            whole,
+        )
 
 
 def number(text: str | None, where: str, whole: float | None = None) -> float:
@@ -51,7 +59,7 @@ def read_rows(path: Path) -> list[Row]:
         kept = {
             count: line
             for count, line in enumerate(lines, 1)
-            if re.search(r'[^\s;,"]', line) and not line.lstrip().startswith("#")
+            if re.search(r'[^\s;,"]', line) and not _COMMENT.match(line)
         }
         last = re.sub('"[^"]*"', "", kept[max(kept)]) if kept else ""
         separator = next((each for each in "\t;," if each in last), None)
@@ -66,6 +74,11 @@ def read_rows(path: Path) -> list[Row]:
         raise InputError(f"{path} is not a table in UTF-8. Save it as CSV UTF-8.") from None
     if not rows:
         raise InputError(f"{path} is empty. Check that it is the right file.")
+    used = sorted({n for row in rows for n, cell in enumerate(row.cells) if cell})
+    if used[-1] >= len(used):
+        rows = [
+            replace(row, cells=[row.cells[n] for n in used if n < len(row.cells)]) for row in rows
+        ]
     numbers = [cell for row in rows for cell in row.cells if is_number(cell)]
     if (commas := [cell for cell in numbers if "," in cell]) and (
         any("." in cell for cell in numbers)
@@ -97,15 +110,17 @@ def read_matrix(path: Path) -> Floats:
     has_labels = not is_number(rows[-1].cells[0])
 
     def is_heading(row: Row) -> bool:
-        cells = row.cells[has_labels:]
-        return not (cells and row.cells[0] and is_number(cells[0]))
+        """A title or a header has no numbers, unless they count the columns."""
+        numbers = list(filter(is_number, row.cells))
+        counts = any(numbers == [str(n + k) for n in range(len(numbers))] for k in (0, 1))
+        if len(row.cells) != len(rows[-1].cells) or not numbers:
+            return not is_number(row.cells[0]) and row is not rows[-1]
+        return counts and row.cells[0].casefold() in _CORNERS
 
-    first = next((n for n, row in enumerate(rows) if not is_heading(row)), None)
-    if first is None:
-        raise InputError(f"{path} has no row of numbers. Check that it is the right file.")
+    first = next((n for n, row in enumerate(rows) if not is_heading(row)), len(rows) - 1)
     body, width = rows[first:], len(rows[-1].cells)
     if first and len(rows[first - 1].cells) == width:
-        has_labels |= rows[first - 1].cells[0].casefold() in ("", "member", "replica", "bin")
+        has_labels |= rows[first - 1].cells[0].casefold() in _CORNERS
     for row in body:
         if len(row.cells) != width:
             raise InputError(

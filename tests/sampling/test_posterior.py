@@ -21,11 +21,6 @@ from tests.toy_sets import (
 )
 
 
-@pytest.fixture(autouse=True)
-def _short_training(monkeypatch):
-    monkeypatch.setattr("n3fit.constrain.posterior.TRAINING", 2**16)
-
-
 @pytest.mark.parametrize(
     ("function", "datum"),
     [(lambda a, b: a + 0.4 * b**2, 0.5), (lambda a, b: a**2 + 0.3 * a + 0.05 * b, 1.5)],
