@@ -1,12 +1,14 @@
 """Template fits beside `rabbit-fit`, and CLs beside pyhf's own command, each timed as a whole.
 
-    python -m benchmarks.likelihoods templates WORK RABBIT_ENV [TOYS]
+    python -m benchmarks.likelihoods templates WORK RABBIT_ENV [SIZE...]
+    python -m benchmarks.likelihoods toys WORK COUNT
     python -m benchmarks.likelihoods cls WORK FOLDER_OF_1LBB
 
 RABBIT_ENV is an environment with `rabbit-fit` and `tf-keras`. Run it on an otherwise idle machine.
 """
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -19,39 +21,48 @@ from n3fit.likelihood import analyse, read_model, template_model, write_model
 
 N3FIT = [sys.executable, "-m", "n3fit", "likelihood"]
 POINT = "C1N2_Wh_hbb_700_50"
+#: Seconds after which the peer is stopped.
+LIMIT = int(os.environ.get("PEER_LIMIT", 3600))
 
 
-def templates(work, environment, toys="0"):
+def templates(work, environment, *names):
     peer = [f"{environment}/bin/python", str(Path(__file__).with_name("likelihoods_peer.py"))]
-    for name, size in SIZES.items():
-        if not (work / f"{name}.h5").exists():
-            write_model(template_model(**with_pseudodata(size)), work / f"{name}.h5")
+    for name in names or SIZES:
+        if not model_file(work, name).with_suffix(".rabbit.hdf5").exists():
             subprocess.run([*peer, "write", name], cwd=work, check=True)
         ours = timed([*N3FIT, "fit", f"{name}.h5", "--force"], work)
         fit = json.loads((work / f"{name}_fit/result.json").read_bytes())
         print(f"{name}: n3fit {ours.seconds:.1f} s, {ours.gigabytes:.2f} GB", flush=True)
-        options = "-t 0 --unblind --noBinByBinStat --allowNegativePOI --noChi2 --doImpacts"
+        (result := work / f"{name}.result.hdf5").unlink(missing_ok=True)
+        options = "-t 0 --unblind --noBinByBinStat --allowNegativePOI --noChi2 --doImpacts -o ."
         command = [f"{environment}/bin/rabbit_fit", f"{name}.rabbit.hdf5", *options.split()]
-        theirs = timed([*command, "-o", ".", "--outname", f"{name}.result.hdf5"], work)
+        limited = ["sh", "-c", f'timeout {LIMIT} "$@" || test $? = 124', "sh"]
+        theirs = timed([*limited, *command, "--outname", result.name], work)
+        ratio = theirs.seconds / ours.seconds
+        print(f"  rabbit {theirs.seconds:.0f} s, {theirs.gigabytes:.1f} GB, {ratio:.0f} times ours")
+        if theirs.seconds >= LIMIT:
+            print("  It was stopped before it converged.", flush=True)
+            continue
         answer = subprocess.check_output([*peer, "read", name], cwd=work, text=True)
         values, errors = np.transpose([json.loads(answer)[each] for each in fit["names"]])
-        print(
-            f"  rabbit {theirs.seconds:.1f} s, {theirs.gigabytes:.2f} GB: "
-            f"{theirs.seconds / ours.seconds:.1f} times as long. Values differ by up to "
-            f"{abs((values - fit['values']) / errors).max():.1e} σ, and errors by "
-            f"{abs(errors / fit['errors'] - 1).max():.1e}",
-            flush=True,
-        )
-        if int(toys):
-            model = read_model(work / f"{name}.h5")
-            pulls = analyse(model, asimov=True, toys=int(toys)).toy_pulls
-            for kind, own in (("strengths", ~model.constrained), ("nuisances", model.constrained)):
-                widths = np.mean(pulls[:, own] ** 2, axis=1)
-                error = widths.std(ddof=1) / np.sqrt(len(widths)) / 2
-                print(
-                    f"  toy pulls of {kind}: width {widths.mean() ** 0.5:.3f} ± {error:.3f}",
-                    flush=True,
-                )
+        shift, width = abs(values - fit["values"]) / errors, abs(errors / fit["errors"] - 1)
+        print(f"  Values differ by {shift.max():.0e} σ, errors by {width.max():.0e}", flush=True)
+
+
+def toys(work, count):
+    for name in SIZES:
+        model = read_model(model_file(work, name))
+        pulls = analyse(model, asimov=True, toys=int(count)).toy_pulls
+        for kind, own in (("strengths", ~model.constrained), ("nuisances", model.constrained)):
+            squares = np.mean(pulls[:, own] ** 2, axis=1)
+            error = squares.std(ddof=1) / np.sqrt(len(squares)) / 2
+            print(f"{name}, {kind}: width {squares.mean() ** 0.5:.3f} ± {error:.3f}", flush=True)
+
+
+def model_file(work, name):
+    if not (path := work / f"{name}.h5").exists():
+        write_model(template_model(**with_pseudodata(SIZES[name])), path)
+    return path
 
 
 def cls(work, folder):
@@ -76,4 +87,4 @@ def cls(work, folder):
 
 if __name__ == "__main__":
     (place := Path(sys.argv[2]).absolute()).mkdir(exist_ok=True)
-    {"templates": templates, "cls": cls}[sys.argv[1]](place, *sys.argv[3:])
+    {"templates": templates, "toys": toys, "cls": cls}[sys.argv[1]](place, *sys.argv[3:])
