@@ -14,12 +14,13 @@ from pathlib import Path
 import numpy as np
 
 from n3fit.constrain import Measurement, convert, profile, reweight
-from n3fit.constrain.conversion import flavours
+from n3fit.constrain.conversion import FLAVOURS
 from n3fit.constrain.datasets import chosen_datasets
 from n3fit.fit.export import exported_set
 from n3fit.flavours import EVOLUTION_FROM_PARTONS
 from n3fit.pdf.sets import DATA_REGION, PdfSet
 from n3fit.problem.loading import load_problem
+from n3fit.report.partons import combine
 
 TRAINED_SHARE, Q0, SHOWN = 0.75, 1.65, 3
 
@@ -45,7 +46,7 @@ def main(without, refit, card, dataset, work):
         """Return the ensemble, with its members' predictions and PDFs at 100 GeV side by side."""
         pdf = PdfSet(folder)
         xf = pdf.ensemble.partons(np.minimum(problem.x, 1), Q0) @ EVOLUTION_FROM_PARTONS.T
-        partons = flavours(pdf.samples[:, -1, DATA_REGION])[..., :8].reshape(len(xf), -1)
+        partons = combine(pdf.samples[:, -1, DATA_REGION], FLAVOURS)[..., :8].reshape(len(xf), -1)
         return pdf.ensemble, np.hstack([problem.predict(xf) - problem.data, partons])
 
     def moments(ensemble, values, count):

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from n3fit.arrays import Floats, Mask
-from n3fit.flavours import PARTON_IDS
 from n3fit.pdf.ensemble import Ensemble, Errors
 from n3fit.pdf.sets import DATA_REGION
+from n3fit.report.partons import combine
 
 #: What a conversion should keep. Asymmetries and ratios depend on the small differences.
 FLAVOURS = {
@@ -34,12 +34,6 @@ class Losses(NamedTuple):
     correlations: tuple[float, float]
     #: Relative, of the two edges of the band: for replicas, that of their central 68%.
     edges: tuple[float, float]
-
-
-def flavours(samples: Floats) -> Floats:
-    """Turn partons (..., 14) into `FLAVOURS`."""
-    weights = [[each.get(pid, 0) for each in FLAVOURS.values()] for pid in PARTON_IDS]
-    return np.asarray(samples @ np.array(weights, float))
 
 
 def with_mean(replicas: Floats) -> Floats:
@@ -107,7 +101,8 @@ def compressed(replicas: Ensemble, samples: Floats, count: int) -> Floats:
 def losses(old: Ensemble, before: Floats, new: Ensemble, after: Floats) -> Losses:
     """Compare two ensembles by their samples."""
     before, after = (
-        flavours(each[:, :, DATA_REGION]).reshape(len(each), -1) for each in (before, after)
+        combine(each[:, :, DATA_REGION], FLAVOURS).reshape(len(each), -1)
+        for each in (before, after)
     )
     varies = _varies(old, before)
     before, after = before[:, varies], after[:, varies]
@@ -141,7 +136,7 @@ def _varies(ensemble: Ensemble, values: Floats) -> Mask:
 
 def _standardised(replicas: Ensemble, samples: Floats) -> Floats:
     """Return (M, features): each flavour at each point, in units of its own uncertainty."""
-    values = flavours(samples)
+    values = combine(samples, FLAVOURS)
     weights = np.broadcast_to(np.where(DATA_REGION, 1, EXTRAPOLATION)[:, None], values.shape[1:])
     values = values.reshape(len(values), -1)
     varies = _varies(replicas, values)

@@ -17,6 +17,7 @@ from n3fit.fit.export_info import FORMAT_VERSION
 from n3fit.likelihood.base import Origin
 from n3fit.pdf.ensemble import ONE_SIGMA, Errors
 from n3fit.pdf.sets import PdfSet
+from n3fit.report.content import listed
 from n3fit.resources import data_roots
 from n3fit.runcard.yaml12 import read_document
 
@@ -75,7 +76,7 @@ def knows_its_data(pdf: PdfSet) -> bool:
 
 def all_are_catalogued(pdf: PdfSet, new: Origin) -> bool:
     """Tell whether all the data are datasets, which have only one name."""
-    return all(map(_catalogued, (*_listed(pdf, "N3fitDatasets"), *new.datasets)))
+    return all(map(_catalogued, (*_recorded(pdf, "N3fitDatasets"), *new.datasets)))
 
 
 def refuse_repeats(pdf: PdfSet, new: Origin, card: Path | None, offer: Path | None) -> None:
@@ -83,17 +84,16 @@ def refuse_repeats(pdf: PdfSet, new: Origin, card: Path | None, offer: Path | No
 
     `offer` is where to write a runcard without them: the fit's, or else the measurement's `card`.
     """
-    held = set(map(_canonical, _listed(pdf, "N3fitDatasets")))
+    held = set(map(_canonical, _recorded(pdf, "N3fitDatasets")))
     repeats = [name for name in new.datasets if _canonical(name) in held]
-    if not repeats and set(new.fingerprints) & set(_listed(pdf, "N3fitMeasurements")):
+    if not repeats and set(new.fingerprints) & set(_recorded(pdf, "N3fitMeasurements")):
         raise InputError(
             f"{pdf.name} is already constrained with these very values, under another name. "
             f"Using them twice would understate the errors: start from the set without them."
         )
     if not repeats:
         return
-    shown = ", ".join(repeats[:5]) + (f" and {len(repeats) - 5} more" if len(repeats) > 5 else "")
-    message = f"{pdf.name} already holds {shown}, and counting data twice understates the errors."
+    message = f"{pdf.name} already holds {listed(repeats, 5)}, which must not count twice."
     if len(repeats) < len(new.datasets):
         message += " Choose only the new ones, with --datasets."
     fit_card = pdf.folder.resolve().parent.parent / "filter.yml"
@@ -132,16 +132,16 @@ def derived_info(
         "N3fitFormatVersion": FORMAT_VERSION,
         "N3fitVersion": version("n3fit"),
         PARENT_KEY: pdf.name,
-        "N3fitHistory": [*_listed(pdf, "N3fitHistory"), what],
-        "N3fitDatasets": [*_listed(pdf, "N3fitDatasets"), *datasets],
+        "N3fitHistory": [*_recorded(pdf, "N3fitHistory"), what],
+        "N3fitDatasets": [*_recorded(pdf, "N3fitDatasets"), *datasets],
         "N3fitDatasetsComplete": knows_its_data(pdf),
-        "N3fitMeasurements": [*_listed(pdf, "N3fitMeasurements"), *fingerprints],
+        "N3fitMeasurements": [*_recorded(pdf, "N3fitMeasurements"), *fingerprints],
         "N3fitTolerance": "unknown" if tolerance.value is None else tolerance.value,
         "N3fitToleranceConfLevel": tolerance.level,
     }
 
 
-def _listed(pdf: PdfSet, key: str) -> list[str]:
+def _recorded(pdf: PdfSet, key: str) -> list[str]:
     if not isinstance(items := pdf.info.get(key, []), list):
         raise InputError(f"{pdf.central.info}: {key} must be a list, such as [A, B].")
     return list(map(str, items))

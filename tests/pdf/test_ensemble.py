@@ -55,8 +55,8 @@ def test_asymmetric_errors_take_the_larger_shift_on_each_side():
 
 
 def test_a_replica_set_leaves_out_member_0_and_is_probed_once(make, monkeypatch):
-    folder, runs, run = make(7), [], subprocess.run
-    monkeypatch.setattr(subprocess, "run", lambda *a, **k: runs.append(a) or run(*a, **k))
+    folder, runs, run = make(7), [], subprocess.Popen
+    monkeypatch.setattr(subprocess, "Popen", lambda *a, **k: runs.append(a) or run(*a, **k))
     expected = [toy_partons(X, member) for member in range(1, 7)]
     np.testing.assert_allclose(read_set(folder).partons(X, Q0), expected, rtol=2e-3)
     assert len(runs) == 1
