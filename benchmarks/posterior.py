@@ -60,14 +60,28 @@ def main(name, work):
     start = time.perf_counter()
     measurement = Measurement(work / "ratios.csv", predictions=work / "members.npy")
     outcome = reweight(
-        name, measurement, work / "sampled", flow=True, replicas=1000, tolerance=1.645, force=True
+        name,
+        measurement,
+        work / "sampled",
+        flow=True,
+        replicas=1000,
+        draws=2000,
+        tolerance=1.645,
+        force=True,
     )
     print(
         f"2,000 draws are worth {outcome.effective.kish:.0f}; {time.perf_counter() - start:.0f} s"
     )
 
     chains = chain(lambda t: log_likelihood(t) - (t**2).sum(axis=1) / 2, len(slopes), rng)
-    theirs, ours = chains.reshape(-1, len(slopes)), np.array(outcome.constraint.draws)
+    # The combinations that the ratios would measure if they were linear join the coordinates.
+    views = np.hstack([np.eye(len(slopes)), slopes / np.linalg.norm(slopes, axis=0)])
+    points, chains = chains.reshape(-1, len(slopes)), chains @ views
+    theirs, ours = points @ views, np.array(outcome.constraint.draws) @ views
+    gaussian = stats.multivariate_normal(points.mean(axis=0), np.cov(points.T), seed=1)
+    tried = gaussian.rvs(2000)
+    weights = np.exp(log_likelihood(tried) - (tried**2).sum(axis=1) / 2 - gaussian.logpdf(tried))
+    print(f"2,000 from the chain's Gaussian: {weights.sum() ** 2 / (weights @ weights):.0f}")
     sigma = theirs.std(axis=0)
     print(
         f"The chain's means are good to "
@@ -90,12 +104,12 @@ def main(name, work):
     print(f"Least Kolmogorov–Smirnov p of {len(chances)}: {chances.min():.3f}")
 
     first = abs(skews).argmax()
-    others = np.argsort(-abs(np.corrcoef(theirs[:, first], theirs.T**2)[0, 1:]))
+    others = np.argsort(-abs(np.corrcoef(theirs[:, first], points.T**2)[0, 1:]))
     figure = Figure((10, 3.3), layout="constrained")
-    for axes, other in zip(figure.subplots(1, 3), others[others != first], strict=False):
+    for axes, other in zip(figure.subplots(1, 3), others, strict=False):
         axes.hist2d(theirs[:, other], theirs[:, first], 60, cmap="Greys")
         axes.plot(ours[:, other], ours[:, first], ".", markersize=2)
-        axes.set(xlabel=f"pdf_{other + 1}", ylabel=f"pdf_{first + 1}")
+        axes.set(xlabel=f"pdf_{other + 1}", ylabel="the most skewed combination")
     figure.suptitle("The chain (grey) and the flow's replicas")
     figure.savefig(work / "posterior.png")
 

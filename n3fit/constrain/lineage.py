@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import yaml
 from scipy.special import erfinv
 
-from n3fit.data import find_dataset
+from n3fit.data import UnknownDataset, find_dataset
 from n3fit.errors import InputError
 from n3fit.files import write_text
 from n3fit.fit.export_folder import SOURCE_KEY
@@ -149,9 +149,11 @@ def _recorded(pdf: PdfSet, key: str) -> list[str]:
 
 def _catalogued(name: str) -> str | None:
     """Return a dataset's present name: a runcard may have called it by an old one."""
-    with suppress(InputError):
+    try:
         return find_dataset(name, roots=data_roots()).name
-    return None
+    except InputError as error:
+        # A dataset may well be unusable without a variant.
+        return None if isinstance(error, UnknownDataset) else name
 
 
 def _canonical(name: str) -> str:

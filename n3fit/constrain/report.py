@@ -109,7 +109,7 @@ def weights_plot(values: Floats) -> Plot:
         logs = np.log10(np.maximum(values * len(values), 1e-6))
         axes.hist(logs, 40, color=style.colour(0))
         axes.set(xlabel="log₁₀ of the weight over the mean weight", ylabel="Count")
-    return Plot("weights", "The weights. The first bin holds all those below 10⁻⁶.", figure)
+    return Plot("weights", "The weights. Any below 10⁻⁶ are drawn there.", figure)
 
 
 def coordinates_plot(values: Floats, covariance: Floats) -> Plot:

@@ -16,8 +16,11 @@ from n3fit.cli.main import main
 from n3fit.constrain import Measurement, convert, profile, reweight
 from n3fit.constrain.constraint import unweighted
 from n3fit.constrain.gaussian import Gaussian
+from n3fit.constrain.lineage import refuse_repeats
+from n3fit.constrain.report import counting_check
 from n3fit.constrain.weights import Effective, replica_weights
 from n3fit.data import Covariance
+from n3fit.errors import InputError
 from n3fit.likelihood import template_model, write_model
 from n3fit.likelihood.base import Origin
 from n3fit.likelihood.minimum import Objective
@@ -132,6 +135,16 @@ def test_data_count_once_whatever_their_name(ninety, capsys):
     assert "already holds new" in capsys.readouterr().err
     assert run("profile", "once", *words, "--name", "other") == 1
     assert "these very values" in capsys.readouterr().err
+
+
+def test_datasets_are_known_by_old_names_and_only_they_can_be_cleared():
+    held = ["NMC", "SLAC_NC_NOTFIXED_P_EM-F2", "DYE605_Z0_38P8GEV_DW_PXSEC"]
+    pdf = PdfSet(write_set("old", np.zeros((7, 4)), N3fitDatasets=held))
+    with pytest.raises(InputError, match="already holds"):
+        refuse_repeats(pdf, Origin(("NMC_NC_NOTFIXED_P_EM-SIGMARED",)), None, None)
+    assert counting_check(pdf, Origin(("CMS_WPWM_7TEV_MUON_ASY",))).grade == Grade.PASS
+    for name in ("mine", "MY_OWN_W_DATA", "planned W"):
+        assert counting_check(pdf, Origin((name,))).grade == Grade.UNCHECKED
 
 
 def test_datasets_are_predicted_exactly_and_fitted_ones_are_refused(write_card, toy_card, capsys):
