@@ -25,7 +25,10 @@ partons, scales = (21, 1, 2, 3, 4, -1, -2, -3), (1.65, 5, 91, 1000)
 points = [(i, x, q) for i in partons for x in numpy.geomspace(1e-4, 0.6, 23) for q in scales]
 members = (pdf.mkPDF(n) for n in range(pdf.size))
 values = numpy.array([[member.xfxQ(*point) for point in points] for member in members])
-print(json.dumps([pdf.uncertainty(list(column), 68.268949).errsymm for column in values.T]))
+errors = [pdf.uncertainty(list(column), 68.268949).errsymm for column in values.T]
+if pdf.errorType == "hessian":  # LHAPDF's is the mean of the two asymmetric errors.
+    errors = list(numpy.linalg.norm(values[1::2] - values[2::2], axis=0) / 2 / 1.645)
+print(json.dumps(errors))
 """
 
 
