@@ -48,15 +48,20 @@ class Objective:
     """A likelihood's cost plus its priors, ½ Σ (p − centre)².
 
     The priors of the PDF's coordinates count `delta_chi2` times, as a tolerance demands.
+    Bounded searches note about 1/error in `scales`, which similar objectives may share.
     """
 
     def __init__(
-        self, likelihood: Likelihood, delta_chi2: float = 1.0, centres: Floats | float = 0.0
+        self,
+        likelihood: Likelihood,
+        delta_chi2: float = 1.0,
+        centres: Floats | float = 0.0,
+        scales: Floats | None = None,
     ) -> None:
         self.likelihood, self.centres = likelihood, centres
         self.precision = likelihood.constrained.astype(float)
         self.precision[likelihood.pdf] *= delta_chi2
-        self._scales: dict[bytes, Floats] = {}
+        self._scales = np.zeros(len(self.precision)) if scales is None else scales
 
     def cost(self, points: Floats) -> Floats:
         priors = (points - self.centres) ** 2 @ self.precision / 2
@@ -110,9 +115,9 @@ class Objective:
         if not len(free):
             return point, ""
         for attempt in range(ATTEMPTS):
-            if attempt or free.tobytes() not in self._scales:
-                self._scales[free.tobytes()] = np.fmax(units(self.hessian(point, free)), 1)
-            point, slopes = within_bounds(self, point, free, bounds, self._scales[free.tobytes()])
+            stale = free if attempt else free[self._scales[free] == 0]
+            self._scales[stale] = np.fmax(units(self.hessian(point, stale)), 1)
+            point, slopes = within_bounds(self, point, free, bounds, self._scales[free])
             if slopes @ slopes / 2 < BOUNDED_DISTANCE / 100 and np.isfinite(self.at(point)):
                 return point, ""
         steepest = self.likelihood.names[free[abs(slopes).argmax()]]

@@ -10,7 +10,7 @@ Only the cells (b, p) with N ≠ 0 are kept.
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -18,7 +18,9 @@ from scipy import sparse
 from n3fit.arrays import Floats, Ints
 from n3fit.errors import InputError
 from n3fit.likelihood.base import Likelihood, Origin, pdf_names
-from n3fit.pdf.sets import PdfSet
+
+if TYPE_CHECKING:
+    from n3fit.pdf.sets import PdfSet
 
 Matrix: TypeAlias = Floats | sparse.csr_array
 
@@ -112,11 +114,13 @@ class Templates(Likelihood):
             twice += np.diag((weights @ self.bend * kink)[nuisances])
         return hessian
 
-    def with_pdf(self, pdf: PdfSet | str, yields: Floats) -> "Templates":
+    def with_pdf(self, pdf: "PdfSet | str", yields: Floats) -> "Templates":
         """Add a nuisance for each coordinate of a set, from each member's yields (M, B, P).
 
         Only their ratios to the central value matter. A cell that is zero there does not vary.
         """
+        from n3fit.pdf.sets import PdfSet  # Slow to import, and most fits need no set.
+
         pdf = pdf if isinstance(pdf, PdfSet) else PdfSet(pdf)
         ensemble, yields = pdf.ensemble, pdf.by_member(np.asarray(yields, float), "`yields`")
         if len(self.pdf):

@@ -1,18 +1,17 @@
-"""A HistFactory workspace as a likelihood. pyhf defines it, and JAX compiles its gradient."""
+"""A HistFactory workspace as a likelihood. pyhf checks it, and defines its parameters."""
 
 import copy
-from collections.abc import Callable
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from n3fit.arrays import Floats, Ints
-from n3fit.errors import InputError
+from n3fit.errors import InputError, suggestion
 from n3fit.likelihood.base import Likelihood, Origin, data_fingerprint
 from n3fit.likelihood.minimum import Objective
-from n3fit.likelihood.workspace_files import using_pyhf
+from n3fit.likelihood.modifiers import Modifiers
+from n3fit.likelihood.workspace_files import using_pyhf, validate
 
 #: A workspace has no place for metadata, so a spare measurement's name records the PDF set.
 PDF_MARK = "n3fit PDF nuisances"
@@ -31,30 +30,17 @@ class Workspace(Likelihood):
         self, spec: dict[str, Any], source: str = "workspace", measurement: str | None = None
     ) -> None:
         self.spec, self.source = spec, source
-        with using_pyhf(source) as pyhf:
-            workspace = pyhf.Workspace(spec)
-            measurement = measurement or workspace.measurement_names[0]
-            settings = workspace.get_measurement(measurement)["config"]
-            self.poi: str = settings["poi"]
-            needed = {"inits", "bounds", "auxdata", "sigmas"}
-            if ("lumi", "lumi") in workspace.modifiers and not any(
-                each["name"] == "lumi" and needed <= each.keys() for each in settings["parameters"]
-            ):
-                raise InputError(
-                    f"{source}: the measurement's `parameters` need `lumi`, with "
-                    f"{', '.join(sorted(needed))}. Add it."
-                )
-            has_poi = any(name == self.poi for name, _ in workspace.modifiers)
-            self.model = workspace.model(
-                measurement_name=measurement, poi_name=self.poi if has_poi else None, validate=False
-            )
-            if lacking := set(workspace.channels) - set(workspace.observations):
-                raise InputError(f"{source} has no observations of {min(lacking)}. Add them.")
-            self._observed = np.array(workspace.data(self.model), float)
-        config = self.model.config
+        validate(spec, source)
+        self.model, self.poi = _model(spec, source, measurement)
+        config, observed = (
+            self.model.config,
+            {each["name"]: each["data"] for each in spec["observations"]},
+        )
         for channel, bins in config.channel_nbins.items():
-            if len(workspace.observations[channel]) != bins:
-                raise InputError(f"{source}: {channel} has {bins} bins, but other observations.")
+            if (count := len(observed.get(channel, []))) != bins:
+                raise InputError(f"{source}: {channel} has {bins} bins, but {count} observations.")
+        counts = [count for channel in config.channels for count in observed[channel]]
+        self._observed: Floats = np.array([*counts, *config.auxdata], float)
         self.names, self.start = tuple(config.par_names), np.array(config.suggested_init(), float)
         self.bounds = np.array(config.suggested_bounds(), float)
         fixed = np.array(config.suggested_fixed(), bool)
@@ -65,15 +51,14 @@ class Workspace(Likelihood):
         if not (self.data >= 0).all():
             raise InputError(f"{source} has a negative number among its observations. Mend it.")
         self.sigma = np.sqrt(np.maximum(self.data, 1))
-        marks = (name for name in workspace.measurement_names if name.startswith(f"{PDF_MARK} "))
+        marks = (each["name"] for each in spec["measurements"] if each["name"].startswith(PDF_MARK))
         fingerprint, _, name = next(marks, "").removeprefix(f"{PDF_MARK} ").partition(" ")
         self.origin = Origin((), (data_fingerprint(self.data),), name, fingerprint)
-        saturated = special.xlogy(self.data, self.data) - self.data - special.gammaln(self.data + 1)
-        self._offset = saturated.sum()
-        if config.nauxdata:
-            auxiliary = self._observed[config.nmaindata :]
-            self._offset += float(self.model.constraint_logpdf(auxiliary, self.start))
+        self._scales = np.zeros(len(self.names))
         self._last: tuple[bytes, float, Floats] = (b"", 0.0, self.start)
+        with np.errstate(all="ignore"):
+            self._modifiers = Modifiers(self.model)
+        self._compare_with_pyhf()
 
     def cost(self, points: Floats) -> Floats:
         costs = np.array([self._evaluate(point)[0] for point in points])
@@ -83,7 +68,7 @@ class Workspace(Likelihood):
         return self._evaluate(point)[1][free]
 
     def hessian(self, point: Floats, free: Ints) -> Floats:
-        """It is from differences of exact gradients, which spares compiling it."""
+        """It is from differences of exact gradients."""
         steps = 1e-6 * np.eye(len(point))[free]
         rows = [self.gradient(point + h, free) - self.gradient(point - h, free) for h in steps]
         hessian = np.reshape(rows, (len(free), len(free))) / 2e-6
@@ -118,7 +103,7 @@ class Workspace(Likelihood):
         background = self._minimum(0.0)
         asimov = copy.copy(self)
         asimov._observed = np.asarray(self.model.expected_data(background[0]))
-        asimov._last, asimov._program = (b"", 0.0, self.start), self._program
+        asimov._last = b"", 0.0, self.start
         best = self._minimum(None)
         best = background if best[0][self.strength] < 0 else best
         q = 0.0 if best[0][self.strength] > mu else max(2 * (self._minimum(mu)[1] - best[1]), 0)
@@ -132,7 +117,7 @@ class Workspace(Likelihood):
         return Limits(float(values[0]), values[1:].tolist())
 
     def _minimum(self, strength: float | None) -> tuple[Floats, float]:
-        objective = Objective(self)
+        objective = Objective(self, scales=self._scales)
         point, failure = objective.least({} if strength is None else {self.strength: strength})
         if failure:
             raise InputError(
@@ -143,26 +128,46 @@ class Workspace(Likelihood):
 
     def _evaluate(self, point: Floats) -> tuple[float, Floats]:
         if point.tobytes() != self._last[0]:
-            value, gradient = map(np.asarray, self._program(point, self._observed))
-            priors = point * self.constrained
-            cost = self._offset - float(value) - priors @ priors / 2
-            self._last = point.tobytes(), cost, -gradient - priors
+            (cost, gradient), priors = (
+                self._modifiers(point, self._observed),
+                point * self.constrained,
+            )
+            self._last = point.tobytes(), cost - priors @ priors / 2, gradient - priors
         return self._last[1:]
 
-    @cached_property
-    def _program(self) -> Callable[[Floats, Floats], Any]:
-        """ln L and its gradient: one program for all fits, where pyhf would compile several."""
-        import jax
-        import pyhf
+    def _compare_with_pyhf(self) -> None:
+        """pyhf defines the likelihood. Refuse a workspace for which our form of it is another."""
+        assert self.bounds is not None
+        moved = self.start + np.random.default_rng(0).normal(0, 0.01, len(self.start))
+        points = self.start, np.clip(moved, *self.bounds.T)
+        with np.errstate(all="ignore"):
+            first, second = (float(self.model.logpdf(each, self._observed)[0]) for each in points)
+        before, after = (self._modifiers(each, self._observed)[0] for each in points)
+        if abs((gap := after - before) - (first - second)) > 1e-5 + 1e-4 * abs(gap):
+            raise InputError(
+                f"{self.source} shares a modifier in a way that n3fit reads otherwise than pyhf. "
+                "Give modifiers of different kinds or channels different names."
+            )
 
-        def log_likelihood(point: Any, data: Any) -> Any:
-            # Switched while tracing, pyhf's tables become constants, and are not compiled singly.
-            before = pyhf.get_backend()
-            pyhf.set_backend("jax")
-            try:
-                return self.model.logpdf(point, data)[0]
-            finally:
-                pyhf.set_backend(*before)
 
-        _ = pyhf.tensor.jax_backend  # Its import turns on double precision.
-        return jax.jit(jax.value_and_grad(log_likelihood))
+def _model(spec: dict[str, Any], source: str, measurement: str | None) -> tuple[Any, str]:
+    """Return pyhf's model and the parameter of interest, which a background alone lacks."""
+    configs = {each["name"]: each["config"] for each in spec["measurements"]}
+    if (config := configs.get(measurement or next(iter(configs)))) is None:
+        hint = suggestion(str(measurement), configs)
+        raise InputError(f"{source} has no measurement {measurement}.{hint}")
+    modifiers = [m for c in spec["channels"] for s in c["samples"] for m in s["modifiers"]]
+    names, kinds = ({modifier[key] for modifier in modifiers} for key in ("name", "type"))
+    needed = {"inits", "bounds", "auxdata", "sigmas"}
+    lumi: dict[str, Any] = next(
+        (each for each in config["parameters"] if each["name"] == "lumi"), {}
+    )
+    if "lumi" in kinds and not needed <= lumi.keys():
+        raise InputError(
+            f"{source}: the measurement's `parameters` need `lumi`, with "
+            f"{', '.join(sorted(needed))}. Add it."
+        )
+    content = {"channels": spec["channels"], "parameters": config["parameters"]}
+    with using_pyhf(source) as pyhf:
+        poi = config["poi"] if config["poi"] in names else None
+        return pyhf.Model(content, poi_name=poi, validate=False), config["poi"]

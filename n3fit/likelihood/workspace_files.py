@@ -1,22 +1,26 @@
 """Reading HistFactory workspaces, with their patches."""
 
+import gc
 import gzip
 import importlib.util
 import json
 import warnings
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from n3fit.errors import InputError, suggestion
 
-MAX_BYTES = 2**29
+MAX_BYTES, MAX_DEPTH = 2**29, 20
 
 
 def read_json(path: Path) -> Any:
     """Read JSON, through gzip if the name ends in .gz."""
+    # The collector would go through a patchset's millions of objects again and again.
+    was_collecting = gc.isenabled()
+    gc.disable()
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
             if len(text := stream.read(MAX_BYTES + 1)) > MAX_BYTES:
@@ -30,13 +34,16 @@ def read_json(path: Path) -> Any:
         raise InputError(
             f"{path} is not JSON: {error}. Mend it; a gzipped file's name must end in .gz."
         ) from None
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 @contextmanager
 def using_pyhf(source: object) -> Iterator[Any]:
     """Yield the module, and word what it refuses."""
-    if not all(map(importlib.util.find_spec, ("pyhf", "jax"))):
-        raise InputError("HistFactory workspaces need pyhf and JAX. Run: pip install pyhf jax")
+    if not importlib.util.find_spec("pyhf"):
+        raise InputError("HistFactory workspaces need pyhf. Run: pip install pyhf")
     import jsonpatch
     import jsonpointer
     import pyhf
@@ -57,6 +64,28 @@ def using_pyhf(source: object) -> Iterator[Any]:
             raise InputError(
                 f"{source}: {short.rstrip('.')}. Mend the workspace or its patch."
             ) from None
+
+
+def validate(spec: dict[str, Any], source: object) -> None:
+    """Check pyhf's schema. That is slow, so it first sees one item of each form in every list."""
+
+    def thinned(item: Any, depth: int) -> tuple[Any, Hashable]:
+        if depth > MAX_DEPTH:
+            raise InputError(f"{source} is nested more than {MAX_DEPTH} deep, the limit.")
+        if isinstance(item, dict):
+            parts = {key: thinned(value, depth + 1) for key, value in item.items()}
+            form = repr(item.get("type")), *((key, part[1]) for key, part in parts.items())
+            return {key: part[0] for key, part in parts.items()}, form
+        if isinstance(item, list):
+            forms = {form: each for each, form in (thinned(value, depth + 1) for value in item)}
+            return list(forms.values()), frozenset(forms)
+        return item, type(item).__name__
+
+    with using_pyhf(source) as pyhf:
+        try:
+            pyhf.schema.validate(thinned(spec, 0)[0], "workspace.json")
+        except pyhf.exceptions.InvalidSpecification:
+            pyhf.schema.validate(spec, "workspace.json")
 
 
 def read_workspace(
@@ -84,7 +113,7 @@ def _patched(spec: Any, operations: Any, source: object) -> Any:
     with using_pyhf(source):
         import jsonpatch
 
-        if not isinstance(patched := jsonpatch.apply_patch(spec, operations), dict):
+        if not isinstance(patched := jsonpatch.apply_patch(spec, operations, in_place=True), dict):
             raise InputError(f"{source} leaves no workspace. Mend its paths.")
     return patched
 
@@ -98,13 +127,15 @@ def _from_patchset(path: Path, name: str, spec: dict[str, Any], source: object) 
     if name not in patches:
         hint = suggestion(name, patches) or f" It has such names as {next(iter(patches), None)}."
         raise InputError(f"{path} has no patch named {name}.{hint}")
+    # Validating the hundreds of other patches would take longer than the fits.
+    content["patches"] = [patch := patches[name]]
+    del patches
     with using_pyhf(path) as pyhf:
         try:
-            # Validating the hundreds of other patches would take longer than the fits.
-            pyhf.PatchSet(content | {"patches": [patches[name]]}).verify(spec)
+            pyhf.PatchSet(content).verify(spec)
         except pyhf.exceptions.PatchSetVerificationError:
             raise InputError(
                 f"{path} was made for another workspace than {source}. Give the one that was "
                 "published with it, unchanged."
             ) from None
-    return patches[name]["patch"]
+    return patch["patch"]

@@ -3,8 +3,11 @@ import json
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from n3fit.cli.main import main
+from n3fit.errors import InputError
 from n3fit.likelihood import template_model
 from n3fit.likelihood.workspace import Workspace
 from n3fit.likelihood.workspace_edits import export
@@ -54,7 +57,6 @@ def test_two_bins_with_and_without_its_patch(ask, shared, tmp_path):
     assert ask(f"cls {packed} --patch two_bins/patch.json")["CLs_obs"] == pytest.approx(
         0.155829, abs=2e-6
     )
-    assert pyhf.tensorlib.name == "numpy"
 
 
 @pytest.mark.parametrize("observed", [[30, 35], [58, 57], [90, 80]])
@@ -64,6 +66,61 @@ def test_a_deficit_and_an_excess_are_as_in_pyhf(shared, observed):
     model = (theirs := pyhf.Workspace(spec)).model()
     expected = pyhf.infer.hypotest(0.8, theirs.data(model), model, return_expected_set=True)
     np.testing.assert_allclose(np.hstack(Workspace(spec).cls(0.8)), np.hstack(expected), rtol=1e-3)
+
+
+@given(st.integers(0, 10**6))
+def test_every_modifier_has_pyhfs_likelihood_and_its_gradient(seed):
+    rng = np.random.default_rng(seed)
+
+    def sample(name, bins, channel):
+        nominal, errors = rng.uniform(20, 60, bins), rng.uniform(1, 3, bins).tolist()
+        high, low = (nominal * rng.uniform(0.9, 1.1, (2, bins))).tolist()
+        choices = [
+            ("mu", "normfactor", None),
+            ("lumi", "lumi", None),
+            ("jes", "histosys", {"hi_data": high, "lo_data": low}),
+            ("jes", "normsys", {"hi": rng.uniform(0.8, 1.3), "lo": rng.uniform(0.8, 1.3)}),
+            (f"stat_{channel}", "staterror", errors),
+            (f"shape_{channel}{name}", "shapesys", [0.0, *errors[1:]]),
+            (f"free_{bins}", "shapefactor", None),
+        ]
+        chosen = [
+            each for n, each in enumerate(choices) if name == "b" or n < 2 or rng.random() < 0.6
+        ]
+        modifiers = [dict(zip(("name", "type", "data"), each, strict=True)) for each in chosen]
+        return {"name": name, "data": nominal.tolist(), "modifiers": modifiers}
+
+    sizes = {"z": 2, "a": 3, "m": 2}
+    lumi = {
+        "name": "lumi",
+        "auxdata": [1.0],
+        "sigmas": [0.02],
+        "bounds": [[0.5, 1.5]],
+        "inits": [1.0],
+    }
+    channels = [{"name": c, "samples": [sample(s, n, c) for s in "sb"]} for c, n in sizes.items()]
+    ours = Workspace({
+        "channels": channels,
+        "observations": [{"name": c, "data": [80.0] * n} for c, n in sizes.items()],
+        "measurements": [{"name": "m", "config": {"poi": "mu", "parameters": [lumi]}}],
+        "version": "1.0.0",
+    })  # fmt: skip
+    points = ours.start + rng.uniform(-2, 2, (2, len(ours.start))) * np.where(ours.start, 0.1, 1)
+    data = [*ours.data, *ours.model.config.auxdata]
+    theirs = [-ours.model.logpdf(point, data)[0] for point in points]
+    assert np.diff(ours.cost(points)) == pytest.approx(np.diff(theirs))
+    steps = 1e-6 * np.eye(len(ours.start))
+    slopes = (ours.cost(points[0] + steps) - ours.cost(points[0] - steps)) / 2e-6
+    np.testing.assert_allclose(
+        ours.gradient(points[0], np.arange(len(steps))), slopes, rtol=1e-5, atol=1e-5
+    )
+
+
+def test_one_bad_entry_among_many_is_found_and_placed(shared):
+    spec = read_workspace(shared / "likelihoods/two_bins/workspace.json")
+    spec["channels"][0]["samples"][1]["data"] = [50.0, "52"]
+    with pytest.raises(InputError, match=r"samples\[1\]\.data\[1\]"):
+        Workspace(spec)
 
 
 def test_the_simple_form_has_the_fitted_background(ask, tmp_path):
