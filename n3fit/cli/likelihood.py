@@ -102,7 +102,7 @@ def _export(arguments: Namespace) -> int:
         "HistFactory adds shape variations where we multiply them, and smooths over ±1σ, not ±½σ."
     )
     for size, difference in differences.items():
-        print(f"With one nuisance at ±{size:g}, a bin differs by at most {difference:.2%}.")
+        print(f"With one nuisance at ±{size:g}, a bin differs by up to {100 * difference:.2g}%.")
     for name in sorted(model.unconstrained):
         print(f"{name} needs a prior there, so it is symmetrised, and in units of {WIDENING:g}.")
     return 0

@@ -3,8 +3,8 @@
     n_b = Σ_p r_p N_bp exp Σ_k (slope_bpk θ_k + bend_bpk |θ_k|)
 
 |θ| is smoothed within ±½, so that θ = ±1 gives the varied templates and the Hessian is continuous.
-A PDF's coordinates have θ² in its place, like the PDF itself.
-Only the cells (b, p) with N ≠ 0 are kept.
+A PDF's coordinates have θ² in its place, like the PDF itself. Only the cells (b, p) with N ≠ 0 are
+kept.
 """
 
 from collections.abc import Iterator

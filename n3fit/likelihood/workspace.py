@@ -32,10 +32,8 @@ class Workspace(Likelihood):
         self.spec, self.source = spec, source
         validate(spec, source)
         self.model, self.poi = _model(spec, source, measurement)
-        config, observed = (
-            self.model.config,
-            {each["name"]: each["data"] for each in spec["observations"]},
-        )
+        config = self.model.config
+        observed = {each["name"]: each["data"] for each in spec["observations"]}
         for channel, bins in config.channel_nbins.items():
             if (count := len(observed.get(channel, []))) != bins:
                 raise InputError(f"{source}: {channel} has {bins} bins, but {count} observations.")
@@ -128,11 +126,9 @@ class Workspace(Likelihood):
 
     def _evaluate(self, point: Floats) -> tuple[float, Floats]:
         if point.tobytes() != self._last[0]:
-            (cost, gradient), priors = (
-                self._modifiers(point, self._observed),
-                point * self.constrained,
-            )
-            self._last = point.tobytes(), cost - priors @ priors / 2, gradient - priors
+            cost, gradient = self._modifiers(point, self._observed)
+            priors = point * self.constrained
+            self._last = point.tobytes(), cost - float(priors @ priors) / 2, gradient - priors
         return self._last[1:]
 
     def _compare_with_pyhf(self) -> None:

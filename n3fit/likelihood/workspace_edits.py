@@ -15,7 +15,7 @@ from n3fit.pdf.sets import PdfSet
 
 #: HistFactory has no free shape parameter, so such a nuisance gets a prior this many times wider.
 WIDENING = 1000.0
-#: Cells times nuisances. pyhf needs minutes to load more.
+#: Cells times nuisances. A workspace spells out every number, and pyhf keeps dense arrays.
 MAX_NUMBERS = 10**6
 
 
@@ -67,7 +67,7 @@ def export(model: Templates) -> Exported:
     """Return a workspace that pyhf has validated. It equals the model at 0 and at each ±1σ."""
     if len(model.nominal) * len(model.nuisances) > MAX_NUMBERS:
         raise InputError(f"Cells times nuisances are over {MAX_NUMBERS:,}, the limit for pyhf.")
-    if np.shape(model.signals) == (0,) and not model.nuisances:
+    if not model.names:
         raise InputError("The model has no parameter, and a workspace needs one.")
     samples = [_sample(model, place) for place in range(len(model.processes))]
     strengths = model.names[: len(model.signals)]
