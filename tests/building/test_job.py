@@ -126,7 +126,7 @@ def test_a_killed_build_installs_nothing_and_goes_on(shared, write_theory, tmp_p
     command = [sys.executable, "-m", "n3fit", *words, "--cores", "2"]
     partial = tmp_path / "theories" / ".theory_7654321.partial"
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        while not list(partial.glob("[A-Z]*.lz4")):
+        while not list(partial.glob("fastkernel/[A-Z]*.lz4")):
             assert process.poll() is None
             time.sleep(0.01)
         process.kill()
@@ -134,7 +134,7 @@ def test_a_killed_build_installs_nothing_and_goes_on(shared, write_theory, tmp_p
         process.communicate(timeout=30)
     assert [path.name for path in partial.parent.iterdir()] == [partial.name]
 
-    done = len(list(partial.glob("[A-Z]*.lz4")))
+    done = len(list(partial.glob("fastkernel/[A-Z]*.lz4")))
     assert main([*words, "--cores", "1"]) == 0
     assert f"{4 - done} of 4 tables to make" in capsys.readouterr().out
     assert [path.name for path in partial.parent.iterdir()] == ["theory_7654321"]
