@@ -33,11 +33,10 @@ datacuts:
   q2min: 3.49              # GeV²
   w2min: 12.5
 
-genrep: true               # each replica fits its own fluctuation of the data
+genrep: true               # each replica fits its own fluctuation of the data,
+validation: mirrored       # and looks back on the opposite one
 mcseed: 1                  # for those fluctuations,
-trvlseed: 2                # the split into training and validation,
 nnseed: 3                  # and the first weights
-diagonal_frac: 0.75        # the share of the covariance's eigenmodes that is trained on
 
 parameters:
   nodes_per_layer: [25, 20, 8]

@@ -22,7 +22,8 @@ from n3fit.fit.penalty import settle_penalty
 from n3fit.fit.registries import Registries
 from n3fit.fit.timing import read_clocks
 from n3fit.problem.loading import load_problem
-from n3fit.runcard import Runcard, load_runcard
+from n3fit.replicas.versions import runcard_for
+from n3fit.runcard import Runcard
 from n3fit.training.runtime import start_keras
 
 if TYPE_CHECKING:
@@ -126,5 +127,5 @@ def _fit(task: _Task, context: Context) -> None:
 
 def _orders(task: _Task) -> Iterator[Order]:
     for folder, own in groupby(task.replicas, lambda pair: pair[0]):
-        path = folder.path / "filter.yml"
-        yield from place_orders(load_runcard(path), path.read_bytes(), folder, [n for _, n in own])
+        card, text = runcard_for(folder.path), (folder.path / "filter.yml").read_bytes()
+        yield from place_orders(card, text, folder, [number for _, number in own])

@@ -9,7 +9,8 @@ import yaml
 from n3fit.errors import InputError
 from n3fit.files import write_text
 from n3fit.fit.folder import FitFolder
-from n3fit.runcard import Runcard, load_runcard
+from n3fit.replicas.versions import runcard_for
+from n3fit.runcard import Runcard
 from n3fit.runcard.changes import as_mapping, differences
 
 #: No fit depends on these.
@@ -37,6 +38,9 @@ class StudyFolder:
 
     def add_fit(self, name: str, card: Runcard) -> FitFolder:
         folder = FitFolder(self.path.absolute() / "fits" / name)
+        if not (folder.path / "nnfit").exists():
+            # Until a fit has begun, nothing records the version that wrote its runcard.
+            (folder.path / "filter.yml").unlink(missing_ok=True)
         self._keep(folder.path / "filter.yml", card)
         return folder
 
@@ -49,7 +53,8 @@ class StudyFolder:
 
     def _compare(self, path: Path, card: Runcard) -> None:
         if path.exists():
-            before, now = (each.model_dump(exclude=_FREE) for each in (load_runcard(path), card))
+            stored = runcard_for(path.parent, path)
+            before, now = (each.model_dump(exclude=_FREE) for each in (stored, card))
             if keys := list(differences(before, now)):
                 raise InputError(
                     f"{self.path} holds a study with another {', '.join(keys[:4])}, as {path} "

@@ -22,9 +22,10 @@ from n3fit.problem.inputs import resolve
 from n3fit.problem.loading import load_problem
 from n3fit.problem.members import make_replica
 from n3fit.problem.trial_specs import trial_hashes
+from n3fit.replicas.versions import runcard_for
 from n3fit.report.content import Check
 from n3fit.report.folder import check_replaceable
-from n3fit.runcard import Runcard, load_runcard
+from n3fit.runcard import Runcard
 from n3fit.runcard.changes import changed
 
 log = logging.getLogger(__name__)
@@ -56,7 +57,8 @@ def closure_study(
     `lower_levels` adds one fit at each level below the runcard's. The fits run in this process
     unless `where` names a cluster. `force` replaces a report that was added to.
     """
-    card, folder = load_runcard(runcard), StudyFolder(FitFolder.of(runcard, output).path)
+    folder = StudyFolder(FitFolder.of(runcard, output).path)
+    card = runcard_for(folder.path, runcard)
     variants = _prepare(runcard, card, folder, fits, replicas, force)
     with naming(runcard):
         if not all(each.card.closure for each in variants):
@@ -87,7 +89,8 @@ def future_test(
     force: bool = False,
 ) -> Outcome:
     """Fit all but the datasets `left_out`, which replace `study.left_out`, and predict those."""
-    card, folder = load_runcard(runcard), StudyFolder(FitFolder.of(runcard, output).path)
+    folder = StudyFolder(FitFolder.of(runcard, output).path)
+    card = runcard_for(folder.path, runcard)
     if left_out:
         if card.study and "study.left_out" in card.study.vary:
             raise InputError(f"{runcard} varies `study.left_out`, so it takes no --leave-out.")

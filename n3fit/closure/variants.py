@@ -82,7 +82,8 @@ def level(card: Runcard) -> int:
 
 
 def at_level(card: Runcard, lower: int) -> Runcard:
-    return changed(card, {"closuretest.fakenoise": lower > 0, "genrep": False}, "study")
+    changes = {"closuretest.fakenoise": lower > 0, "genrep": False, "validation": "split"}
+    return changed(card, changes, "study")
 
 
 def experiment_card(card: Runcard, number: int) -> Runcard:

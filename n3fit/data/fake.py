@@ -5,6 +5,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 
 import numpy as np
+from scipy.linalg import lapack
 
 from n3fit.arrays import Floats
 from n3fit.data.dataset import CORRELATED, UNCORRELATED, Dataset
@@ -14,13 +15,19 @@ from n3fit.runcard.studies import ClosureTest, OmittedSystematics
 
 
 def fake_datasets(
-    real: Sequence[Dataset], truth: Floats, closure: ClosureTest
+    real: Sequence[Dataset], truth: Floats, closure: ClosureTest, theory: Floats | None = None
 ) -> tuple[Dataset, ...]:
-    """Return the datasets as a closure fit gets them, from the true predictions (N,)."""
-    ends = np.cumsum([len(each.central) for each in real])
-    datasets = list(map(with_central, real, np.split(truth, ends[:-1])))
+    """Return the datasets as a closure fit gets them, from the true predictions (N,).
+
+    `theory` (N, N) is a covariance from which further noise is drawn.
+    """
+    ends = np.cumsum([len(each.central) for each in real])[:-1]
+    datasets = list(map(with_central, real, np.split(truth, ends)))
     if closure.fakenoise:
-        datasets = [with_central(d, d.central + noise(d, closure.filterseed)) for d in datasets]
+        shifts = np.concatenate([noise(each, closure.filterseed) for each in datasets])
+        if theory is not None:
+            shifts += theory_noise(theory, closure.filterseed)
+        datasets = list(map(with_central, datasets, np.split(truth + shifts, ends)))
     return known_errors(datasets, closure)
 
 
@@ -53,6 +60,19 @@ def noise(dataset: Dataset, seed: int) -> Floats:
         source = stream if kind == CORRELATED else named_stream(seed << 32, f"source {kind}")
         shifts += dataset.errors[:, column] * source.normal()
     return np.asarray(shifts)
+
+
+def theory_noise(matrix: Floats, seed: int) -> Floats:
+    """Return one draw (N,) from a theory covariance, which as a rule has a low rank."""
+    sigma = np.sqrt(matrix.diagonal())
+    scale = np.where(sigma > 0, sigma, 1)
+    # Cholesky's method with pivoting ends at the rank, and takes correlations to within 1e-9.
+    factor, order, rank, _ = lapack.dpstrf(matrix / np.outer(scale, scale), tol=1e-9, lower=1)
+    draw = np.empty(len(matrix))
+    draw[order - 1] = np.tril(factor)[:, :rank] @ named_stream(seed << 32, "theory").normal(
+        size=rank
+    )
+    return np.asarray(sigma * draw)
 
 
 def _omit(datasets: Sequence[Dataset], omitted: OmittedSystematics) -> list[Dataset]:

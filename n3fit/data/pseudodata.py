@@ -5,6 +5,8 @@ D' = (D + L z) Π_k (1 + z_k β_ik / D_i).
 
 Each group of datasets takes its deviates from its own stream, in NNPDF's order. L is that of all
 the data, and a shared source has one deviate, so correlations between groups are kept.
+
+A replica's mirror image has the opposite deviates, −z.
 """
 
 from collections.abc import Sequence
@@ -49,11 +51,13 @@ def pseudodata(
     groups: Sequence[str],
     separate_multiplicative: bool = False,
     resample_negative: bool = False,
+    mirror: bool = False,
 ) -> Floats:
     """Draw one replica of the concatenated data, (N,), from that replica's own `seed`.
 
     `groups` names each dataset's group. With `separate_multiplicative`, pass a covariance made
     with `multiplicative=False`. `resample_negative` redraws until no cross section is negative.
+    `mirror` gives the mirror image of that same replica, which may be negative.
     """
     central = np.concatenate([dataset.central for dataset in datasets])
     owners = np.repeat(np.arange(len(datasets)), [len(each.central) for each in datasets])
@@ -73,7 +77,7 @@ def pseudodata(
         draws = min(_MOST_DRAWS, 1 + _MOST_PRODUCTS // products)
         failures = np.zeros(len(watched), dtype=int)
         for _ in range(draws):
-            drawn = _draw(central, linked, part)
+            drawn, opposite = _draw(central, linked, part)
             negative = drawn[watched] < 0
             if not negative.any():
                 break
@@ -86,7 +90,7 @@ def pseudodata(
                 f"resample_negative_pseudodata: each of {draws} draws had a negative point, most "
                 f"often point {index} of {dataset.name}. Cut such points, or turn the option off."
             )
-        replica[points] = drawn[points]
+        replica[points] = (opposite if mirror else drawn)[points]
     return replica
 
 
@@ -131,8 +135,8 @@ def _linked(groups: list[_Group], covariance: Covariance) -> list[list[_Group]]:
 
 
 def _draw(central: Floats, groups: list[_Group], covariance: Covariance) -> Floats:
-    """Return the data, with the points of `groups` fluctuated."""
-    deviates, scale = np.zeros_like(central), np.ones_like(central)
+    """Return the data (2, N) with the points of `groups` fluctuated one way, and the other."""
+    deviates, scale = np.zeros_like(central), np.ones((2, len(central)))
     shared: dict[str, float] = {}
     for group in groups:
         normal = group.stream.standard_normal
@@ -141,16 +145,21 @@ def _draw(central: Floats, groups: list[_Group], covariance: Covariance) -> Floa
                 (each.uncorrelated, each.uncorrelated.shape),
                 (each.correlated, each.correlated.shape[1:]),
             ):
-                scale[each.points] *= (1 + errors * normal(shape)).prod(axis=1)
+                scale[:, each.points] *= _both_factors(errors * normal(shape))
         deviates[group.points] = normal(len(group.points))
         # The first group to draw a shared source decides it for all.
         names = group.shared_names
         shared = dict(zip(names, normal(len(names)).tolist(), strict=True)) | shared
         for each in group.factors:
             common = np.array([shared[name] for name in each.shared_names])
-            scale[each.points] *= (1 + each.shared * common).prod(axis=1)
+            scale[:, each.points] *= _both_factors(each.shared * common)
 
-    shifted = central.copy()
+    shift = np.zeros_like(central)
     for block in covariance.blocks:
-        shifted[block.points] += block.cholesky @ deviates[block.points]
-    return shifted * scale
+        shift[block.points] = block.cholesky @ deviates[block.points]
+    return np.array([central + shift, central - shift]) * scale
+
+
+def _both_factors(shifts: Floats) -> Floats:
+    """Turn relative shifts (points, sources) into the factors (2, points) of both signs."""
+    return np.array([(1 + shifts).prod(axis=1), (1 - shifts).prod(axis=1)])

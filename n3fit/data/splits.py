@@ -12,7 +12,7 @@ from n3fit.data.seeds import ALL, named_stream
 
 @dataclass(frozen=True)
 class Split:
-    """Two disjoint masks, over eigenmodes or over data points."""
+    """Two masks over eigenmodes or data points: disjoint, or equal under mirrored validation."""
 
     training: Mask
     validation: Mask

@@ -17,7 +17,7 @@ from n3fit.fit.batching import LARGEST_BATCH
 from n3fit.fit.folder import FitFolder
 from n3fit.fit.job import MAX_REPLICA
 from n3fit.fit.spread import input_files
-from n3fit.runcard import load_runcard
+from n3fit.replicas.versions import runcard_for
 
 
 def write_array_jobs(
@@ -38,7 +38,8 @@ def write_array_jobs(
         raise InputError(f"-n must be from 1 to {MAX_REPLICA}, not {n}.")
     if per_job is not None and per_job < 1:
         raise InputError(f"--per-job must be positive, not {per_job}.")
-    card, folder = load_runcard(runcard), FitFolder.of(runcard, output)
+    folder = FitFolder.of(runcard, output)
+    card = runcard_for(folder.path, runcard)
     folder.check(Path(runcard).read_bytes())
     input_files(card, folder.path)
 

@@ -15,9 +15,7 @@ from n3fit.errors import InputError
 from n3fit.files import digest, remove_drafts, scratch, staged, write_text
 from n3fit.replicas.stored import check_name
 from n3fit.replicas.tries import TRIES
-
-#: The version of all that we add to NNPDF's layout: provenance, extra keys and weights.
-FORMAT_VERSION = 1
+from n3fit.replicas.versions import FOLDER_VERSION, folder_version, stored_validation
 
 _REMEDY = "Choose another folder with -o, or remove this one."
 
@@ -85,14 +83,41 @@ class FitFolder:
                     f"changed since. {_REMEDY}"
                 )
 
+    def check_validation(self, validation: str) -> None:
+        """Refuse replicas of the other kind, even where the runcard need not be the same."""
+        if (before := stored_validation(self.path)) not in (None, validation):
+            raise InputError(
+                f"{self.path} holds a fit with `validation: {before}`, whose replicas cannot share "
+                f"a set with {validation} ones. {_REMEDY}"
+            )
+
+    def fingerprint(
+        self, runcard: bytes, inputs: Mapping[str, str], validation: str
+    ) -> dict[str, Any]:
+        """Return what identifies a fit; the folder and each replica record it."""
+        version, listed = folder_version(self.path), json.dumps(inputs, sort_keys=True)
+        record = {
+            "format_version": version,
+            "runcard_sha256": hashlib.sha256(runcard).hexdigest(),
+            "inputs_sha256": hashlib.sha256(listed.encode()).hexdigest(),
+        }
+        return record if version == 1 else {**record, "validation": validation}
+
     def set_up(
-        self, runcard: bytes, inputs: Mapping[str, str], fk_files: Sequence[Path], *, check: bool
+        self,
+        runcard: bytes,
+        inputs: Mapping[str, str],
+        validation: str,
+        fk_files: Sequence[Path],
+        *,
+        check: bool,
     ) -> None:
         """Write whichever of the folder's own files are not there yet."""
         (self.path / "nnfit").mkdir(parents=True, exist_ok=True)
         with self._lock():
             if check:
                 self.check(runcard, inputs)
+            self.check_validation(validation)
             if not (self.path / "filter.yml").exists():
                 with staged(self.path / "filter.yml") as draft:
                     draft.write_bytes(runcard)
@@ -103,7 +128,7 @@ class FitFolder:
                     for file in fk_files
                 ),
                 "provenance.json": lambda: json.dumps(
-                    {**fingerprint(runcard, inputs), "inputs": inputs}, indent=2
+                    {**self.fingerprint(runcard, inputs, validation), "inputs": inputs}, indent=2
                 ),
             }
             for name, content in contents.items():
@@ -136,19 +161,10 @@ class FitFolder:
         return FileLock(self.path / ".lock")
 
 
-def fingerprint(runcard: bytes, inputs: Mapping[str, str]) -> dict[str, Any]:
-    """Return what identifies a fit; the folder and each replica record it."""
-    return {
-        "format_version": FORMAT_VERSION,
-        "runcard_sha256": hashlib.sha256(runcard).hexdigest(),
-        "inputs_sha256": hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest(),
-    }
-
-
 def _read_inputs(record: Path) -> dict[str, str]:
     try:
         content = json.loads(record.read_bytes())
-        if content["format_version"] > FORMAT_VERSION:
+        if content["format_version"] > FOLDER_VERSION:
             raise InputError(f"{record} was written by a later n3fit. Upgrade to add replicas.")
         return dict(content["inputs"])
     except (ValueError, KeyError, TypeError):

@@ -13,7 +13,7 @@ from n3fit.fit.batching import batch_size
 from n3fit.fit.folder import FitFolder
 from n3fit.fit.order import place_orders
 from n3fit.fit.timing import read_clocks
-from n3fit.runcard import load_runcard
+from n3fit.replicas.versions import runcard_for
 from n3fit.training.runtime import start_keras
 
 if TYPE_CHECKING:
@@ -49,8 +49,8 @@ def fit_replicas(
     numbers = _numbers(replicas)
     if min(cores or 1, batch or 1) < 1:
         raise InputError("`cores` and `batch` must be at least 1.")
-    card, text = load_runcard(runcard), Path(runcard).read_bytes()
     folder = FitFolder.of(runcard, output)
+    card, text = runcard_for(folder.path, runcard), Path(runcard).read_bytes()
     folder.refuse_others()
     if check_folder:
         folder.check(text)

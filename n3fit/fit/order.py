@@ -12,6 +12,7 @@ from n3fit.fit.t0 import settle_inputs
 from n3fit.problem.inputs import Inputs
 from n3fit.problem.loading import load_problem
 from n3fit.problem.members import Member, make_replica
+from n3fit.problem.panels import Sharing
 from n3fit.problem.problem import Problem
 from n3fit.problem.starts import find_starts
 from n3fit.problem.trial_specs import trial_cards, trial_hashes
@@ -44,7 +45,8 @@ class Order:
         """Orders that agree in this can share a trainer."""
         card = self.card
         precision = card.double_precision, card.exact_tables
-        return self.problem.key, card.parameters, card.fitting, precision, self.network
+        data = self.problem.key, Sharing.of(self.members)
+        return data, card.parameters, card.fitting, precision, self.network
 
 
 def place_orders(
@@ -67,6 +69,7 @@ def place_orders(
         hashes["network"] = getattr(network, "__qualname__", type(network).__qualname__)
     if check_folder:
         folder.check(text, hashes)
+    folder.check_validation(card.validation)
     wanted = [number for number in numbers if refit or not folder.is_finished(number)]
     if skipped := len(numbers) - len(wanted):
         log.info(

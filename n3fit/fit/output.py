@@ -95,6 +95,7 @@ class ReplicaWriter:
             "erf_tr": result.training_chi2,
             "erf_vl": result.validation_chi2,
             "chi2": result.chi2,
+            **self._weighted_chi2(result),
             "pos_state": "POS_PASS" if result.passed else "POS_VETO",
             "arc_lengths": arcs,
             "integrability": small_x,
@@ -109,6 +110,13 @@ class ReplicaWriter:
                 "seeds": replica_seeds(self._card, result.member.number),
             },
         }
+
+    def _weighted_chi2(self, result: Result) -> dict[str, float]:
+        problem = self._problem
+        if not problem.has_weights:
+            return {}
+        chi2 = problem.covariance.chi2(problem.data - result.predictions)
+        return {"weighted_chi2": float(chi2) / len(problem.data)}
 
 
 def _versions() -> dict[str, str]:

@@ -15,7 +15,6 @@ from filelock import FileLock
 from n3fit.cluster.cores import available_cores
 from n3fit.errors import InputError
 from n3fit.files import write_text
-from n3fit.fit.folder import FORMAT_VERSION
 from n3fit.fit.t0 import card_hash
 from n3fit.problem.problem import Problem
 from n3fit.runcard import Runcard
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+FORMAT_VERSION = 1
 ROUNDS = 12
 #: It is stable when a round changes it by less than this share.
 STABLE = 0.05

@@ -1,4 +1,4 @@
-"""The tab-separated files that record a replica's pseudodata and its split."""
+"""The tab-separated files that record a replica's pseudodata, and what it was validated on."""
 
 import csv
 from pathlib import Path
@@ -13,8 +13,9 @@ from n3fit.problem.problem import Problem
 def write_pseudodata(folder: Path, problem: Problem, member: Member) -> None:
     """Write the eigenmodes in the diagonal basis, and otherwise the points, group by group."""
     labels: list[tuple[str | int, ...]]
+    values = np.array([member.data, member.validation_data])
     if problem.modes is None:
-        header, values = ["group", "dataset", "id"], member.data
+        header = ["group", "dataset", "id"]
         labels = [
             (as_text(group), as_text(dataset.name), int(point))
             for group, dataset in zip(problem.groups, problem.datasets, strict=True)
@@ -23,19 +24,19 @@ def write_pseudodata(folder: Path, problem: Problem, member: Member) -> None:
         firsts = [problem.groups.index(group) for group in problem.groups]
         order = np.repeat(firsts, [len(d.kept) for d in problem.datasets]).argsort(kind="stable")
     else:
-        header, values = [""], problem.modes.rotate(member.data)
-        order = np.arange(len(values))
+        header, values = [""], np.array(list(map(problem.modes.rotate, values)))
+        order = np.arange(len(member.data))
         labels = [(f"eigenmode {index}",) for index in order]
 
     selections = {
-        "training_pseudodata": order[member.split.training[order]],
-        "validation_pseudodata": order[member.split.validation[order]],
-        "pseudodata_table": order,
+        "training_pseudodata": (values[0], order[member.split.training[order]]),
+        "validation_pseudodata": (values[1], order[member.split.validation[order]]),
+        "pseudodata_table": (values[0], order),
     }
     test = "" if problem.true_predictions is None else "closuretest_"
-    for name, rows in selections.items():
+    for name, (data, rows) in selections.items():
         path = folder / f"datacuts_theory_{test}fitting_{name}.csv"
         with path.open("w", newline="", encoding="utf-8") as stream:
             writer = csv.writer(stream, delimiter="\t", lineterminator="\n")
             writer.writerow([*header, f"replica {member.number}"])
-            writer.writerows([*labels[row], float(values[row])] for row in rows)
+            writer.writerows([*labels[row], float(data[row])] for row in rows)

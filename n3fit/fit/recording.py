@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from n3fit.fit.batching import GPU_BATCH
 from n3fit.fit.checkpoints import Checkpoints
-from n3fit.fit.folder import fingerprint
 from n3fit.fit.heartbeat import heartbeat
 from n3fit.fit.order import Order
 from n3fit.fit.output import ReplicaWriter
@@ -81,8 +80,9 @@ class _Recording:
     ) -> None:
         folder, files = order.folder, order.start_files
         loaded = {path: load_weights(path, architecture) for path in set(files.values())}
-        folder.set_up(order.text, order.hashes, order.inputs.fk_files, check=order.check_folder)
-        origin = fingerprint(order.text, order.hashes)
+        identity = order.text, order.hashes, order.card.validation
+        folder.set_up(*identity, order.inputs.fk_files, check=order.check_folder)
+        origin = folder.fingerprint(*identity)
         self._order = order
         self._writer = ReplicaWriter(
             folder.name, order.inputs, order.problem, architecture, origin, files, start

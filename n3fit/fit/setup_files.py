@@ -22,7 +22,7 @@ from n3fit.problem.problem import Problem
 from n3fit.problem.simplify import fast_tables
 from n3fit.problem.theory_covariance import theory_matrices
 from n3fit.problem.trial_specs import trial_hashes
-from n3fit.runcard import load_runcard
+from n3fit.replicas.versions import runcard_for
 
 log = logging.getLogger(__name__)
 
@@ -32,14 +32,15 @@ def set_up_fit(runcard: Path | str, output: Path | str | None = None) -> Path:
 
     A fit does not need this, and never reads `filter/` or `tables/`: they are for other programs.
     """
-    card, text = load_runcard(runcard), Path(runcard).read_bytes()
     folder = FitFolder.of(runcard, output)
+    card, text = runcard_for(folder.path, runcard), Path(runcard).read_bytes()
     folder.check(text)
     for note in card.notes():
         log.info("Note: %s", note)
     inputs = settle_inputs(card, folder.path)
     problem = load_problem(inputs)
-    folder.set_up(text, dict(problem.hashes) | trial_hashes(card), inputs.fk_files, check=True)
+    hashes = dict(problem.hashes) | trial_hashes(card)
+    folder.set_up(text, hashes, card.validation, inputs.fk_files, check=True)
     fast_tables(problem, card.fitting, EXACT if card.exact_tables else FAST)
 
     with staged(folder.path / "filter") as draft:

@@ -18,7 +18,8 @@ from n3fit.fit.t0 import settle_inputs, stored_t0
 from n3fit.problem.inputs import resolve
 from n3fit.problem.starts import find_starts
 from n3fit.problem.t0 import first_guess
-from n3fit.runcard import Runcard, load_runcard
+from n3fit.replicas.versions import runcard_for
+from n3fit.runcard import Runcard
 
 if TYPE_CHECKING:
     from n3fit.model.structure import NetworkBuilder
@@ -39,7 +40,7 @@ class _Task:
         if self.runcard.read_bytes() != self.text:
             raise InputError(f"{self.runcard} was changed while its fit ran. Restore it to go on.")
         self.registries.adopt()
-        return load_runcard(self.runcard)
+        return runcard_for(self.folder, self.runcard)
 
 
 def input_files(card: Runcard, folder: Path) -> list[Path]:
@@ -51,7 +52,7 @@ def input_files(card: Runcard, folder: Path) -> list[Path]:
 
 def fit_cluster(where: Where, runcard: Path, folder: Path) -> AbstractContextManager[Cluster]:
     """Open a cluster whose workers must be able to read the inputs of the fit in `folder`."""
-    card = load_runcard(runcard)
+    card = runcard_for(folder, runcard)
     needs = [runcard, *input_files(card, folder)]
     return open_cluster(where, folder / "logs", needs=needs, max_cores=card.maxcores)
 
@@ -66,7 +67,7 @@ def spread_replicas(
     watch: "Callable[[Event], None]" = lambda event: None,
 ) -> None:
     """Fit the plan's replicas, giving each worker a batch for each of its cores at a time."""
-    card, text = load_runcard(runcard), runcard.read_bytes()
+    card, text = runcard_for(folder, runcard), runcard.read_bytes()
     find_starts(card, plan.numbers)
     whole = _Task(runcard.absolute(), text, folder.absolute(), plan, network)
     if card.datacuts.t0pdfset is None and stored_t0(card, folder) is None:

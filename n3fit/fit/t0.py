@@ -3,6 +3,7 @@
 import hashlib
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
@@ -10,7 +11,6 @@ from filelock import FileLock
 from n3fit.cluster.cores import available_cores
 from n3fit.errors import InputError
 from n3fit.files import write_text
-from n3fit.fit.folder import FORMAT_VERSION
 from n3fit.pdf.grid import GridPdf
 from n3fit.problem.inputs import Inputs, resolve
 from n3fit.problem.loading import load_problem
@@ -18,6 +18,7 @@ from n3fit.problem.t0 import first_guess
 from n3fit.runcard import Runcard
 from n3fit.training.runtime import start_keras
 
+FORMAT_VERSION = 1
 #: Keys that no fit depends on.
 _FREE = {"description", "maxcores", "scan"}
 
@@ -70,4 +71,10 @@ def settle_inputs(card: Runcard, folder: Path) -> Inputs:
 
 
 def card_hash(card: Runcard) -> str:
-    return hashlib.sha256(card.model_dump_json(exclude=_FREE).encode()).hexdigest()
+    """Keys added since the format's first version count only where they change the fit."""
+    exclude: dict[str, Any] = dict.fromkeys(_FREE, True)
+    if card.validation == "split":
+        exclude["validation"] = True
+    if card.closuretest and not card.closuretest.theory_noise:
+        exclude["closuretest"] = {"theory_noise"}
+    return hashlib.sha256(card.model_dump_json(exclude=exclude).encode()).hexdigest()

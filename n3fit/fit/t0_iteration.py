@@ -1,4 +1,4 @@
-"""Finding t0 without an earlier PDF: short fits to the central data, each the next one's t0."""
+"""Finding t0 without an earlier PDF: short fits, whose mean is each time the next t0."""
 
 import logging
 from dataclasses import replace
@@ -12,9 +12,10 @@ from n3fit.model.architecture import make_architecture
 from n3fit.model.layer import Weights
 from n3fit.pdf.grid import GridPdf
 from n3fit.problem.inputs import Inputs
-from n3fit.problem.members import make_replica
+from n3fit.problem.members import Member, make_replica
 from n3fit.problem.problem import Problem
 from n3fit.replicas.exportgrid import EXPORT_X
+from n3fit.runcard import Runcard
 from n3fit.training.evaluator import PdfEvaluator
 from n3fit.training.result import Result
 from n3fit.training.schedule import make_schedule
@@ -39,22 +40,20 @@ def iterate_t0(inputs: Inputs, problem: Problem) -> GridPdf:
     epochs = min(schedule.epochs, EPOCHS)
     schedule = schedule._replace(epochs=epochs, warm_up=epochs)
     pdf = PdfEvaluator(architecture, np.append(EXPORT_X, problem.x))
-    members = [
-        replace(make_replica(problem, card, n), data=problem.data) for n in range(1, NETWORKS + 1)
-    ]
     log.info("The runcard names no t0pdfset, so short fits will find one.")
     cores = available_cores(card.maxcores)
     starts: dict[int, Weights] = {}
     for count in range(1, ROUNDS + 1):
         trainer = Trainer(problem, architecture, schedule, batch=BATCH, cores=cores)
-        results = [event for event in trainer.train(members, starts) if isinstance(event, Result)]
+        events = trainer.train(_members(problem, card), starts)
+        results = [event for event in events if isinstance(event, Result)]
         results.sort(key=lambda result: result.member.number)
         lowest = min((each.chi2 for each in results if np.isfinite(each.chi2)), default=np.nan)
         if not (good := [pdf(each.weights) for each in results if each.chi2 <= GOOD * lowest]):
             break
         on_export, mean = np.split(np.mean(good, axis=0), [len(EXPORT_X)])
         before, after = problem.predict(np.array([problem.t0_pdf, mean]))
-        shift = problem.covariance.chi2(after - before) / len(after)
+        shift = problem.unweighted_covariance.chi2(after - before) / len(after)
         log.info("t0 round %d: chi2/N %.3f, and it moved by %.3g per point.", count, lowest, shift)
         if shift < STABLE and lowest < card.parameters.threshold_chi2:
             partons = on_export @ PARTONS_FROM_EVOLUTION.T
@@ -66,3 +65,13 @@ def iterate_t0(inputs: Inputs, problem: Problem) -> GridPdf:
         "Short fits did not settle on a t0 PDF below threshold_chi2. Name a set or an earlier "
         "fit as datacuts.t0pdfset, or check that `parameters` can fit these data."
     )
+
+
+def _members(problem: Problem, card: Runcard) -> list[Member]:
+    numbers = range(1, NETWORKS + 1)
+    if card.validation == "split":
+        return [replace(make_replica(problem, card, n), data=problem.data) for n in numbers]
+    # Mirrored validation needs fluctuations. Every round has the same deviates, at its own t0.
+    problem = replace(problem, sampling_covariance=problem.unweighted_covariance)
+    card = card.model_copy(update={"separate_multiplicative": False})
+    return [make_replica(problem, card, n) for n in numbers]

@@ -20,7 +20,7 @@ from n3fit.fit.plan import Plan, read_plan, remove_plan, write_plan
 from n3fit.fit.spread import fit_cluster, spread_replicas
 from n3fit.replicas.selection import DEFAULT_THRESHOLDS, Selection, Thresholds, select
 from n3fit.replicas.stored import read_fit
-from n3fit.runcard import load_runcard
+from n3fit.replicas.versions import runcard_for
 
 if TYPE_CHECKING:
     from n3fit.model.structure import NetworkBuilder
@@ -54,7 +54,7 @@ def fit_until(
     if not 1 <= n <= MAX_MEMBER:
         raise InputError(f"-n must be from 1 to {MAX_MEMBER}, not {n}.")
     runcard, folder = Path(runcard), FitFolder.of(runcard, output)
-    card = load_runcard(runcard)
+    card = runcard_for(folder.path, runcard)
     folder.refuse_others()
     folder.check(runcard.read_bytes())
     with ExitStack() as stack:

@@ -6,12 +6,13 @@ import h5py
 import numpy as np
 
 from n3fit.errors import InputError
-from n3fit.fit.folder import FORMAT_VERSION
 from n3fit.model.architecture import Architecture
 from n3fit.model.layer import Weights
 from n3fit.model.pdf import PdfModel
 
 _NNPDF_LAYERS = "layers/meta_model/layers/meta_model/layers"
+
+FORMAT_VERSION = 1
 
 
 def save_weights(path: Path, architecture: Architecture, weights: Weights) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 
 from n3fit.model.layer import Layer, Matrix, Tensor
-from n3fit.problem.panels import Targets
+from n3fit.problem.panels import MirroredTargets, SplitTargets, Targets
 
 #: The slope that positivity keeps where it is met.
 ELU_SLOPE = 1e-7
@@ -57,15 +57,14 @@ class Loss(Layer):
         """
         widths = np.zeros(len(self.is_shared), int)
         widths[self.is_shared] = [each.columns for each in whitenings]
-        widths[~self.is_shared] = [each.shape[1] for each in targets.grams]
+        if isinstance(targets, SplitTargets):
+            widths[~self.is_shared] = [each.shape[1] for each in targets.grams]
         *panels, values = ops.split(features, np.cumsum(widths).tolist())
-        shared, own = (
-            [panels[n] for n in np.flatnonzero(kind)] for kind in (self.is_shared, ~self.is_shared)
-        )
-        parts = [_from_gram(*pair) for pair in zip(own, targets.grams, strict=True)]
-        if shared:
-            parts.append(_from_modes(shared, whitenings, targets))
-        training, validation = (sum(each[1:], each[0]) for each in zip(*parts, strict=True))
+        if isinstance(targets, MirroredTargets):
+            whitened = _whiten(panels, whitenings)
+            training, validation = (_total(ops.square(whitened - each)) for each in targets)
+        else:
+            training, validation = self._split_chi2(panels, whitenings, targets)
 
         values = ops.transpose(values)
         scaled = present * values
@@ -73,15 +72,24 @@ class Loss(Layer):
         positivity = ops.matmul(_elu(-first * values), self.constant(self.membership))
         return Terms(training, validation, ops.sum(penalties, axis=1), positivity)
 
+    def _split_chi2(
+        self, panels: list[Tensor], whitenings: list[Matrix], targets: SplitTargets
+    ) -> list[Tensor]:
+        """Return the χ² of the training set and of the validation set."""
+        shared, own = (
+            [panels[n] for n in np.flatnonzero(kind)] for kind in (self.is_shared, ~self.is_shared)
+        )
+        parts = [_from_gram(*pair) for pair in zip(own, targets.grams, strict=True)]
+        if shared:
+            squares = ops.square(_whiten(shared, whitenings) - targets.values)
+            parts.append((_total(targets.training * squares), _total(targets.validation * squares)))
+        return [sum(each[1:], each[0]) for each in zip(*parts, strict=True)]
 
-def _from_modes(
-    panels: list[Tensor], whitenings: list[Matrix], targets: Targets
-) -> tuple[Tensor, Tensor]:
-    modes = ops.concatenate(
+
+def _whiten(panels: list[Tensor], whitenings: list[Matrix]) -> Tensor:
+    return ops.concatenate(
         [each.times(z, "whitening") for each, z in zip(whitenings, panels, strict=True)]
     )
-    squares = ops.square(modes - targets.values)
-    return _total(targets.training * squares), _total(targets.validation * squares)
 
 
 def _from_gram(z: Tensor, gram: Tensor) -> tuple[Tensor, Tensor]:

@@ -44,7 +44,8 @@ def load_problem(source: Runcard | Inputs) -> Problem:
         if isinstance(pdf, GridPdf):
             hashes += ((role, pdf.digest()),)
     seed_names = [entry.info.seed_name for entry in inputs.entries]
-    key = cache_key(inputs.card.model_dump(mode="json", include=_KEYS), hashes, seed_names)
+    settings = inputs.card.model_dump(mode="json", include=_KEYS)
+    key = cache_key(settings, _weights_in_sampling(inputs.card), hashes, seed_names)
     classes = [Problem, Observable, FKTable, Dataset, Covariance, Block, Eigenmodes, ModeBlock]
     problem = cached("data", key, lambda: _build(inputs, key, hashes), classes)
     return _with_fake_data(problem, inputs) if inputs.card.closure else problem
@@ -95,15 +96,23 @@ def _covariances(
 ) -> tuple[Covariance, Covariance]:
     """Return the covariances of the χ² and of the pseudodata."""
     fitting = covariance(datasets, t0).plus(fitting_theory)
+    weighted = _weights_in_sampling(card)
     is_same = card.use_t0_sampling and not card.separate_multiplicative
+    is_same &= weighted or all(each.weight == 1 for each in datasets)
     if is_same and (fitting_theory is None) == (sampling_theory is None):
         return fitting, fitting
     sampling = covariance(
         datasets,
         t0 if card.use_t0_sampling else None,
+        weighted=weighted,
         multiplicative=not card.separate_multiplicative,
     )
     return fitting, sampling.plus(sampling_theory)
+
+
+def _weights_in_sampling(card: Runcard) -> bool:
+    """NNPDF's weights shrink the fluctuations too. A mirrored one needs the data's real errors."""
+    return card.validation == "split" and any(each.weight != 1 for each in card.dataset_inputs)
 
 
 def _with_fake_data(real: Problem, inputs: Inputs) -> Problem:
@@ -115,7 +124,8 @@ def _with_fake_data(real: Problem, inputs: Inputs) -> Problem:
         truth = inputs.other_predictions(closure.faketheoryid, pdf, kept)
     else:
         truth = np.concatenate(pdf_predictions(pdf, real.observables, inputs.theory.q0))
-    datasets = fake_datasets(real.datasets, truth, closure)
+    noise = real.sampling_theory if real.fitting_theory is None else real.fitting_theory
+    datasets = fake_datasets(real.datasets, truth, closure, noise if closure.theory_noise else None)
     hashes = (*real.hashes, ("fakepdf", inputs.truth_digest()))
     problem = replace(real, hashes=hashes, datasets=datasets, true_predictions=truth)
     keys = {"uncertainty_scale", "omitted_systematics"}

@@ -1,6 +1,12 @@
-"""Members: what differs between the networks that are trained on one problem."""
+"""Members: what differs between the networks that are trained on one problem.
+
+The data are y = t + η, with the truth t and the noise η. A replica trains on y + ε. If η and ε have
+the same covariance, then η + ε and η − ε are independent, so mirrored validation looks back on
+y − ε with all the points. A split, as in NNPDF, looks back on the share of y + ε that it left out.
+"""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -23,6 +29,12 @@ class Member:
     seed: int
     #: The eigenmodes of `split`, if they are not the problem's: see `n3fit.problem.views`.
     modes: Eigenmodes | None = None
+    #: (N,): under mirrored validation, the data with the opposite fluctuation.
+    mirror: Floats | None = None
+
+    @property
+    def validation_data(self) -> Floats:
+        return self.data if self.mirror is None else self.mirror
 
 
 def replica_seeds(card: Runcard, replica: int) -> dict[str, int]:
@@ -35,30 +47,37 @@ def replica_seeds(card: Runcard, replica: int) -> dict[str, int]:
 
 
 def make_replica(problem: Problem, card: Runcard, replica: int) -> Member:
-    """Draw the pseudodata and the split of one Monte Carlo replica."""
-    seeds, groups = replica_seeds(card, replica), problem.groups
-    data = problem.data
-    if card.genrep:
-        data = pseudodata(
-            problem.datasets,
-            problem.sampling_covariance,
-            seeds["mcseed"],
-            groups=groups,
-            separate_multiplicative=card.separate_multiplicative,
-            resample_negative=card.resample_negative_pseudodata,
-        )
-    if problem.modes is None:
+    """Draw the pseudodata of one Monte Carlo replica, and what it is validated on."""
+    seeds = replica_seeds(card, replica)
+    draw = partial(
+        pseudodata,
+        problem.datasets,
+        problem.sampling_covariance,
+        seeds["mcseed"],
+        groups=problem.groups,
+        separate_multiplicative=card.separate_multiplicative,
+        resample_negative=card.resample_negative_pseudodata,
+    )
+    data, mirror = draw() if card.genrep else problem.data, None
+    if card.validation == "mirrored":
+        usable = np.ones(len(data), bool)
+        if problem.modes:
+            usable = problem.modes.values >= card.threshold
+        split, mirror = Split(usable, usable), draw(mirror=True)
+        _require_training(split, replica, "Lower `threshold`.")
+    elif problem.modes is None:
         fractions = [entry.frac for entry in card.dataset_inputs]
-        split = split_points(problem.datasets, fractions, groups, seeds["trvlseed"])
+        split = split_points(problem.datasets, fractions, problem.groups, seeds["trvlseed"])
         _require_training(split, replica, "Raise `frac`.")
     else:
         split = diagonal_split(card, problem.modes.values, replica)
     if card.parameters.fixed_length:
         split = Split(split.training | split.validation, np.zeros_like(split.validation))
+        mirror = None
     if not (fitted := fitted_share(card, len(split.training))).all():
         split = Split(split.training & fitted, split.validation & fitted)
         _require_training(split, replica, "Raise `fitted_share`.")
-    return Member(replica, data, split, seeds["nnseed"])
+    return Member(replica, data, split, seeds["nnseed"], mirror=mirror)
 
 
 def fitted_share(card: Runcard, size: int) -> Mask:

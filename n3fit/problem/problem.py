@@ -53,6 +53,23 @@ class Problem:
         """The central values (N,)."""
         return np.concatenate([dataset.central for dataset in self.datasets])
 
+    @cached_property
+    def weights(self) -> Floats:
+        """The `weight` of each point's dataset (N,)."""
+        return np.concatenate([np.full(len(each.central), each.weight) for each in self.datasets])
+
+    @property
+    def has_weights(self) -> bool:
+        return bool((self.weights != 1).any())
+
+    @cached_property
+    def unweighted_covariance(self) -> Covariance:
+        """With t0 and the theory covariance: the one by which a fit's quality is judged."""
+        if not self.has_weights:
+            return self.covariance
+        experimental = covariance(self.datasets, self.t0_predictions, weighted=False)
+        return experimental.plus(self.fitting_theory)
+
     @property
     def all_observables(self) -> tuple[Observable, ...]:
         return self.observables + self.positivity + self.integrability
@@ -71,8 +88,8 @@ class Problem:
         return np.hstack([observable.predict(self.x, xf) for observable in self.observables])
 
     def chi2(self, predictions: Floats) -> Floats:
-        """Return the undivided χ² of predictions (..., N) against the central data."""
-        return self.covariance.chi2(self.data - predictions)
+        """Return the undivided, unweighted χ² of predictions (..., N) against the central data."""
+        return self.unweighted_covariance.chi2(self.data - predictions)
 
     def with_t0(self, xf: Floats) -> "Problem":
         """Return this problem with xf (len(x), 14) as t0 in the χ²; pseudodata do not change."""

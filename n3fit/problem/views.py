@@ -54,6 +54,7 @@ class View:
                 data=self._spread(each.data),
                 split=each.split if modes else self._spread_split(each.split),
                 modes=modes,
+                mirror=None if each.mirror is None else self._spread(each.mirror),
             )
             for each in members
         ]

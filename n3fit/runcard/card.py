@@ -21,6 +21,11 @@ from n3fit.runcard.scans import HyperscanConfig, KFold, Scan, TrialSpecs
 from n3fit.runcard.studies import ClosureTest, Study, TheoryCovmatConfig
 from n3fit.runcard.values import Count, Flag, NameOrFalse, Names, NonNegative, Positive, Seed, Text
 
+SPLIT_EFFECT = (
+    "Each replica trains on its own share of them, which makes the error bands too wide: by a "
+    "third in a global fit, and by more with fewer data."
+)
+
 
 def _weights_file_name(name: str | None) -> str | None:
     if name is None:
@@ -54,6 +59,10 @@ class Runcard(Block):
     parameters: Parameters = NNPDF40_PARAMETERS
     fitting: Fitting = Fitting()
 
+    validation: Literal["mirrored", "split"] = "mirrored"
+    """What a replica looks back on: all the data with the opposite fluctuation, or a share that it
+    does not train on. If unset, it is `split` with `diagonal_frac`, `diagonal_basis: false`,
+    `same_trvl_per_replica: true` or `genrep: false`. Not an NNPDF key."""
     trvlseed: Seed = 1
     """Seed of the split into training and validation."""
     nnseed: Seed = 2
@@ -68,7 +77,7 @@ class Runcard(Block):
     diagonal_basis: Flag = True
     """Split the eigenmodes of the correlation matrix. If false, split each dataset's points."""
     diagonal_frac: Annotated[Positive, Field(le=1)] = 0.75
-    """Share of the eigenmodes used for training."""
+    """Share of the eigenmodes that a split trains on."""
     threshold: NonNegative = 0.0
     """Eigenmodes with an eigenvalue below this are left out."""
     metadata_group: Literal["experiment", "nnpdf31_process", "custom_group", "ALL"] = "experiment"
@@ -125,18 +134,65 @@ class Runcard(Block):
         config = self.theorycovmatconfig
         return bool(config and (config.point_prescriptions or config.user_covmat_path))
 
+    def split_keys(self) -> list[str]:
+        """Return the settings with which this card asks for a split, `validation` apart."""
+        asks = {
+            "`diagonal_frac`": "diagonal_frac" in self.model_fields_set,
+            "`diagonal_basis: false`": not self.diagonal_basis,
+            "`same_trvl_per_replica: true`": self.same_trvl_per_replica,
+            "`genrep: false`": not self.genrep,
+        }
+        return [key for key, is_given in asks.items() if is_given]
+
     def notes(self) -> list[str]:
         """Return remarks on valid settings that may not do what their author expects."""
-        parameters, cuts, diagonal = self.parameters, self.datacuts, self.diagonal_basis
+        return [*self.band_notes(), *self._idle_split_notes(), *self._other_notes()]
+
+    def band_notes(self) -> list[str]:
+        """Return what the settings do to the error bands, where these are not faithful."""
+        config = self.theorycovmatconfig
+        if not self.genrep:
+            return [
+                "With `genrep: false` all replicas fit the same data, so their spread is no "
+                "uncertainty: it shows only the splits and the first weights."
+            ]
+        notes = []
+        if self.validation == "split" and not self._trains_on_all():
+            cause = " and ".join(self.split_keys()) or "`validation: split`"
+            effect = (
+                "All replicas train on the same share of the data, so the PDF is less precise than "
+                "the data allow."
+                if self.same_trvl_per_replica
+                else SPLIT_EFFECT
+            )
+            notes.append(
+                f"The data are split for validation ({cause}). {effect} For faithful bands from "
+                "all the data, set `validation: mirrored` and fit into a new folder."
+            )
+        if config and self.has_theory_covariance and not config.use_thcovmat_in_sampling:
+            notes.append(
+                "With `use_thcovmat_in_sampling: false` the bands lack the theory uncertainty."
+            )
+        return notes
+
+    def _trains_on_all(self) -> bool:
+        if self.parameters.fixed_length:
+            return True
+        if self.diagonal_basis:
+            return self.diagonal_frac == 1
+        return all(each.frac == 1 for each in self.dataset_inputs)
+
+    def _idle_split_notes(self) -> list[str]:
+        if self.validation == "mirrored":
+            return [
+                f"{key} has no effect with `validation: mirrored`, which trains on all the data."
+                for key in self.split_keys()
+                if "diagonal_basis" not in key
+            ]
+        diagonal = self.diagonal_basis
         fracs = [each.frac for each in self.dataset_inputs if "frac" in each.model_fields_set]
         unused_fracs = [frac for frac in fracs if frac != self.diagonal_frac]
         remarks = {
-            "No `positivity` sets are given, so positivity is not imposed.": (
-                not self.positivity.posdatasets
-            ),
-            "`parameters` has no `positivity`, so λ starts at 1, not at NNPDF4.0's 184.8.": (
-                self.positivity.posdatasets and "positivity" not in parameters.model_fields_set
-            ),
             f"`frac` has no effect in the diagonal basis, where `diagonal_frac` = "
             f"{self.diagonal_frac} is trained on; it differs for {len(unused_fracs)} of the "
             "datasets. Set `diagonal_basis: false` to use `frac`.": diagonal and unused_fracs,
@@ -144,9 +200,19 @@ class Runcard(Block):
                 not diagonal and self.diagonal_frac != Runcard.model_fields["diagonal_frac"].default
             ),
             "All data are trained on, so stopping follows the training loss.": (
-                self.diagonal_frac == 1
-                if diagonal
-                else all(each.frac == 1 for each in self.dataset_inputs)
+                self._trains_on_all() and not self.parameters.fixed_length
+            ),
+        }
+        return [remark for remark, applies in remarks.items() if applies]
+
+    def _other_notes(self) -> list[str]:
+        parameters, cuts = self.parameters, self.datacuts
+        remarks = {
+            "No `positivity` sets are given, so positivity is not imposed.": (
+                not self.positivity.posdatasets
+            ),
+            "`parameters` has no `positivity`, so λ starts at 1, not at NNPDF4.0's 184.8.": (
+                self.positivity.posdatasets and "positivity" not in parameters.model_fields_set
             ),
             "`cuts_intersection_spec` has no effect without `use_cuts: fromintersection`.": (
                 cuts.cuts_intersection_spec and cuts.use_cuts != "fromintersection"
@@ -163,6 +229,13 @@ class Runcard(Block):
             "A fit does not read `study`: use `n3fit closure` or `n3fit future`.": self.study,
             "`closuretest` has no effect without `fakedata: true`: the real data are fitted.": (
                 self.closuretest and self.closuretest.fakepdf and not self.closure
+            ),
+            "The fake data lack the theory uncertainty that the pseudodata have, so the bands will "
+            "seem too wide. Set `closuretest.theory_noise: true`.": (
+                self.has_theory_covariance
+                and self.closure
+                and self.closure.fakenoise
+                and not self.closure.theory_noise
             ),
             "`mult_factor` has no effect without `user_covmat_path`.": (
                 (config := self.theorycovmatconfig)

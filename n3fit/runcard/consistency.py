@@ -160,6 +160,20 @@ def _closure_has_a_truth(card: Runcard) -> Iterator[Mistake]:
         yield Mistake(("closuretest", "fakedata"), "Needs the truth. Add `fakepdf: SET`.")
 
 
+def _theory_noise_has_a_covariance(card: Runcard) -> Iterator[Mistake]:
+    config = card.theorycovmatconfig if card.has_theory_covariance else None
+    is_used = config and (config.use_thcovmat_in_fitting or config.use_thcovmat_in_sampling)
+    if card.closure and card.closure.theory_noise and not is_used:
+        message = "The fit uses no theory covariance to draw from. Add `theorycovmatconfig`."
+        yield Mistake(("closuretest", "theory_noise"), message)
+
+
+def _mirror_has_a_fluctuation(card: Runcard) -> Iterator[Mistake]:
+    if "validation" in card.model_fields_set and card.validation == "mirrored" and not card.genrep:
+        message = "With `genrep: false` there is no fluctuation to mirror. Use `split`."
+        yield Mistake(("validation",), message)
+
+
 def _variants_are_complete(card: Runcard) -> Iterator[Mistake]:
     if card.study and len(lengths := set(map(len, card.study.vary.values()))) > 1:
         message = f"The lists vary together, but have {min(lengths)} to {max(lengths)} entries."
@@ -196,6 +210,8 @@ CHECKS = (
     _one_way_to_hold_out,
     _trials_supply_their_keys,
     _closure_has_a_truth,
+    _theory_noise_has_a_covariance,
+    _mirror_has_a_fluctuation,
     _variants_are_complete,
     _variations_are_usable,
     _penalty_has_one_network,

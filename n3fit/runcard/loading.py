@@ -12,6 +12,7 @@ from n3fit.runcard.block import Block
 from n3fit.runcard.card import Runcard
 from n3fit.runcard.consistency import CHECKS
 from n3fit.runcard.inputs import CutConstants
+from n3fit.runcard.methodology import NNPDF_REQUIRED, Parameters, over_nnpdf40
 from n3fit.runcard.mistakes import Mistake, RuncardError
 from n3fit.runcard.scoping import apply_scopes
 from n3fit.runcard.wording import mistakes_from
@@ -23,12 +24,25 @@ def load_runcard(path: Path | str) -> Runcard:
     return _checked(read_document(Path(path)), str(path))
 
 
+def load_earlier_runcard(path: Path | str) -> Runcard:
+    """Read a runcard with the meaning that it has for NNPDF, and had for us up to 0.4.0.
+
+    The data are split, and what `parameters` leaves out is NNPDF's default. Both are then spelt
+    out in the card, so that it keeps this meaning when it is changed or written.
+    """
+    card = _checked(read_document(Path(path)), str(path), is_earlier=True)
+    kept = (*NNPDF_REQUIRED, "threshold_chi2")
+    parameters = card.parameters.model_copy(update={k: getattr(card.parameters, k) for k in kept})
+    validation = card.validation if "validation" in card.model_fields_set else "split"
+    return card.model_copy(update={"parameters": parameters, "validation": validation})
+
+
 def parse_runcard(mapping: Mapping[str, Any], source: str = "runcard") -> Runcard:
     """Do as `load_runcard` does, for a card built in Python. `source` names it in errors."""
     return _checked(Document(mapping), source)
 
 
-def _checked(document: Document, source: str) -> Runcard:
+def _checked(document: Document, source: str, *, is_earlier: bool = False) -> Runcard:
     if not isinstance(document.content, Mapping):
         message = "Not a runcard: expected keys such as `dataset_inputs` and `theory`."
         raise RuncardError(source, [Mistake((), message)])
@@ -39,6 +53,8 @@ def _checked(document: Document, source: str) -> Runcard:
     mistakes = [Mistake(path, message, document.line_of(path)) for path, message in placed]
     if mistakes or document.mistakes:
         raise RuncardError(source, document.mistakes + mistakes)
+    if not is_earlier and isinstance(block := scoped.content.get("parameters"), Mapping):
+        card = card.model_copy(update={"parameters": Parameters(**over_nnpdf40(block))})
     return _with_dependent_defaults(card)
 
 
@@ -69,4 +85,9 @@ def _with_dependent_defaults(card: Runcard) -> Runcard:
         # Completed too, so that a dump of the card loads as the same card.
         constants = CutConstants(q2min=cuts.q2min, w2min=cuts.w2min, maxTau=cuts.maxTau)
         blocks |= {"datacuts": cuts, "filter_defaults": constants}
-    return card.model_copy(update=blocks)
+    card = card.model_copy(update=blocks)
+    if "validation" not in card.model_fields_set and card.split_keys():
+        card = card.model_copy(update={"validation": "split"})
+        # It stays unset, so that it follows those keys when they are changed.
+        card.model_fields_set.remove("validation")
+    return card

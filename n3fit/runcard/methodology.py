@@ -132,9 +132,47 @@ class BasisEntry(Block):
 
 NNPDF40_PARAMETERS = Parameters(
     threshold_chi2=3.5,
+    optimizer=Parameters().optimizer,
     positivity=PositivitySchedule(initial=184.8),
     integrability=MultiplierSchedule(initial=10),
 )
+#: What NNPDF needs in `parameters`, apart from the activations, which follow from the layers.
+NNPDF_REQUIRED = (
+    "nodes_per_layer", "initializer", "layer_type", "dropout", "epochs", "stopping_patience",
+    "optimizer",
+)  # fmt: skip
+#: Their steps shrink with the gradient, so NNPDF4.0's tiny `clipnorm` would stop them.
+_UNNORMALISED_OPTIMISERS = ("SGD", "Adagrad", "Adadelta")
+
+
+def over_nnpdf40(block: Mapping[str, Any]) -> dict[str, Any]:
+    """Fill in NNPDF4.0's settings, so that a partial `parameters` changes only what it names.
+
+    A block that NNPDF would accept is left alone, and so means what it means there.
+    """
+    given = _without_empty(block)
+    if given.keys() >= set(NNPDF_REQUIRED):
+        return dict(block)
+    filled = dict(block)
+    for key, tuned in NNPDF40_PARAMETERS.model_dump(exclude_unset=True).items():
+        own = given.get(key)
+        if own is None:
+            filled[key] = tuned
+        elif isinstance(own, Mapping) and isinstance(tuned, dict):
+            own = _without_empty(own)
+            # With a `multiplier`, the first λ is the one that ends at `maxlambda`.
+            if (
+                "multiplier" not in own
+                and own.get("optimizer_name") not in _UNNORMALISED_OPTIMISERS
+            ):
+                filled[key] = tuned | own
+    return filled
+
+
+def _without_empty(block: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in block.items() if value is not None}
+
+
 NNPDF40_BASIS = tuple(
     BasisEntry(fl=flavour, smallx=smallx, largex=largex, trainable=False)
     for flavour, smallx, largex in [

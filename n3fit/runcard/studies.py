@@ -46,6 +46,8 @@ class ClosureTest(Block):
     """The theory that makes the data, if it is not `theoryid`."""
     fakemember: Whole = 0
     """The set's member, or the fit's replica. A fit's 0 is its mean."""
+    theory_noise: Flag = False
+    """With `fakenoise`, also add one draw from the covariance of `theorycovmatconfig`."""
     ripple: Ripple | None = None
     uncertainty_scale: Positive = 1.0
     """A factor on all errors that the fit knows. The noise stays as it is."""

@@ -120,7 +120,6 @@ class Bench:
             exact_tables=card.exact_tables,
             # Wild trials would spend most of a scan's time on the tighter tables.
             tighten=task.kind != "trial",
-            own_modes=any(each.modes for each in members),
         )
         results, due = {}, 0.0
         numbered = [replace(each, number=place) for place, each in enumerate(members)]

@@ -51,6 +51,6 @@ def check_loss(card: Runcard, problem: Problem, holdout: Holdout, replicas: int)
         view = View(problem, card, holdout.fitted(problem, fold))
         if not make_replica(view.problem, view.card, 1).split.validation.any() and needs_validation:
             raise InputError(
-                "The loss needs a validation χ², but all data are trained on. Lower the training "
-                "share and leave out `fixed_length`, or set `scan.test_weight: 1`."
+                "The loss needs a validation χ², but there is none. Set `validation: mirrored` and "
+                "leave out `fixed_length`, or set `scan.test_weight: 1`."
             )

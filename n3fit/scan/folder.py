@@ -14,8 +14,9 @@ from filelock import FileLock, Timeout
 from n3fit.errors import InputError
 from n3fit.files import as_json, remove_drafts, staged, write_text
 from n3fit.fit.heartbeat import running_replicas
-from n3fit.replicas.tries import FORMAT_VERSION, TRIES, Trial, read_tries
-from n3fit.runcard import Parameters, Runcard, load_runcard
+from n3fit.replicas.tries import TRIES, Trial, read_tries
+from n3fit.replicas.versions import FOLDER_VERSION, folder_version, runcard_for
+from n3fit.runcard import Parameters, Runcard
 from n3fit.runcard.changes import differences
 from n3fit.runcard.scans import Partition
 from n3fit.runcard.scoping import SCOPES
@@ -46,7 +47,7 @@ class ScanFolder:
         if (copy := self.path / "filter.yml").is_file() and not self._is_unused():
             before, now = (
                 each.model_copy(update={"scan": each.scan_settings}).model_dump(exclude=_FREE)
-                for each in (load_runcard(copy), card)
+                for each in (runcard_for(self.path), card)
             )
             if keys := list(differences(before, now)):
                 raise InputError(
@@ -76,7 +77,12 @@ class ScanFolder:
             lock.release()
 
     def set_up(
-        self, text: bytes, inputs: Mapping[str, str], holdout: Holdout, replicas: int
+        self,
+        text: bytes,
+        inputs: Mapping[str, str],
+        validation: str,
+        holdout: Holdout,
+        replicas: int,
     ) -> Holdout:
         """Record what the trials depend on beside the runcard; return the scan's own holdout."""
         if not (copy := self.path / "filter.yml").exists() or self._is_unused():
@@ -85,7 +91,7 @@ class ScanFolder:
         if not (self.path / "scan.json").exists() or self._is_unused():
             folds = [fold.model_dump() for fold in holdout.folds]
             content = {**vars(holdout), "folds": folds, "replicas": replicas, "inputs": inputs}
-            self._write("scan.json", content)
+            self._write("scan.json", {**content, "validation": validation})
         with self._reading("scan.json") as stored:
             if changed := sorted({label for label, _ in stored["inputs"].items() ^ inputs.items()}):
                 raise InputError(
@@ -147,14 +153,15 @@ class ScanFolder:
         return (self.path / "scan.json").exists() and not (self.path / TRIES).exists()
 
     def _write(self, name: str, content: dict[str, Any]) -> None:
-        write_text(self.path / name, as_json({"format_version": FORMAT_VERSION, **content}, 1))
+        version = folder_version(self.path)
+        write_text(self.path / name, as_json({"format_version": version, **content}, 1))
 
     @contextmanager
     def _reading(self, name: str) -> Iterator[dict[str, Any]]:
         path = self.path / name
         try:
             content = json.loads(path.read_bytes())
-            if content["format_version"] > FORMAT_VERSION:
+            if content["format_version"] > FOLDER_VERSION:
                 raise InputError(f"{path} was written by a later n3fit. Upgrade to go on.")
             yield content
         except (ValueError, KeyError, TypeError, AttributeError):

@@ -20,8 +20,8 @@ from n3fit.problem.loading import load_problem
 from n3fit.problem.t0 import first_guess
 from n3fit.problem.views import View
 from n3fit.replicas.tries import Trial, best_first
+from n3fit.replicas.versions import runcard_for
 from n3fit.report.folder import check_replaceable
-from n3fit.runcard import load_runcard
 from n3fit.scan.checks import check_loss
 from n3fit.scan.folder import SCAN_KEYS, ScanFolder
 from n3fit.scan.holdout import choose_holdout
@@ -61,7 +61,8 @@ def scan(
     `replicas` replaces `scan.replicas`. This process runs `parallel` trials at a time, by default
     one on each core, unless `where` names a cluster. `force` replaces a report that was added to.
     """
-    card, text = load_runcard(runcard), Path(runcard).read_bytes()
+    folder = ScanFolder(FitFolder.of(runcard, output).path)
+    card, text = runcard_for(folder.path, runcard), Path(runcard).read_bytes()
     replicas = card.scan_settings.replicas if replicas is None else replicas
     lanes = available_cores(card.maxcores) if parallel is None else parallel
     if not (1 <= trials <= MAX_TRIALS and 1 <= replicas <= MAX_REPLICAS and lanes >= 1):
@@ -69,7 +70,6 @@ def scan(
             f"A scan takes 1 to {MAX_TRIALS} trials of 1 to {MAX_REPLICAS} replicas, and runs at "
             "least one at a time."
         )
-    folder = ScanFolder(FitFolder.of(runcard, output).path)
     folder.check(card)
     check_replaceable(folder.path / "report", force)
     with naming(runcard):
@@ -90,7 +90,7 @@ def scan(
             settle_inputs(fitted, folder.path / "t0")
             t0 = stored_t0(fitted, folder.path / "t0")
             problem = load_problem(inputs := resolve(card, t0))
-        holdout = folder.set_up(text, dict(problem.hashes), holdout, replicas)
+        holdout = folder.set_up(text, dict(problem.hashes), card.validation, holdout, replicas)
         for line in (held_out := list(holdout.describe(problem))):
             log.info("%s", line)
         campaign = Campaign(card, t0, holdout, space.room, 1 if where else lanes)

@@ -36,7 +36,7 @@ def curve_points(
     chi2s = dict.fromkeys(problem.groups, totals)
     if len(chi2s) > 1 and whole:
         predictions = tables.predict(np.array([r.features for r in whole.values()]))
-        terms = validation.terms(member.data - predictions)
+        terms = validation.terms(member.validation_data - predictions)
         groups = np.repeat(problem.groups, [len(each.central) for each in problem.datasets])
         masks = {group: (groups == group) & validation.mask for group in chi2s}
         chi2s = {group: terms[:, mask].mean(axis=1) for group, mask in masks.items() if mask.any()}

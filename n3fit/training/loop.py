@@ -49,9 +49,10 @@ class Given(NamedTuple):
     fixed_weights: list[Tensor]
     constants: Tensor
     targets: Targets
-    #: Without validation data, these two and the "validation" χ² describe the training set.
+    #: Without validation data, the "validation" χ² describes the training set.
     has_validation: Tensor
-    validation_size: Tensor
+    #: The first best epoch needs an undivided validation χ² below this.
+    threshold: Tensor
     seed: Tensor
 
 
@@ -83,9 +84,11 @@ def is_running(state: State, schedule: Schedule) -> Tensor:
 
 def compile_stride(model: FitModel) -> Callable[[State, Given, Shared], tuple[State, Reading]]:
     def stride(state: State, given: Given, shared: Shared) -> tuple[State, Reading]:
-        # The loss wants the members last, and XLA would transpose them anew in every epoch.
-        grams, *modes = given.targets
-        given = given._replace(targets=Targets(grams, *map(ops.transpose, modes)))
+        # The loss wants the members of vectors last. XLA would transpose them anew in every epoch.
+        targets = keras.tree.map_structure(
+            lambda each: ops.transpose(each) if len(each.shape) == 2 else each, given.targets
+        )
+        given = given._replace(targets=targets)
 
         def one_pass(count: Tensor, state: State, _: Reading) -> tuple[Tensor, State, Reading]:
             gradients, output = _evaluate(model, state, given, shared)
@@ -146,7 +149,7 @@ def _look_back(
     loss = ops.where(given.has_validation, chi2 + ops.sum(positivity, axis=1), output.loss)
     improved = (
         (state.steps > 0)
-        & ((best.epoch >= 0) | (chi2 < schedule.threshold_chi2 * given.validation_size))
+        & ((best.epoch >= 0) | (chi2 < given.threshold))
         & (loss < best.loss - schedule.stopping_delta)
         & ops.all(positivity < schedule.positivity_threshold, axis=1)
     )

@@ -8,7 +8,7 @@ from n3fit.model.fit_model import FitModel
 from n3fit.model.grid import make_grid
 from n3fit.model.layer import Matrix, Weights
 from n3fit.problem.fast_tables import Accuracy, FastTables
-from n3fit.problem.panels import Panel, make_panels
+from n3fit.problem.panels import Panel, Sharing, make_panels
 from n3fit.problem.problem import Problem
 from n3fit.problem.simplify import fast_tables
 from n3fit.training.backend import backend
@@ -39,12 +39,11 @@ class Programs:
         schedule: Schedule,
         first_accuracy: Accuracy,
         batch: int,
-        own_modes: bool = False,
+        sharing: Sharing,
     ) -> None:
-        """`own_modes` allows members that have `Member.modes`, at some cost in speed."""
         backend.set_precision(architecture.dtype)
         self._problem, self._architecture, self._schedule = problem, architecture, schedule
-        self._first_accuracy, self._batch, self._own_modes = first_accuracy, batch, own_modes
+        self._first_accuracy, self._batch, self._sharing = first_accuracy, batch, sharing
         self.draw = PdfEvaluator(architecture, problem.x).draw
         #: The value at which each of the optimiser's slots starts.
         self.slots = first_slots(
@@ -62,8 +61,7 @@ class Programs:
         return self._once(accuracy, lambda: fast_tables(self._problem, fitting, accuracy))
 
     def panels(self, accuracy: Accuracy) -> list[Panel]:
-        sharing = 0 if self._own_modes else self.size(accuracy)
-        arguments = self._problem, self.tables(accuracy), sharing
+        arguments = self._problem, self.tables(accuracy), self._sharing, self.size(accuracy)
         return self._once((accuracy, "panels"), lambda: make_panels(*arguments))
 
     def stride(self, accuracy: Accuracy) -> tuple[Callable[..., tuple[State, Reading]], Shared]:

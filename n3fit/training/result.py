@@ -35,9 +35,9 @@ class Result:
     #: (len(x), 14), on the problem's x.
     xf: Floats
     predictions: Floats
-    #: Against the central data.
+    #: Against the central data, without any `weight`.
     chi2: float
-    #: Against the member's own data.
+    #: Against the member's own data, with each `weight`: the losses of training.
     training_chi2: float
     validation_chi2: float
     #: The name of the last tables that it trained on.

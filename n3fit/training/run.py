@@ -79,14 +79,15 @@ class Run:
                 setting.programs.panels(self.accuracy),
                 (self._training, self._validation),
             )
-            self._targets = make_targets(setting.problem, tables, panels, self.member.data, sets)
-        size = float(self._validation.size)
+            self._targets = make_targets(setting.problem, tables, panels, self.member, sets)
+        # The loop knows only the weighted χ², so with weights the threshold is left to `_confirm`.
+        threshold = np.inf if setting.problem.has_weights else self._threshold
         return Given(
             self._fixed,
             self._constants,
             self._targets,
             self._has_validation,
-            size,
+            threshold,
             self.member.seed,
         )
 
@@ -114,7 +115,8 @@ class Run:
     def review(self, state: State, readings: Sequence[Reading], exact: Sequence[Exact]) -> None:
         """Take in a block's outcome, given the exact verdicts on `to_check(state)`."""
         last, before = readings[-1], self.state
-        chi2 = self._validation.chi2(self.member.data - np.array([e.predictions for e in exact]))
+        predictions = np.array([each.predictions for each in exact])
+        chi2 = self._validation.chi2(self.member.validation_data - predictions)
         self._curve += curve_points(
             readings,
             before.steps,
@@ -136,15 +138,16 @@ class Run:
             rows = self._tables.exact_rows(exact[0].xf[None], exact[0].rows[None])[0]
             self._constants = self._constants + (rows - last.rows)
             error = abs(last.validation_chi2 - self._chi2)
-            self._control(refuted or error > ALLOWED_ERROR + ALLOWED_SHARE * change)
+            is_bad = refuted or error > ALLOWED_ERROR + ALLOWED_SHARE * change
+            self._control(is_bad, self._unweighted(self._chi2, exact[0]))
 
     def result(self, exact: Exact) -> Result:
         """Sum up a member that no longer runs, given the exact verdict on its `weights`."""
         problem, best, steps = self._setting.problem, self.state.best, int(self.state.steps)
         training = self._training
-        residuals = (self.member.data - exact.predictions)[None]
-        validation_chi2 = float(self._validation.chi2(residuals)[0])
-        status, reason = self._verdict(exact, validation_chi2)
+        predictions = exact.predictions[None]
+        validation_chi2 = float(self._validation.chi2(self.member.validation_data - predictions)[0])
+        status, reason = self._verdict(exact, self._unweighted(validation_chi2, exact))
         return Result(
             member=self.member,
             weights=self.weights,
@@ -155,7 +158,7 @@ class Run:
             xf=exact.xf,
             predictions=exact.predictions,
             chi2=float(problem.chi2(exact.predictions)) / len(problem.data),
-            training_chi2=float(training.chi2(residuals)[0]) / training.size,
+            training_chi2=float(training.chi2(self.member.data - predictions)[0]) / training.size,
             validation_chi2=validation_chi2 / self._validation.size,
             tables=self.accuracy.name,
             fast_error=self._fast_error,
@@ -186,6 +189,14 @@ class Run:
     def _threshold(self) -> float:
         return float(self._setting.schedule.threshold_chi2 * self._validation.size)
 
+    def _unweighted(self, chi2: float, exact: Exact) -> float:
+        """Return the validation χ² that `threshold_chi2` judges, given the weighted one."""
+        problem = self._setting.problem
+        if not problem.has_weights:
+            return chi2
+        residuals = (self.member.validation_data - exact.predictions) / np.sqrt(problem.weights)
+        return float(self._validation.chi2(residuals[None])[0])
+
     def _confirm(self, best: Best, exact: Exact, chi2: float) -> bool:
         """Keep a new best epoch if it is one on the exact tables; tell if they contradict it."""
         previous, error = self.state.best, float(best.validation_chi2 - chi2)
@@ -195,17 +206,18 @@ class Run:
         worth_keeping = self.state.steps >= self._setting.schedule.epochs or (
             previous.epoch >= 0 and ALLOWED_SHARE * gain > abs(error)
         )
+        is_close = previous.epoch >= 0 or self._unweighted(chi2, exact) < self._threshold
         if exact.negative or (misled and not worth_keeping):
             self.state = self.state._replace(best=previous._replace(since=best.epoch))
-        elif gain > 0 and (previous.epoch >= 0 or chi2 < self._threshold):
+        elif gain > 0 and is_close:
             self.state = self.state._replace(best=best._replace(loss=loss, validation_chi2=chi2))
             self._fast_error = error
         return misled or bool(exact.negative)
 
-    def _control(self, bad_block: bool) -> None:
+    def _control(self, bad_block: bool, unweighted_chi2: float) -> None:
         """Move to tighter tables if these are wrong too often."""
         # Far from the data all errors are large, and the exact tables would only cost time.
-        if self._chi2 > self._threshold and (
+        if unweighted_chi2 > self._threshold and (
             self.accuracy != FAST or self.state.steps <= self._setting.schedule.warm_up
         ):
             return

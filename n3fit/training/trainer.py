@@ -15,8 +15,9 @@ from threadpoolctl import threadpool_limits
 
 from n3fit.model.architecture import Architecture
 from n3fit.model.layer import Weights
-from n3fit.problem.fast_tables import EXACT, FAST, Accuracy
+from n3fit.problem.fast_tables import EXACT, FAST
 from n3fit.problem.members import Member
+from n3fit.problem.panels import Sharing
 from n3fit.problem.problem import Problem
 from n3fit.training.backend import backend
 from n3fit.training.programs import Programs
@@ -56,13 +57,11 @@ class Trainer:
         exact_tables: bool = False,
         cores: int = 1,
         tighten: bool = True,
-        own_modes: bool = False,
     ) -> None:
-        """`Setting` explains `tighten`, and `Programs` explains `own_modes`."""
-        self._batch, self._cores = batch, cores
-        first = EXACT if exact_tables else FAST
-        self._programs = Programs(problem, architecture, schedule, first, batch, own_modes)
-        self._setting = Setting(problem, schedule, self._programs, first, tighten)
+        """`Setting` explains `tighten`."""
+        self._problem, self._architecture, self._schedule = problem, architecture, schedule
+        self._batch, self._cores, self._tighten = batch, cores, tighten
+        self._first_accuracy = EXACT if exact_tables else FAST
 
     def train(
         self, members: Sequence[Member], starts: Mapping[int, Weights | Snapshot] | None = None
@@ -72,12 +71,13 @@ class Trainer:
         `starts` holds, by number, the first weights of members who are not to draw their own, or
         the snapshots from which they go on.
         """
+        problem, schedule, first = self._problem, self._schedule, self._first_accuracy
+        programs = Programs(
+            problem, self._architecture, schedule, first, self._batch, Sharing.of(members)
+        )
+        setting = Setting(problem, schedule, programs, first, self._tighten)
         runs = [
-            Run(
-                each,
-                (starts or {}).get(each.number) or self._programs.draw(each.seed),
-                self._setting,
-            )
+            Run(each, (starts or {}).get(each.number) or programs.draw(each.seed), setting)
             for each in members
         ]
         # A further lane serves the members that move to tighter tables.
@@ -89,12 +89,12 @@ class Trainer:
         def work() -> None:
             # A member that diverges is found by its values; NumPy need not warn of it.
             with _free_lane(), np.errstate(all="ignore"):
-                while batch := rota.take(self._kind):
-                    for event in self._train_block(batch):
+                while batch := rota.take(lambda run: (run.accuracy, programs.size(run.accuracy))):
+                    for event in _train_block(programs, batch):
                         events.put(event)
                     rota.give_back(len(batch), [run for run in batch if run.running])
 
-        yield Started(tuple(each.number for each in members), self._setting.schedule.epochs)
+        yield Started(tuple(each.number for each in members), schedule.epochs)
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(lanes or 1) as pool:
             try:
                 for _ in range(lanes):
@@ -106,18 +106,16 @@ class Trainer:
             finally:
                 rota.close()
 
-    def _kind(self, run: Run) -> tuple[Accuracy, int]:
-        return run.accuracy, self._programs.size(run.accuracy)
 
-    def _train_block(self, batch: Sequence[Run]) -> Iterator[Event]:
-        programs, accuracy = self._programs, batch[0].accuracy
-        outcomes = programs.advance([(run.state, run.given) for run in batch], accuracy, BLOCK)
-        wanted = [run.to_check(state) for run, (state, _) in zip(batch, outcomes, strict=True)]
-        verdicts = iter(programs.judge([weights for own in wanted for weights in own], accuracy))
-        for run, (state, readings), own in zip(batch, outcomes, wanted, strict=True):
-            run.review(state, readings, [next(verdicts) for _ in own])
-            if run.running:
-                steps = int(run.state.steps)
-                yield Progress(run.member.number, steps, run.validation_chi2, run.snapshot())
-        ended = [run for run in batch if not run.running]
-        yield from map(Run.result, ended, programs.judge([run.weights for run in ended], accuracy))
+def _train_block(programs: Programs, batch: Sequence[Run]) -> Iterator[Event]:
+    accuracy = batch[0].accuracy
+    outcomes = programs.advance([(run.state, run.given) for run in batch], accuracy, BLOCK)
+    wanted = [run.to_check(state) for run, (state, _) in zip(batch, outcomes, strict=True)]
+    verdicts = iter(programs.judge([weights for own in wanted for weights in own], accuracy))
+    for run, (state, readings), own in zip(batch, outcomes, wanted, strict=True):
+        run.review(state, readings, [next(verdicts) for _ in own])
+        if run.running:
+            steps = int(run.state.steps)
+            yield Progress(run.member.number, steps, run.validation_chi2, run.snapshot())
+    ended = [run for run in batch if not run.running]
+    yield from map(Run.result, ended, programs.judge([run.weights for run in ended], accuracy))
