@@ -16,7 +16,7 @@ from n3fit.data import Dataset
 from n3fit.files import as_text, staged
 from n3fit.fit.folder import FitFolder
 from n3fit.fit.t0 import settle_inputs
-from n3fit.problem.fast_tables import EXACT, FAST
+from n3fit.problem.fast_tables import first_accuracy
 from n3fit.problem.loading import load_problem
 from n3fit.problem.problem import Problem
 from n3fit.problem.simplify import fast_tables
@@ -41,7 +41,7 @@ def set_up_fit(runcard: Path | str, output: Path | str | None = None) -> Path:
     problem = load_problem(inputs)
     hashes = dict(problem.hashes) | trial_hashes(card)
     folder.set_up(text, hashes, card.validation, inputs.fk_files, check=True)
-    fast_tables(problem, card.fitting, EXACT if card.exact_tables else FAST)
+    fast_tables(problem, card.fitting, first_accuracy(card.parameters, card.exact_tables))
 
     with staged(folder.path / "filter") as draft:
         for dataset, entry in zip(problem.datasets, inputs.datasets, strict=True):

@@ -16,6 +16,7 @@ from functools import cached_property
 import numpy as np
 
 from n3fit.arrays import Floats, Ints
+from n3fit.runcard import Parameters
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,17 @@ class Accuracy:
 FAST = Accuracy("fast", rank=16, tolerance=3e-3, pieces=1)
 TIGHT = Accuracy("tight", rank=48, tolerance=1e-4, pieces=5)
 EXACT = Accuracy("exact", rank=None, tolerance=0.0, pieces=40)
+
+
+def first_accuracy(parameters: Parameters, exact_tables: bool) -> Accuracy:
+    """Return the accuracy at which a replica starts.
+
+    Feature scaling drops (1−x)^β, so at large x its PDFs stray far from t0. There the fast tables
+    show Drell-Yan cross sections as negative that are not, and their penalty swamps the χ².
+    """
+    if exact_tables:
+        return EXACT
+    return TIGHT if parameters.feature_scaling_points else FAST
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import numpy as np
 from n3fit.cluster.task import Context
 from n3fit.fit.batching import LARGEST_BATCH
 from n3fit.model.architecture import Architecture, make_architecture
-from n3fit.problem.fast_tables import EXACT, FAST
+from n3fit.problem.fast_tables import first_accuracy
 from n3fit.problem.inputs import resolve
 from n3fit.problem.loading import load_problem
 from n3fit.problem.members import Member, make_replica
@@ -41,7 +41,7 @@ class Bench:
         self._problem = problem = load_problem(resolve(card, campaign.t0))
         ever_fitted = holdout.ever_fitted(problem)
         self._base = base = View(problem, card, ever_fitted)
-        fast_tables(base.problem, card.fitting, EXACT if card.exact_tables else FAST)
+        fast_tables(base.problem, card.fitting, first_accuracy(card.parameters, card.exact_tables))
         self._views, self._samples = [], []
         for fold in holdout.folds:
             fitted = holdout.fitted(problem, fold)

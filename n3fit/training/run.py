@@ -60,9 +60,8 @@ class Run:
             start = Snapshot(state, start.fixed, name, np.zeros(0), "", 0, np.inf, np.inf, None, ())
         #: Between blocks, its best epoch is one that the exact tables have confirmed.
         self.state, self._fixed, self._curve = start.state, start.fixed, start.curve
-        self.accuracy, self._strikes = setting.first_accuracy, start.strikes
-        while self.accuracy.name != start.tables:
-            self.accuracy = TIGHTER[self.accuracy]
+        self.accuracy = next(each for each in (FAST, TIGHT, EXACT) if each.name == start.tables)
+        self._strikes = start.strikes
         self._constants, self._layout = start.constants, start.layout
         #: The exact validation χ² after the last block, and the one above which it is an excursion.
         self._chi2, self._ceiling = start.chi2, start.ceiling

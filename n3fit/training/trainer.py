@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from n3fit.model.architecture import Architecture
 from n3fit.model.layer import Weights
-from n3fit.problem.fast_tables import EXACT, FAST
+from n3fit.problem.fast_tables import first_accuracy
 from n3fit.problem.members import Member
 from n3fit.problem.panels import Sharing
 from n3fit.problem.problem import Problem
@@ -61,7 +61,7 @@ class Trainer:
         """`Setting` explains `tighten`."""
         self._problem, self._architecture, self._schedule = problem, architecture, schedule
         self._batch, self._cores, self._tighten = batch, cores, tighten
-        self._first_accuracy = EXACT if exact_tables else FAST
+        self._first_accuracy = first_accuracy(architecture.parameters, exact_tables)
 
     def train(
         self, members: Sequence[Member], starts: Mapping[int, Weights | Snapshot] | None = None
