@@ -59,7 +59,7 @@ def make_schedule(card: Runcard, problem: Problem) -> Schedule:
         patience=int(parameters.epochs * patience),
         warm_up=min(parameters.epochs // 5, WARM_UP),
         stopping_delta=parameters.stopping_delta,
-        threshold_chi2=parameters.threshold_chi2,
+        threshold_chi2=threshold_chi2(card),
         positivity_threshold=parameters.positivity.threshold,
         optimiser=list(OPTIMISERS).index(optimiser.optimizer_name),
         learning_rate=optimiser.learning_rate or OPTIMISERS[optimiser.optimizer_name].default_rate,
@@ -72,6 +72,25 @@ def make_schedule(card: Runcard, problem: Problem) -> Schedule:
         first_multipliers=first,
         log_growth=np.log(growth),
     )
+
+
+def threshold_chi2(card: Runcard) -> float:
+    """Return the card's threshold, for errors that a closure test has scaled by s.
+
+    The pseudodata add 1 to χ²/N at any s, and all the rest falls as 1/s².
+    """
+    given, scale = (
+        card.parameters.threshold_chi2,
+        card.closure.uncertainty_scale if card.closure else 1,
+    )
+    if scale == 1:
+        return given
+    if (
+        given < 2 and scale > 1
+    ):  # No replica reaches that with the true errors: it is divided by s².
+        given *= scale**2
+    fluctuation = 1 if card.genrep else 0
+    return fluctuation + (given - fluctuation) / scale**2
 
 
 def multipliers(given: MultiplierSchedule, maxlambda: float, strides: int) -> tuple[float, float]:
