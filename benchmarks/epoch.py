@@ -20,6 +20,7 @@ from n3fit import load_runcard
 from n3fit.problem.fast_tables import FAST
 from n3fit.problem.loading import load_problem
 from n3fit.problem.members import make_replica
+from n3fit.problem.panels import Sharing
 from n3fit.training.runtime import start_keras
 
 #: By the scope that an operation was made in. The first match counts.
@@ -92,7 +93,9 @@ def main(folder: Path) -> None:
     card = load_runcard(arguments.card)
     problem = load_problem(card)
     schedule = make_schedule(card, problem)
-    programs = Programs(problem, make_architecture(card, problem), schedule, FAST, arguments.batch)
+    architecture = make_architecture(card, problem)
+    sharing = Sharing.of([make_replica(problem, card, 1)])
+    programs = Programs(problem, architecture, schedule, FAST, arguments.batch, sharing)
     setting = Setting(problem, schedule, programs, FAST)
     members = [make_replica(problem, card, n + 1) for n in range(arguments.batch)]
     runs = [Run(each, programs.draw(each.seed), setting) for each in members]

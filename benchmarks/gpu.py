@@ -25,6 +25,7 @@ def set_up(path: Path, replicas: int):
     from n3fit.problem.fast_tables import FAST
     from n3fit.problem.loading import load_problem
     from n3fit.problem.members import make_replica
+    from n3fit.problem.panels import Sharing
     from n3fit.training.programs import Programs
     from n3fit.training.run import Run, Setting
     from n3fit.training.schedule import make_schedule
@@ -34,7 +35,7 @@ def set_up(path: Path, replicas: int):
     card = load_runcard(path)
     problem = load_problem(card)
     parts = problem, make_architecture(card, problem), make_schedule(card, problem)
-    programs = Programs(*parts, FAST, replicas)
+    programs = Programs(*parts, FAST, replicas, Sharing.of([make_replica(problem, card, 1)]))
     setting = Setting(problem, parts[-1], programs, FAST)
     members = [make_replica(problem, card, n + 1) for n in range(replicas)]
     runs = [Run(each, programs.draw(each.seed), setting) for each in members]
@@ -93,7 +94,7 @@ def check(folder: Path, card: Path) -> None:
         (exact,) = oracle([each.weights])
         if state.best.epoch >= 0 and not exact.negative:
             validation = Subset(problem, each.member.split.validation)
-            own = validation.chi2((each.member.data - exact.predictions)[None])[0]
+            own = validation.chi2((each.member.validation_data - exact.predictions)[None])[0]
             chi2.append(problem.chi2(exact.predictions) / len(problem.data))
             errors.append(abs(state.best.validation_chi2 - own))
     print(f"{len(chi2)} of {len(runs)} pass on the exact tables; mean chi2/N {np.mean(chi2):.3f}")

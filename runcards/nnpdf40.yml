@@ -1,4 +1,4 @@
-# The data of NNPDF4.0 (arXiv:2109.02653) with the official theory. The methodology is the default.
+# The data of NNPDF4.0 (arXiv:2109.02653) with the official theory. All else is the default.
 #   n3fit fetch nnpdf40 && n3fit run nnpdf40 -n 100
 # The theory has truncated evolution, so writing the set needs the extra `eko`.
 description: NNPDF4.0-like global fit at NNLO
@@ -96,6 +96,7 @@ dataset_inputs:
 
 theory: {theoryid: 40_000_000}
 datacuts: {t0pdfset: NNPDF40_nnlo_as_01180}
+validation: split   # as in NNPDF4.0; the default, `mirrored`, gives narrower and faithful bands
 
 positivity:
   posdatasets:

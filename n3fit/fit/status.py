@@ -12,7 +12,7 @@ from n3fit.errors import InputError
 from n3fit.fit.heartbeat import running_replicas
 from n3fit.fit.job import MAX_REPLICA
 from n3fit.fit.plan import read_plan
-from n3fit.replicas.selection import CONVERGENCE, VETO_WORDS, Selection, select
+from n3fit.replicas.selection import Selection, select
 from n3fit.replicas.stored import read_fit
 from n3fit.resources import find_fit
 
@@ -72,13 +72,7 @@ def _checkpoints(folder: Path) -> dict[int, str]:
 
 
 def _verdicts(selection: Selection) -> dict[int, Standing]:
-    verdicts = {}
-    for index, replica in enumerate(selection.replicas):
-        failed = [VETO_WORDS[name] for name, mask in selection.vetoes.items() if not mask[index]]
-        if not replica.converged:
-            # Our summaries say which it was; NNPDF's do not.
-            failed = [str(replica.summary.get("status", VETO_WORDS[CONVERGENCE]))]
-        verdicts[replica.number] = Standing(
-            State.VETOED if failed else State.DONE, ", ".join(failed)
-        )
+    verdicts = {each.number: Standing(State.DONE, "") for each in selection.replicas}
+    for number, reasons in selection.reasons().items():
+        verdicts[number] = Standing(State.VETOED, ", ".join(reasons))
     return verdicts

@@ -58,19 +58,16 @@ def make_replica(problem: Problem, card: Runcard, replica: int) -> Member:
         separate_multiplicative=card.separate_multiplicative,
         resample_negative=card.resample_negative_pseudodata,
     )
-    data, mirror = draw() if card.genrep else problem.data, None
-    if card.validation == "mirrored":
-        usable = np.ones(len(data), bool)
-        if problem.modes:
-            usable = problem.modes.values >= card.threshold
-        split, mirror = Split(usable, usable), draw(mirror=True)
-        _require_training(split, replica, "Lower `threshold`.")
-    elif problem.modes is None:
+    data = draw() if card.genrep else problem.data
+    mirror = draw(mirror=True) if card.validation == "mirrored" else None
+    if problem.modes:
+        split = diagonal_split(card, problem.modes.values, replica)
+    elif card.validation == "mirrored":
+        split = Split(np.ones(len(data), bool), np.ones(len(data), bool))
+    else:
         fractions = [entry.frac for entry in card.dataset_inputs]
         split = split_points(problem.datasets, fractions, problem.groups, seeds["trvlseed"])
         _require_training(split, replica, "Raise `frac`.")
-    else:
-        split = diagonal_split(card, problem.modes.values, replica)
     if card.parameters.fixed_length:
         split = Split(split.training | split.validation, np.zeros_like(split.validation))
         mirror = None
@@ -89,9 +86,15 @@ def fitted_share(card: Runcard, size: int) -> Mask:
 
 
 def diagonal_split(card: Runcard, eigenvalues: Floats, replica: int) -> Split:
-    seed = replica_seeds(card, replica)["trvlseed"]
-    split = split_modes(eigenvalues, card.diagonal_frac, card.threshold, seed)
-    _require_training(split, replica, "Raise `diagonal_frac` or lower `threshold`.")
+    """Return the eigenmodes that a replica trains on, and those that it looks back on."""
+    if card.validation == "mirrored":
+        usable = eigenvalues >= card.threshold
+        split, remedy = Split(usable, usable), "Lower `threshold`."
+    else:
+        seed = replica_seeds(card, replica)["trvlseed"]
+        split = split_modes(eigenvalues, card.diagonal_frac, card.threshold, seed)
+        remedy = "Raise `diagonal_frac` or lower `threshold`."
+    _require_training(split, replica, remedy)
     return split
 
 

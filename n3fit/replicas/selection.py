@@ -5,6 +5,7 @@ lie far above the mean. Means and standard deviations are taken again from the s
 their number stays the same.
 """
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -25,6 +26,13 @@ VETO_WORDS = {
     **{key: f"integrability of {name}" for key, name in INTEGRABILITY.items()},
     CHI2: "chi2",
     **{key: f"arc-length of {name}" for key, name in ARC_LENGTHS.items()},
+}
+#: Our replicas say why they did not converge. NNPDF's do not.
+_STATUS_WORDS: dict[object, str] = {
+    "threshold_chi2": "threshold_chi2",
+    "positivity": "positivity",
+    "not finite": "a loss that is not finite",
+    "unconfirmed": "the exact tables",
 }
 
 
@@ -59,10 +67,25 @@ class Selection:
     def passed(self) -> tuple[StoredReplica, ...]:
         return tuple(each for each, ok in zip(self.replicas, self.total, strict=True) if ok)
 
+    def reasons(self) -> dict[int, list[str]]:
+        """Return why each vetoed replica fell, in words, by its number.
+
+        For one that did not converge that is the only reason given, as the others follow from it.
+        """
+        reasons = {}
+        for index, replica in enumerate(self.replicas):
+            failed = [VETO_WORDS[name] for name, mask in self.vetoes.items() if not mask[index]]
+            if not replica.converged:
+                failed = [_STATUS_WORDS.get(replica.summary.get("status"), VETO_WORDS[CONVERGENCE])]
+            if failed:
+                reasons[replica.number] = failed
+        return reasons
+
     def counts(self) -> dict[str, int]:
-        """Return how many fell to each veto that took any, in words. One may fall to several."""
-        fallen = {VETO_WORDS[name]: int((~mask).sum()) for name, mask in self.vetoes.items()}
-        return {words: count for words, count in fallen.items() if count}
+        """Return how many fell for each reason. One may fall for several."""
+        counts = Counter(words for own in self.reasons().values() for words in own)
+        order = (*_STATUS_WORDS.values(), *VETO_WORDS.values())
+        return {words: counts[words] for words in order if words in counts}
 
     def describe(self) -> str:
         vetoed = ", ".join(f"{count} by {words}" for words, count in self.counts().items())
@@ -86,7 +109,7 @@ def select(
 ) -> Selection:
     """Apply the vetoes."""
     ordered = tuple(sorted(replicas, key=lambda replica: str(replica.number)))
-    chi2 = np.array([each.summary["chi2"] for each in ordered], dtype=float)
+    chi2 = _comparable_chi2([each.summary for each in ordered])
     arcs, small_x = (
         np.array([each.summary[key] for each in ordered], dtype=float).reshape(-1, DIAGNOSTICS).T
         for key in ("arc_lengths", "integrability")
@@ -105,6 +128,13 @@ def select(
         if survivors.sum() == before.sum():
             break
     return Selection(ordered, vetoes, thresholds)
+
+
+def _comparable_chi2(summaries: list[dict[str, Any]]) -> Floats:
+    """Return the unweighted χ², unless some replicas are so old that their `chi2` is weighted."""
+    if all("weighted_chi2" in each for each in summaries):
+        return np.array([each["chi2"] for each in summaries], dtype=float)
+    return np.array([each.get("weighted_chi2", each["chi2"]) for each in summaries], dtype=float)
 
 
 def _is_typical(values: Floats, sample: Mask, sigmas: float) -> Mask:

@@ -13,6 +13,7 @@ import yaml
 from n3fit.arrays import Floats
 from n3fit.errors import InputError
 from n3fit.replicas.exportgrid import LABELS
+from n3fit.replicas.versions import validation_of
 from n3fit.resources import find_fit
 from n3fit.runcard.yaml12 import read_document
 
@@ -35,6 +36,11 @@ class StoredReplica:
     @property
     def converged(self) -> bool:
         return bool(self.summary["pos_state"] == "POS_PASS")
+
+    @property
+    def validation(self) -> str:
+        """`mirrored` or `split`."""
+        return validation_of(self.summary.get("provenance") or {})
 
     def curve(self) -> dict[int, dict[str, Any]]:
         """Return the losses recorded during training, by epoch."""
@@ -94,6 +100,14 @@ def read_fit(path: Path | str) -> StoredFit:
             if grids[each.number] != usual or not np.allclose(each.x, x, rtol=1e-6, atol=0):
                 damaged[each.number] = "its exportgrid has another q20 or xgrid than the rest"
     sound = tuple(each for each in replicas if each.number not in damaged)
+    mirrored = [each.number for each in sound if each.validation == "mirrored"]
+    split = [each.number for each in sound if each.validation != "mirrored"]
+    if mirrored and split:
+        raise InputError(
+            f"{folder} mixes {len(mirrored)} replicas with mirrored validation, such as "
+            f"{mirrored[0]}, and {len(split)} with a split, such as {split[0]}. Their spreads "
+            "differ, so they cannot share a set. Move one kind out of nnfit/."
+        )
     return StoredFit(folder.name, folder, sound, dict(sorted(damaged.items())))
 
 
@@ -135,6 +149,7 @@ def _vetoed_on(summary: Any) -> Floats:
     numbers = [summary["chi2"], *lists[0], *lists[1]]
     if (
         summary["pos_state"] not in ("POS_PASS", "POS_VETO")
+        or not isinstance(summary.get("provenance") or {}, dict)
         or any(len(each) != DIAGNOSTICS for each in lists)
         or not all(isinstance(each, int | float | None) for each in numbers)
     ):

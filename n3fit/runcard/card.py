@@ -183,15 +183,17 @@ class Runcard(Block):
         return all(each.frac == 1 for each in self.dataset_inputs)
 
     def _idle_split_notes(self) -> list[str]:
-        if self.validation == "mirrored":
-            return [
-                f"{key} has no effect with `validation: mirrored`, which trains on all the data."
-                for key in self.split_keys()
-                if "diagonal_basis" not in key
-            ]
         diagonal = self.diagonal_basis
         fracs = [each.frac for each in self.dataset_inputs if "frac" in each.model_fields_set]
         unused_fracs = [frac for frac in fracs if frac != self.diagonal_frac]
+        if self.validation == "mirrored":
+            idle = [key for key in self.split_keys() if "diagonal_basis" not in key]
+            if unused_fracs:
+                idle.append("`frac`")
+            return [
+                f"{key} has no effect with `validation: mirrored`, which trains on all the data."
+                for key in idle
+            ]
         remarks = {
             f"`frac` has no effect in the diagonal basis, where `diagonal_frac` = "
             f"{self.diagonal_frac} is trained on; it differs for {len(unused_fracs)} of the "
@@ -211,7 +213,8 @@ class Runcard(Block):
             "No `positivity` sets are given, so positivity is not imposed.": (
                 not self.positivity.posdatasets
             ),
-            "`parameters` has no `positivity`, so λ starts at 1, not at NNPDF4.0's 184.8.": (
+            "`parameters` has all of NNPDF's required keys and no `positivity`, so λ starts at 1 "
+            "as it does there, not at NNPDF4.0's 184.8.": (
                 self.positivity.posdatasets and "positivity" not in parameters.model_fields_set
             ),
             "`cuts_intersection_spec` has no effect without `use_cuts: fromintersection`.": (

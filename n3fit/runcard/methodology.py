@@ -65,7 +65,7 @@ class RegularizerArgs(Block):
 
 
 class Parameters(Block):
-    """The network and its training."""
+    """The network and its training. A partial block starts from NNPDF4.0's settings instead."""
 
     nodes_per_layer: Annotated[tuple[Count, ...], Field(min_length=1)] = (25, 20, 8)
     """Widths of the layers. The last is the size of the basis, which the default follows."""

@@ -13,7 +13,7 @@ from n3fit.runcard.bases import FIT_BASES, fits_charm
 from n3fit.runcard.block import Block
 from n3fit.runcard.card import Runcard
 from n3fit.runcard.foreign_keys import FOREIGN_KEYS
-from n3fit.runcard.methodology import NNPDF40_PARAMETERS, Fitting
+from n3fit.runcard.methodology import NNPDF40_PARAMETERS, NNPDF_REQUIRED, Fitting
 from n3fit.runcard.yaml12 import MAX_BYTES, MAX_DEPTH, MAX_VALUES
 
 _INTRODUCTION = f"""\
@@ -118,9 +118,16 @@ def _appendices() -> Iterator[str]:
     }
     yield "## NNPDF4.0 defaults\n"
     yield (
-        "An absent `parameters`, `parameters.optimizer` or `fitting.basis` is NNPDF4.0's, as\n"
-        "below. In a block that is present, an absent key has the default in that block's table.\n"
-        "So `parameters: {epochs: 5000}` also makes `threshold_chi2` 10 and starts each λ at 1.\n"
+        "An absent `parameters` or `fitting.basis` is NNPDF4.0's, as below. A `parameters`\n"
+        "block changes only what it names, so `parameters: {epochs: 5000}` keeps the rest of\n"
+        "these settings. Two of them follow other keys: with a `multiplier`, the first λ is the\n"
+        "one that ends at `maxlambda`; and `SGD`, `Adagrad` and `Adadelta` keep their own\n"
+        "`learning_rate` and `clipnorm`, because NNPDF4.0's would stop them.\n"
+    )
+    yield (
+        "A block with all the keys that NNPDF requires means what it means there: an absent key\n"
+        "has the default in the tables above, such as 10 for `threshold_chi2`. Those keys are\n"
+        f"{_quoted(NNPDF_REQUIRED)}.\n"
     )
     yield f"```yaml\n{yaml.safe_dump(methodology, sort_keys=False, default_flow_style=None)}```\n"
     yield "## Bases\n\nThe basis must fit charm exactly when the theory has `IC: 1`.\n"

@@ -4,7 +4,7 @@ from scipy.integrate import simpson
 
 import n3fit
 from n3fit.data import covariance
-from n3fit.data.fake import noise
+from n3fit.data.fake import noise, theory_noise
 from n3fit.errors import InputError
 from n3fit.flavours import PARTON_IDS
 from n3fit.pdf.functions import CUSTOM_PDFS, FunctionPdf, Rippled
@@ -53,6 +53,17 @@ def test_noise_is_one_draw_from_the_full_covariance(fake):
     assert np.abs(matrix / scale)[:30, 60:80].mean() > 0.1
     assert np.abs((np.cov(draws.T) - matrix) / scale).max() < 5 * np.sqrt(2 / 2000)
     assert np.abs((np.cov(draws.T) - matrix) / scale)[:30, 60:80].mean() < 0.03
+
+
+def test_theory_noise_is_drawn_from_a_matrix_of_low_rank_and_mixed_scales():
+    shifts = np.random.default_rng(0).normal(size=(6, 2)) * np.c_[[1e-6, 1, 1e5, 0, 3, 1]]
+    draws = np.array([theory_noise(shifts @ shifts.T, seed) for seed in range(3000)])
+    assert not draws[:, 3].any()
+    draws, shifts = np.delete(draws, 3, axis=1), np.delete(shifts, 3, axis=0)
+    sigma = np.linalg.norm(shifts, axis=1)
+    assert np.linalg.matrix_rank(draws / sigma, tol=1e-6) == 2
+    misfit = (np.cov(draws.T) - shifts @ shifts.T) / np.outer(sigma, sigma)
+    assert np.abs(misfit).max() < 4 * np.sqrt(2 / 3000)
 
 
 def test_the_data_stay_whatever_the_fit_is_told(fake, toy_card):

@@ -6,6 +6,12 @@ from n3fit.runcard import RuncardError, parse_runcard
 
 MINIMAL = {"dataset_inputs": [{"dataset": "A_B"}], "theory": {"theoryid": 7}}
 MINIMAL_TEXT = "dataset_inputs:\n- {dataset: A_B}\ntheory: {theoryid: 7}\n"
+#: A `parameters` block with all that NNPDF requires, and no more.
+WHOLE = {
+    "nodes_per_layer": [25, 20, 8], "activation_per_layer": ["tanh", "tanh", "linear"],
+    "initializer": "glorot_normal", "layer_type": "dense", "dropout": 0.0, "epochs": 17000,
+    "stopping_patience": 0.1, "optimizer": {"optimizer_name": "Nadam"},
+}  # fmt: skip
 
 
 def card(**keys):

@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.runcard.cards import card, problems
+from tests.runcard.cards import WHOLE, card, problems
 
 POSITIVITY = {"posdatasets": [{"dataset": "P", "maxlambda": 1e6}]}
 
 
 def test_defaults_are_nnpdfs():
-    loaded = card(parameters={"epochs": 1e3, "optimizer": {"optimizer_name": "Adam"}})
+    loaded = card(parameters=WHOLE | {"epochs": 1e3, "optimizer": {"optimizer_name": "Adam"}})
     (dataset,), cuts, parameters = loaded.dataset_inputs, loaded.datacuts, loaded.parameters
     assert (dataset.frac, dataset.weight, dataset.variant, dataset.cfac) == (1, 1, (), ())
     assert (cuts.q2min, cuts.w2min, cuts.maxTau, cuts.use_cuts) == (3.49, 12.5, 0.08, "internal")
@@ -89,7 +89,7 @@ def test_bad_values(keys, message):
         ({"dataset_inputs": [{"dataset": name, "frac": 0.5} for name in "AB"]}, "`frac` has no"),
         ({"dataset_inputs": [{"dataset": "A", "frac": 1}]}, "`frac` has no"),
         ({"diagonal_basis": False}, "All data are trained on"),
-        ({"parameters": {"epochs": 100}}, "λ starts at 1"),
+        ({"parameters": WHOLE}, "λ starts at 1"),
         ({"filter_defaults": {"q2min": 10}}, "q2min = 10"),
         ({"cuts_intersection_spec": [{"theoryid": 1}]}, "no effect without"),
         ({"kfold": {"partitions": [{}]}}, "for scans"),

@@ -29,7 +29,9 @@ def test_a_change_acts_as_if_it_had_been_written():
 
     adam = {"parameters.optimizer": {"optimizer_name": "Adam"}}
     assert changed(base, adam, "").parameters.optimizer.clipnorm == 6.073e-6
-    assert changed(base, adam, "", replace=True).parameters.optimizer.clipnorm == 1
+    own = card(parameters={"optimizer": {"clipnorm": 0.1}})
+    assert changed(own, adam, "").parameters.optimizer.clipnorm == 0.1
+    assert changed(own, adam, "", replace=True).parameters.optimizer.clipnorm == 6.073e-6
     scaled = card(parameters={"feature_scaling_points": 5})
     with pytest.raises(RuncardError, match="largex"):
         changed(scaled, {"parameters.feature_scaling_points": None}, "")

@@ -5,6 +5,7 @@ import pytest
 
 from n3fit.model.layer import Weights
 from n3fit.problem.fast_tables import EXACT
+from n3fit.problem.panels import Sharing
 from n3fit.training.programs import Programs
 from n3fit.training.run import Run, Setting
 from tests.training.rig import Rig
@@ -31,12 +32,25 @@ def losses(rig, member, weights, growth=1):
     training = chi2(problem, member.split.training, residuals) + positivity(20 * growth)
     training += np.sum((3 * growth * integrable) ** 2)
     training += sum(0.5 * np.abs(k).sum() + 2 * np.sum(k**2) for k in weights.trainable[::2])
+    if rig.card.validation == "mirrored":
+        residuals += 2 * (problem.data - member.data)
     return training, chi2(problem, member.split.validation, residuals) + positivity(20)
 
 
-# A lone member has Gram matrices for its tall blocks, and in the data basis everyone has.
-@pytest.mark.parametrize(("diagonal", "batch"), [(True, 1), (True, 8), (False, 2)])
-def test_exact_tables_give_the_loss_and_its_gradient(toy_card, diagonal, batch):
+# With a split, a lone member has Gram matrices for its tall blocks. In the data basis everyone has,
+# as do mirrored members that lack some modes.
+@pytest.mark.parametrize(
+    ("keys", "batch"),
+    [
+        ({"validation": "split"}, 1),
+        ({"validation": "split"}, 8),
+        ({"diagonal_basis": False}, 2),
+        ({}, 2),
+        ({"validation": "mirrored", "diagonal_basis": False}, 2),
+        ({"threshold": 0.7}, 2),
+    ],
+)
+def test_exact_tables_give_the_loss_and_its_gradient(toy_card, keys, batch):
     parameters = {
         "nodes_per_layer": [4, 8],
         "activation_per_layer": ["tanh", "linear"],
@@ -46,14 +60,14 @@ def test_exact_tables_give_the_loss_and_its_gradient(toy_card, diagonal, batch):
         "regularizer": "l1_l2",
         "regularizer_args": {"l1": 0.5, "l2": 2},
     }
-    card = toy_card(parameters, diagonal_basis=diagonal, double_precision=True)
+    card = toy_card(parameters, double_precision=True, **keys)
     for dataset in card["dataset_inputs"]:
         dataset["frac"] = 0.75
     rig = Rig(card)
     # One step, from 200 to 201: the multipliers have grown twice.
     schedule = rig.schedule._replace(epochs=201, warm_up=0)
-    programs = Programs(rig.problem, rig.architecture, schedule, EXACT, batch)
     (member,) = rig.members(3)
+    programs = Programs(rig.problem, rig.architecture, schedule, EXACT, batch, Sharing.of([member]))
     before = rig.pdf.draw(member.seed)
     run = Run(member, before, Setting(rig.problem, schedule, programs, EXACT))
     ((state, (reading,)),) = programs.advance(

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from n3fit.problem.fast_tables import FAST
+from n3fit.problem.panels import Sharing
 from n3fit.problem.subset import Subset
 from n3fit.training.exact import Oracle
 from n3fit.training.loop import Best, Reading
@@ -26,10 +27,11 @@ def test_a_new_best_needs_the_exact_tables_consent_and_training_goes_on_either_w
     weights = rig.pdf.draw(member.seed)
     (exact,) = Oracle(*parts)([weights])
     (chi2,) = Subset(rig.problem, member.split.validation).chi2(
-        member.data - exact.predictions[None]
+        member.mirror - exact.predictions[None]
     )
 
-    run = Run(member, weights, Setting(rig.problem, rig.schedule, Programs(*parts, FAST, 1), FAST))
+    programs = Programs(*parts, FAST, 1, Sharing.of([member]))
+    run = Run(member, weights, Setting(rig.problem, rig.schedule, programs, FAST))
     earlier = Best(weights.trainable, 400, chi2 + gain, chi2 + gain, 400)
     run.state = run.state._replace(steps=500, best=earlier)
     claimed = Best(weights.trainable, 950, chi2 - error, chi2 - error, 950)

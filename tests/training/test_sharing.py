@@ -14,12 +14,13 @@ SHORT = {"epochs": 30, "nodes_per_layer": [5, 3, 8], "regularizer": "l1_l2"}
 ROOM = Room(8, frozenset(["tanh", "sigmoid", "exponential"]), frozenset(["SGD", "Amsgrad"]), True)
 
 
-def test_a_padded_fold_in_a_common_batch_trains_as_a_fit_without_those_data(toy_card):
+@pytest.mark.parametrize("validation", ["mirrored", "split"])
+def test_a_padded_fold_in_a_common_batch_trains_as_a_fit_without_those_data(toy_card, validation):
     parameters = SHORT | {
         "activation_per_layer": ["sigmoid", "tanh", "linear"],
         "regularizer_args": {"l1": 0.3, "l2": 2},
     }
-    card = toy_card(parameters, double_precision=True, exact_tables=True)
+    card = toy_card(parameters, double_precision=True, exact_tables=True, validation=validation)
     whole = Rig(card)
     # The last is correlated with nothing, and the fourth with the fitted cross sections.
     views = [
@@ -29,7 +30,7 @@ def test_a_padded_fold_in_a_common_batch_trains_as_a_fit_without_those_data(toy_
     (ours,), (other,) = views[0].replicas(range(3, 4)), views[1].replicas(range(4, 5))
     assert not ours.data[~views[0].points].any()
     architecture = make_architecture(whole.card, whole.problem, room=ROOM)
-    options = {"batch": 2, "exact_tables": True, "own_modes": True}
+    options = {"batch": 2, "exact_tables": True}
     events = Trainer(whole.problem, architecture, whole.schedule, **options).train([other, ours])
     (found,) = [e for e in events if isinstance(e, Result) and e.member is ours]
 
