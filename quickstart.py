@@ -15,9 +15,9 @@ ROOT = Path(__file__).resolve().parent
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("--test", action="store_true", help="run the tests instead of a fit")
+    parser.add_argument("--test", action="store_true", help="run the quick tests instead of a fit")
     parser.add_argument("--venv", type=Path, default=ROOT / ".venv", help="default: .venv")
-    parser.epilog = "Other options go to `n3fit run`, or to pytest."
+    parser.epilog = "Other options go to `n3fit run`, or to pytest: -m slow runs the other tests."
     arguments, others = parser.parse_known_args()
     environment = arguments.venv.absolute()
     python = environment / "bin" / "python"
@@ -29,7 +29,7 @@ def main():
     install(python, environment, locked=arguments.test)
     os.environ["PATH"] = os.pathsep.join([str(python.parent), os.environ.get("PATH", os.defpath)])
     if arguments.test:
-        run(python, "-m", "pytest", *others, cwd=ROOT)
+        run(python, "-m", "pytest", "-n", "auto", "-m", "not slow", *others, cwd=ROOT)
     else:
         run(python, "-m", "n3fit", "run", "quickstart", "-n", "20", *others)
         print(f"To use the command `n3fit`, run: source {python.with_name('activate')}")

@@ -1,14 +1,18 @@
 """Fixtures for all tests: a private cache and profile, and the reference material if present."""
 
 import copy
+import gc
 import os
+import sys
 from pathlib import Path
 
 import pytest
 import yaml
 from hypothesis import settings
 
+from n3fit.cluster.cores import available_cores
 from n3fit.runcard.methodology import NNPDF40_PARAMETERS
+from n3fit.training.runtime import start_keras
 from tests.toy import write_toy
 
 REFERENCE_MATERIAL = Path(__file__).resolve().parents[2] / "shared"
@@ -16,16 +20,45 @@ REFERENCE_MATERIAL = Path(__file__).resolve().parents[2] / "shared"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
+# Compiling eko and yadism takes longer than the tests spend in them.
+os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
+# There is a worker on each core. The workers inherit this before they import NumPy.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """A container's host has more cores than we may use, and each worker takes gigabytes."""
+    return available_cores(4)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Start with the files that have slow tests, so that the workers finish together."""
+    long = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in long)
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from going through all the imported modules again and again."""
+    gc.freeze()
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_environment(tmp_path_factory):
     """Keep the developer's own resources out of the tests, and the tests out of their cache."""
     home = tmp_path_factory.mktemp("home")
+    # Workers share their cache, so that each problem is prepared and each program compiled once.
+    common = home.parents[1] if "PYTEST_XDIST_WORKER" in os.environ else home
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("N3FIT_CACHE", str(common / "cache"))
         for name in ("N3FIT_PATH", "NNPDF_PROFILE_PATH", "LHAPDF_DATA_PATH"):
             patch.delenv(name, raising=False)
-        for name in ("N3FIT_CACHE", "XDG_CONFIG_HOME", "XDG_DATA_HOME"):
+        for name in ("XDG_CONFIG_HOME", "XDG_DATA_HOME"):
             patch.setenv(name, str(home / name.lower()))
+        # The back end keeps the threads and the cache that it has when it first computes.
+        if "keras" in sys.modules:
+            start_keras(available_cores())
         yield
 
 

@@ -20,6 +20,7 @@ from n3fit.theory import read_table
 TABLES = embedded_folder() / "theories" / "theory_90000001" / "fastkernel"
 
 
+@pytest.mark.slow
 def test_it_is_what_its_card_builds(tmp_path):
     theory = read_theory(embedded_folder() / "theory.yaml")
     tables = {table.files[0].name: table for table in plan(theory, [], [])}
@@ -36,6 +37,7 @@ def test_it_is_what_its_card_builds(tmp_path):
         np.testing.assert_allclose(new.values, old.values, atol=1e-5 * np.abs(old.values).max())
 
 
+@pytest.mark.slow
 def test_it_agrees_with_the_reference_theory(shared, monkeypatch):
     monkeypatch.setenv("N3FIT_PATH", str(shared))
     card = load_runcard(runcards_folder() / "dis.yml").model_dump(mode="json")
@@ -65,6 +67,7 @@ def test_the_runcards_are_these():
 
 
 @pytest.mark.parametrize("name", ["dis", "closure_test"])
+@pytest.mark.slow
 def test_a_runcard_fits_its_data(name, tmp_path, monkeypatch):
     """CI fits `quickstart` from the wheel, and `closure_test` has its datasets."""
     monkeypatch.chdir(tmp_path)

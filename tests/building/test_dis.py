@@ -74,6 +74,7 @@ def test_massless_observables_are_yadisms(theory, what, point, nf):
 
 
 @pytest.mark.parametrize("observable", ["F2_bottom", "FL_bottom"])
+@pytest.mark.slow
 def test_below_its_threshold_a_quark_is_yadisms_massive_one(theory, observable):
     what, point = {"observable": observable}, (0.05, 20.0, 0.0)
     expected = theirs(theory, what, point, FNS="FFNS", TMC=0)

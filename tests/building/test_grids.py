@@ -80,6 +80,7 @@ def predict(folder, name):
     return table.convolve(table.x, (toy_partons(table.x) @ EVOLUTION_FROM_PARTONS.T)[None])[0]
 
 
+@pytest.mark.slow
 def test_real_grids_give_their_own_predictions(shared, write_theory, convolve, tmp_path):
     (folder,) = build_theory(write_theory(), grids=[shared / "grids"], into=tmp_path, cores=1)
     grids = sorted((shared / "grids").iterdir())

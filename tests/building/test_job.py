@@ -33,6 +33,7 @@ def build(card, *options):
     return main(["theory", "build", str(card), "--cores", "1", *options])
 
 
+@pytest.mark.slow
 def test_a_users_dataset_at_leading_order_is_the_parton_model(write_theory, tmp_path):
     pytest.importorskip("yadism")
     write_own(tmp_path, ["LOW", "HIGH"], [Q0**2] * 4)
@@ -101,6 +102,7 @@ def test_refusals(write_theory, tmp_path, capsys, keys, message):
     assert not (tmp_path / "home").exists()
 
 
+@pytest.mark.slow
 def test_integrability_follows_q0(write_theory, tmp_path):
     write_own(tmp_path, integrability={"integdatasets": [{"dataset": "INTEGXT3", "maxlambda": 1}]})
     card = write_theory(tables={"MINE": {"parton": "g"}}, Q0=1.0, IC=0)

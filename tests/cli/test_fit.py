@@ -136,6 +136,7 @@ def test_a_replica_that_diverges_is_written_as_valid_json(write_card, capsys):
     assert read("toy", 1, "json")["status"] == "not finite"
 
 
+@pytest.mark.slow
 def test_array_jobs_can_start_together_on_a_cold_cache(write_card, tmp_path, monkeypatch):
     monkeypatch.setenv("N3FIT_CACHE", str(tmp_path / "cold"))
     command = [sys.executable, "-m", "n3fit", write_card(parameters={"epochs": 100})]

@@ -63,6 +63,7 @@ def yaml_grid(path):
     return yaml.safe_load(Path(path).read_text())["pdfgrid"]
 
 
+@pytest.mark.slow
 def test_a_hopeless_fit_is_given_up_with_a_diagnosis(write_card, capsys):
     card = write_card(parameters={"epochs": 100, "threshold_chi2": 1e-3})
     assert main(["run", card, "-n", "10"]) == 1
@@ -72,6 +73,7 @@ def test_a_hopeless_fit_is_given_up_with_a_diagnosis(write_card, capsys):
     assert not Path("toy/postfit").exists()
 
 
+@pytest.mark.slow
 def test_networks_that_learn_nothing_do_not_make_a_t0(write_card, capsys, monkeypatch):
     monkeypatch.setattr("n3fit.fit.t0_iteration.ROUNDS", 2)
     idle = {"epochs": 10, "threshold_chi2": 3.5, "optimizer": {"learning_rate": 1e-9}}

@@ -42,6 +42,7 @@ def grids(folder):
     return {p.relative_to(folder): p.read_bytes() for p in Path(folder).rglob("*.exportgrid")}
 
 
+@pytest.mark.slow
 def test_a_study_closes_and_its_fits_are_ordinary_ones(write_card, capsys):
     card = write_card(parameters=TRAINING, closuretest=CLOSURE)
     assert main(["closure", card, "--fits", "2", "-n", "4"]) == 0
@@ -76,6 +77,7 @@ def test_a_study_closes_and_its_fits_are_ordinary_ones(write_card, capsys):
         )
 
 
+@pytest.mark.slow
 def test_variants_share_their_data(write_card):
     vary = {"uncertainty_scale": [1, 2, 1], "study": {"left_out": [[], [], ["*_Z_*"]]}}
     card = write_card(parameters=TRAINING, closuretest=CLOSURE, genrep=False, study={"vary": vary})
@@ -90,12 +92,14 @@ def test_variants_share_their_data(write_card):
     assert len(table("toy/report/tables/distances.csv")) == 4
 
 
+@pytest.mark.slow
 def test_a_variant_without_replicas_fails_the_verdict(write_card):
     study = {"vary": {"parameters.threshold_chi2": [3.5, 1e-3]}}
     card = write_card(parameters=TRAINING, closuretest=CLOSURE, study=study)
     assert "Variants" in closure_study(card, 1, 4, lower_levels=False).headline
 
 
+@pytest.mark.slow
 def test_the_pdf_covariance_explains_data_that_were_not_fitted(write_card):
     outcome = future_test(write_card(parameters=TRAINING), 16, left_out=["*_Z_*"])
     found = outcome.findings[0].agreements
@@ -105,6 +109,7 @@ def test_the_pdf_covariance_explains_data_that_were_not_fitted(write_card):
     assert "cover the new data" in outcome.report.read_text()
 
 
+@pytest.mark.slow
 def test_the_self_consistent_penalty_is_the_inverse_mean_squared_weight(write_card):
     parameters = TRAINING | {"fixed_length": True, "stopping_patience": 0.01}
     parameters |= {"nodes_per_layer": [4, 8], "activation_per_layer": ["tanh", "linear"]}

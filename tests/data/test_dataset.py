@@ -81,6 +81,7 @@ def test_a_constraint_has_no_data():
         published("NNPDF_POS_2P24GEV_F2U")
 
 
+@pytest.mark.slow
 def test_every_published_dataset_and_variant_loads():
     default_cuts, loaded, singular = cuts(), 0, set()
     for name, entry in all_datasets():

@@ -22,6 +22,7 @@ def runcard(shared, monkeypatch):
     return shared / "runcards/global.yml"
 
 
+@pytest.mark.slow
 def test_exact_and_fast_tables_give_the_chi2_of_nnpdfs_replica(shared, runcard):
     card, folder = n3fit.load_runcard(runcard), shared / "reference/global_fit/replica_1"
     problem, summary = load_problem(card), json.loads((folder / "global.json").read_text())
@@ -43,6 +44,7 @@ def test_exact_and_fast_tables_give_the_chi2_of_nnpdfs_replica(shared, runcard):
     assert make_replica(problem, card, 1).split.training.sum() == 2184
 
 
+@pytest.mark.slow
 def test_global_replicas_fit_as_well_as_nnpdfs(runcard, tmp_path):
     results = n3fit.fit_replicas(runcard, [1, 2], tmp_path / "global")
     # NNPDF's has 1.281. One replica in dozens is trapped or stops early, so the better one counts.

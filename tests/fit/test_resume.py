@@ -64,6 +64,7 @@ def fit(tmp_path_factory):
         yield card, contents(root / "toy")
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments(fit, tmp_path):
     card, expected = fit
     command, rng = [sys.executable, "-c", EAGER, card, "1", "-r", "6"], random.Random(5)
@@ -87,6 +88,7 @@ def default_sigint():
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
+@pytest.mark.slow
 def test_checkpoints_that_cannot_serve(fit, tmp_path, caplog):
     card, folder = fit[0], tmp_path / "toy"
     (expected,) = fit_replicas(card, [1], tmp_path / "whole")
@@ -110,6 +112,7 @@ def test_checkpoints_that_cannot_serve(fit, tmp_path, caplog):
     assert not path.parent.exists()
 
 
+@pytest.mark.slow
 def test_a_checkpoint_of_format_1_goes_on_with_tables_of_another_layout(fit):
     """The stored file holds 500 epochs of a network with one hidden layer of four nodes."""
     from n3fit.fit.checkpoints import _read

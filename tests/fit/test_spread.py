@@ -11,6 +11,7 @@ from n3fit.replicas.stored import read_fit
 pytest.importorskip("distributed")
 
 
+@pytest.mark.slow
 def test_workers_fill_the_folder_and_look_like_one_job(toy_card, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("n3fit.fit.until.batch_size", lambda replicas, cores: 1)

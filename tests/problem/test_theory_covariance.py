@@ -133,6 +133,7 @@ def test_a_faulty_matrix_is_refused(card, table):
             load_problem(card(user_covmat_path="s.csv"))
 
 
+@pytest.mark.slow
 def test_a_built_theory_and_its_variations(toy_card, tmp_path, monkeypatch):
     pytest.importorskip("yadism")
     from n3fit.building.job import build_theory

@@ -5,6 +5,7 @@ from n3fit.cluster.where import Where
 from n3fit.sampling import integrate
 
 
+@pytest.mark.slow
 def test_dask_generates_the_same_events(tmp_path, monkeypatch):
     pytest.importorskip("dask_jobqueue")
     monkeypatch.chdir(tmp_path)

@@ -96,6 +96,7 @@ def by_formula(pdf, target):
 
 
 @pytest.mark.parametrize("name", REFERENCES)
+@pytest.mark.slow
 def test_madgraphs_leading_order(shared, pdf, name):
     edges, expected = leading_order(shared / "grids" / f"{name}.pineappl.lz4", pdf)
     variable, keys = REFERENCES[name]
@@ -111,6 +112,7 @@ def test_fixed_targets_follow_the_formula_of_drell_and_yan(pdf, target):
     np.testing.assert_allclose(ours, by_formula(pdf, target), rtol=0.005)
 
 
+@pytest.mark.slow
 def test_w_minus_at_the_tevatron_mirrors_w_plus(pdf):
     keys = {
         "sqrts": 1960,
@@ -130,6 +132,7 @@ def write_theory(**tables):
     return ["theory", "build", "mine.yaml", "--into", ".", "--cores", "1"]
 
 
+@pytest.mark.slow
 def test_the_command_makes_a_grid_and_its_table_and_tells_what_a_measurement_would_do(pdf, capsys):
     assert main(words := write_theory(E605=FIXED | {"k_factors": [1, 2, 3, 4]})) == 0
     assert "E605: leading order, times K-factors" in capsys.readouterr().out
@@ -174,6 +177,7 @@ def test_a_faulty_definition_is_refused(capsys, changes, message):
     assert not Path("theories/theory_7").exists()
 
 
+@pytest.mark.slow
 def test_the_w_mass_example_recovers_its_mass(monkeypatch):
     monkeypatch.setattr("n3fit.building.drell_yan.filling.MOST", 8)
     example = runcards_folder() / "w_mass"

@@ -36,6 +36,8 @@ def test_the_camel_is_learnt():
     assert result.efficiency > 0.15
 
 
+@pytest.mark.slow
+@pytest.mark.one_backend
 def test_three_jets_have_unit_pulls():
     results = [
         integrate(three_jets, 2, seed=seed, training=2**14, calls=2**13) for seed in range(20)

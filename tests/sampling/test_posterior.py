@@ -26,6 +26,7 @@ from tests.toy_sets import (
     [(lambda a, b: a + 0.4 * b**2, 0.5), (lambda a, b: a**2 + 0.3 * a + 0.05 * b, 1.5)],
     ids=["a banana", "two peaks"],
 )
+@pytest.mark.slow
 def test_a_posterior_far_from_a_gaussian_agrees_with_quadrature(function, datum):
     def predict(points):
         return function(points[:, [3]], points[:, [7]])

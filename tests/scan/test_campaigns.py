@@ -50,6 +50,7 @@ def starts():
     return [line.split() for line in Path("starts.txt").read_text().splitlines()]
 
 
+@pytest.mark.slow
 def test_a_killed_serial_scan_loses_and_repeats_nothing(card):
     whole = scan(card, 40, "whole", parallel=1)
     best = load_runcard(whole.best)
@@ -74,6 +75,7 @@ def test_a_killed_serial_scan_loses_and_repeats_nothing(card):
     assert Path("toy/best.yml").read_bytes() == whole.best.read_bytes()
 
 
+@pytest.mark.slow
 def test_a_killed_worker_costs_only_its_unfinished_trial(card, monkeypatch):
     pytest.importorskip("distributed")
     monkeypatch.setenv("STUB_SECONDS", "0.3")

@@ -71,6 +71,7 @@ def test_nan_and_crashes_are_failed_trials(write_card, monkeypatch, capsys):
     assert "ZeroDivisionError" in Path("toy/report/index.html").read_text()
 
 
+@pytest.mark.slow
 def test_folds_and_then_an_ensemble_over_the_best_trials(write_card):
     settings = {
         "folds": 2, "penalties": ["saturation"], "smoothness_weight": 0.5, "time_weight": 2,

@@ -40,6 +40,8 @@ def test_place_companions_and_cores_change_no_bit(toy_card):
     assert_same_bytes(Rig(toy_card({"epochs": 1000})), 4)
 
 
+@pytest.mark.slow
+@pytest.mark.one_backend
 def test_nor_do_they_in_a_global_fit(shared, monkeypatch):
     monkeypatch.setenv("N3FIT_PATH", str(shared))
     card = load_runcard(shared / "runcards" / "global.yml").model_dump(mode="json")
@@ -47,6 +49,8 @@ def test_nor_do_they_in_a_global_fit(shared, monkeypatch):
     assert_same_bytes(Rig(card), 16)
 
 
+@pytest.mark.slow
+@pytest.mark.one_backend
 def test_in_float64_batches_and_back_ends_agree_for_200_epochs(toy_card, tmp_path):
     # No epoch can be the best, so the results hold the last weights.
     card = toy_card({"epochs": 200, "threshold_chi2": 1e-9}, double_precision=True)

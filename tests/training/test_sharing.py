@@ -14,6 +14,7 @@ SHORT = {"epochs": 30, "nodes_per_layer": [5, 3, 8], "regularizer": "l1_l2"}
 ROOM = Room(8, frozenset(["tanh", "sigmoid", "exponential"]), frozenset(["SGD", "Amsgrad"]), True)
 
 
+@pytest.mark.slow
 def test_a_padded_fold_in_a_common_batch_trains_as_a_fit_without_those_data(toy_card):
     parameters = SHORT | {
         "activation_per_layer": ["sigmoid", "tanh", "linear"],

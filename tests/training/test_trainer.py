@@ -43,6 +43,7 @@ def test_replicas_fit_the_toy_data_and_stop_by_their_own_patience(toy_card):
     assert np.median([abs(result.fast_error) for result in results]) < 0.5
 
 
+@pytest.mark.slow
 def test_a_replica_is_the_same_alone_and_beside_one_that_diverges(toy_card):
     rig = Rig(toy_card({"epochs": 200, "dropout": 0.1}, double_precision=True))
     first, second, third = rig.members(1, 2, 3)
@@ -74,6 +75,8 @@ def test_a_veto_gives_its_true_reason(toy_card):
     assert "MINUS" in result.reason
 
 
+@pytest.mark.slow
+@pytest.mark.one_backend
 def test_tables_that_are_too_coarse_are_tightened_up_to_the_exact_ones(
     toy_card, monkeypatch, caplog
 ):
@@ -90,6 +93,7 @@ def test_tables_that_are_too_coarse_are_tightened_up_to_the_exact_ones(
     assert abs(result.fast_error) < 0.05
 
 
+@pytest.mark.slow
 def test_a_t0_set_far_from_the_data_does_no_harm(toy_card, tmp_path):
     write_pdf_set(tmp_path / "far", partons=lambda x, _: toy_partons(x) * (0.4 + 3 * x[:, None]))
     rig = Rig(toy_card({"epochs": 3000}, datacuts={"t0pdfset": str(tmp_path / "far")}))
@@ -125,6 +129,7 @@ def skip_network(inputs, outputs):
     return keras.Model(features, keras.layers.Dense(outputs)(hidden))
 
 
+@pytest.mark.slow
 def test_users_can_swap_the_network(toy_card):
     rig = Rig(toy_card({"epochs": 2000}), skip_network)
     results = rig.train(rig.members(1, 2, 3))
