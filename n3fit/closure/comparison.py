@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from n3fit.report.content import Cell, Gap, Item, Table
 from n3fit.report.distances import distance
 
 GOODNESS = {
-    "fit": "χ²/N of the fit", "truth": "χ²/N of the truth", "delta": "Δχ²", "E": "⟨E⟩", "phi": "φ",
+    "fit": "χ²/N of the fit", "truth": "χ²/N of the truth", "delta": "Δχ²", "followed": "p/N",
+    "E": "⟨E⟩", "phi": "φ",
 }  # fmt: skip
 UNSEEN = ("χ²/N of the fit, on data not fitted", "χ²/N of the truth, on data not fitted")
 _DATA_REGION = plots.X[(plots.X >= 1e-4) & (plots.X <= 0.6)]
@@ -22,6 +24,17 @@ _DATA_REGION = plots.X[(plots.X >= 1e-4) & (plots.X <= 0.6)]
 
 def explain_names(variants: Iterable[Variant]) -> Iterator[str]:
     return (f"{v.name.capitalize()} has {v.label}." for v in variants if v.name != v.label)
+
+
+def goodness_rows(found: Findings) -> dict[str, Estimate]:
+    rows = {name: found.goodness[key] for key, name in GOODNESS.items()}
+    rows |= dict(zip(UNSEEN, found.unseen, strict=False))
+    return {name + " (weighted)" * found.is_weighted: each for name, each in rows.items()}
+
+
+def sums_rows(found: Findings) -> dict[str, Estimate]:
+    sums = found.sums
+    return {"Bias": sums.bias, "Variance": sums.variance, "√(bias/variance)": sums.ratio}
 
 
 def compare_variants(findings: Sequence[Findings]) -> Iterator[Item]:
@@ -34,13 +47,17 @@ def compare_variants(findings: Sequence[Findings]) -> Iterator[Item]:
     if not (usable := [each for each in findings if each.usable]):
         return
     labels, nothing = [each.variant.name for each in usable], Estimate(math.nan, math.nan)
-    columns = {name: [each.goodness[key] for each in usable] for key, name in GOODNESS.items()}
-    if any(each.unseen for each in usable):
-        for place, name in enumerate(UNSEEN):
-            columns[name] = [each.unseen[place] if each.unseen else nothing for each in usable]
+    # Figures with weights get rows of their own, since they do not compare with those without.
+    tables = [goodness_rows(each) for each in usable], [sums_rows(each) for each in usable]
+    columns = {
+        name: [each.get(name, nothing) for each in table]
+        for table in tables
+        for name in chain(*table)
+    }
     columns[verdict.RATIO] = [each.faithfulness.ratio for each in usable]
     columns["ξ(1σ)"] = [each.faithfulness.xi for each in usable]
     columns["Coverage of the PDFs"] = [each.coverage for each in usable]
+    columns["Coverage where there are data"] = [each.data_coverage for each in usable]
     passed = [sum(len(fit.selection.passed) for fit in each.fits) for each in usable]
     rows: list[list[Cell]] = [
         ["Replicas that pass", *(x for count in passed for x in (count, None))]
@@ -48,9 +65,10 @@ def compare_variants(findings: Sequence[Findings]) -> Iterator[Item]:
     rows += [[name, *(x for each in own for x in each)] for name, own in columns.items()]
     header = ["Estimator", *(text for label in labels for text in (label, "Error"))]
     yield Table("variants", "The sections below explain the estimators.", header, rows, ".4f")
+    mark = " (weighted)" * any(each.is_weighted for each in usable)
     curves = {
-        "Δχ²": (columns["Δχ²"], 0.0),
-        "φ": (columns["φ"], None),
+        f"Δχ²{mark}": ([each.goodness["delta"] for each in usable], 0.0),
+        f"φ{mark}": ([each.goodness["phi"] for each in usable], None),
         "ratio": (columns[verdict.RATIO], 1.0),
     }
     yield plots.trends(labels, curves)

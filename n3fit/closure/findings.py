@@ -4,21 +4,27 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from n3fit.arrays import Floats
+from n3fit.arrays import Floats, Mask
 from n3fit.closure.estimators import (
     Estimate,
     Faithfulness,
     Fit,
+    Sums,
     covered,
     faithfulness,
     goodness,
+    ideal_coverage,
     mean_over_fits,
     resamplings,
+    share_covered,
+    sums,
 )
-from n3fit.closure.variants import Variant
+from n3fit.closure.variants import Variant, level
+from n3fit.data.points import read_kinematics
 from n3fit.errors import InputError
 from n3fit.fit.diagnostics import ARC_LENGTH_X, arc_lengths
 from n3fit.fit.folder import FitFolder
@@ -30,10 +36,11 @@ from n3fit.problem.inputs import Inputs, resolve
 from n3fit.problem.loading import load_problem
 from n3fit.problem.members import fitted_share, make_replica
 from n3fit.problem.problem import Problem
-from n3fit.problem.sample import Sample
+from n3fit.problem.sample import Sample, unweighted_covariance
 from n3fit.problem.subset import Subset
 from n3fit.replicas.selection import Selection, select
 from n3fit.replicas.stored import read_fit
+from n3fit.report.coverage import leading_order
 from n3fit.runcard import load_runcard
 
 FLAVOURS = {"g": 21, "u": 2, "d": 1, "s": 3, "ū": -2, "d̄": -1, "s̄": -3, "c": 4}
@@ -81,6 +88,10 @@ class Findings:
         self._fits: list[Fit] = []
         #: χ²/N of the mean and of the truth, for each fit, on data that it did not see.
         self._unseen: list[Floats] = []
+        #: Each fit's predictions minus the truth's (n, N), whitened.
+        self._whitened: list[Floats] = []
+        #: Whether the χ² of `goodness` and `unseen` has weights.
+        self.is_weighted = any(each.weight != 1 for each in variant.card.dataset_inputs)
         if self.usable:
             card = load_runcard(self.usable[0].folder.path / "filter.yml")
             self._inputs = resolve(card, stored_t0(card, self.usable[0].folder.path))
@@ -104,6 +115,11 @@ class Findings:
         )
 
     @cached_property
+    def sums(self) -> Sums:
+        """Bias and variance in units of the fit's covariance, theory included, without weights."""
+        return sums(self._whitened)
+
+    @cached_property
     def faithfulness(self) -> Faithfulness:
         return faithfulness([each.predictions for each in self._fits], self._fits[0].truth)
 
@@ -125,7 +141,34 @@ class Findings:
 
     @property
     def coverage(self) -> Estimate:
-        return mean_over_fits(np.nanmean(self.covered, axis=(1, 2)))
+        """The share of bands that hold the true PDF, over all of `COVERAGE_X`."""
+        return share_covered(self.covered)
+
+    @property
+    def data_coverage(self) -> Estimate:
+        """The same, over the x in `data_region`."""
+        return share_covered(self.covered[:, self.has_data])
+
+    @property
+    def ideal_coverage(self) -> float:
+        return ideal_coverage([len(each.selection.passed) for each in self.usable])
+
+    @cached_property
+    def data_region(self) -> tuple[float, float]:
+        """The least and the greatest x of the fitted data, by leading-order kinematics."""
+        x: list[float] = []
+        for entry in self._inputs.datasets:
+            kept = self._inputs.kept(entry)
+            kinematics = {key: mid[kept] for key, mid in read_kinematics(entry.info).items()}
+            if (points := leading_order(entry.info.name, kinematics)) is not None:
+                x += points[0].tolist()
+        return min(x, default=math.nan), max(x, default=math.nan)
+
+    @property
+    def has_data(self) -> Mask:
+        """Which of `COVERAGE_X` lie in `data_region`."""
+        low, high = self.data_region
+        return (low <= COVERAGE_X) & (high >= COVERAGE_X)
 
     @property
     def arc_lengths(self) -> list[Floats]:
@@ -144,6 +187,27 @@ class Findings:
         """Return xf (len(x), `FLAVOURS`) at Q0."""
         return np.asarray(self._true_xf(x) @ PARTONS_FROM_EVOLUTION.T)[:, _COLUMNS]
 
+    def as_json(self) -> dict[str, Any]:
+        """Return the estimators by the names of their attributes, as plain dicts and numbers."""
+        found: dict[str, Any] = {
+            "label": self.variant.label,
+            "level": level(self.variant.card),
+            "replicas": [len(each.selection.passed) for each in self.fits],
+        }
+        if not self.usable:
+            return found
+        return found | {
+            "is_weighted": self.is_weighted,
+            "goodness": _plain(self.goodness),
+            "unseen": _plain(dict(zip(("fit", "truth"), self.unseen, strict=False))),
+            "sums": _plain(vars(self.sums)),
+            "faithfulness": _plain(vars(self.faithfulness)),
+            "coverage": self.coverage._asdict(),
+            "data_coverage": self.data_coverage._asdict(),
+            "ideal_coverage": self.ideal_coverage,
+            "data_region": self.data_region,
+        }
+
     def _true_xf(self, x: Floats) -> Floats:
         return evolution_values(self._inputs.true_pdf(), x, self.q0)
 
@@ -157,8 +221,10 @@ class Findings:
         def chi2(residuals: Floats) -> Floats:
             return fitted.chi2(residuals) / fitted.size
 
-        own = [make_replica(problem, card, each.number).data for each in fit.selection.passed]
-        self._fits.append(Fit(predictions, data, truth, chi2, chi2(own - predictions)))
+        own = np.array([make_replica(problem, card, r.number).data for r in fit.selection.passed])
+        errors, fluctuation = chi2(own - predictions), float(chi2(own - data).mean())
+        self._fits.append(Fit(predictions, data, truth, chi2, errors, fluctuation, mask.mean()))
+        self._whitened.append(unweighted_covariance(problem).whiten(predictions - truth))
 
         weights = resamplings(len(predictions))[: None if len(self.usable) == 1 else 1]
         totals: Floats = np.zeros(len(weights) + 1)
@@ -179,6 +245,15 @@ class Findings:
         return replace(
             self._whole, card=self._whole.card.model_copy(update={"closuretest": closure})
         )
+
+
+def _plain(numbers: dict[str, Any]) -> dict[str, Any]:
+    """Turn estimates into dicts, and leave arrays out."""
+    return {
+        key: value._asdict() if isinstance(value, Estimate) else value
+        for key, value in numbers.items()
+        if not isinstance(value, np.ndarray)
+    }
 
 
 def shift(first: Floats, second: Floats) -> float:

@@ -31,21 +31,24 @@ def pulls(found: Mapping[str, Faithfulness]) -> Plot:
     return Plot("pulls", caption, figure)
 
 
-def coverage(shares: Floats) -> Plot:
-    """Take (`COVERAGE_X`, `FLAVOURS`)."""
+def coverage(shares: Floats, ideal: float) -> Plot:
+    """Take (`COVERAGE_X`, `FLAVOURS`), and what faithful bands would give."""
     figure, (axes,) = style.panels(1, 1, 3.0)
-    axes.pcolormesh(shares.T, cmap="RdBu", vmin=2 * 0.683 - 1.2, vmax=1.2, edgecolors="white")
+    axes.pcolormesh(shares.T, cmap="RdBu", vmin=ideal - 0.5, vmax=ideal + 0.5, edgecolors="white")
     for (column, row), share in np.ndenumerate(shares):
         text, colour = (
             "–" if np.isnan(share) else f"{share:.0%}",
-            "white" if share < 0.3 else "black",
+            "white" if abs(share - ideal) > 0.38 else "black",
         )
         axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour)
     axes.set_xticks(np.arange(len(COVERAGE_X)) + 0.5, [f"{x:g}" for x in COVERAGE_X])
     axes.set_yticks(np.arange(len(FLAVOURS)) + 0.5, list(FLAVOURS))
     axes.set(xlabel="$x$", ylim=(len(FLAVOURS), 0))
     axes.tick_params(length=0)
-    caption = "The share of fits whose band holds the true PDF. Red is below 68%, and blue above."
+    caption = (
+        f"The share of fits whose band holds the true PDF. Red is below the {ideal:.0%} of "
+        "faithful bands, and blue above."
+    )
     return Plot("coverage", caption, figure)
 
 

@@ -1,14 +1,15 @@
 """A closure study's report. The verdict and the details are those of its first variant."""
 
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from n3fit.closure import plots, verdict
-from n3fit.closure.comparison import GOODNESS, UNSEEN, compare_variants
-from n3fit.closure.estimators import mean_over_fits
-from n3fit.closure.findings import FLAVOURS, Findings
+from n3fit.closure.comparison import compare_variants, goodness_rows, sums_rows
+from n3fit.closure.estimators import mean_over_fits, share_covered
+from n3fit.closure.findings import COVERAGE_X, FLAVOURS, Findings
 from n3fit.closure.variants import level
 from n3fit.report.content import Cell, Check, Gap, Grade, Item, Table
 from n3fit.report.document import write_document
@@ -28,12 +29,18 @@ def judge(
         [verdict.selection_check(passed, tried, len(first.fits) - len(first.usable))],
         None,
     )
-    checks += [verdict.level_0_check(f.goodness["fit"]) for f in lower_levels[:1] if f.usable]
-    if first.usable:
-        checks += verdict.goodness_checks(level(first.variant.card), first.goodness)
-        if level(first.variant.card) == 2:
+    checks += [
+        verdict.level_0_check(each.goodness["fit"], each.is_weighted)
+        for each in lower_levels[:1]
+        if each.usable
+    ]
+    if fits := len(first.usable):
+        top = level(first.variant.card)
+        checks += verdict.goodness_checks(top, first.goodness, fits, first.is_weighted)
+        if top == 2:
             checks += verdict.faithfulness_checks(found := first.faithfulness)
-            checks.append(verdict.coverage_check(first.coverage, found))
+            checks.append(verdict.sums_check(first.sums, fits))
+            checks.append(verdict.coverage_check(first.data_coverage, first.ideal_coverage, fits))
     if empty := [each.variant.label for each in findings[1:] if not each.usable]:
         text = f"No fit has two replicas that pass with {'; '.join(empty)}."
         checks.append(Check("Variants", Grade.FAIL, text, "Each has a result."))
@@ -64,7 +71,10 @@ def write_report(
         first.variant.card.description,
         *judge(findings, lower_levels),
     )
-    return publish(folder / "report", lambda draft: write_document(draft, *about, sections), force)
+    numbers = {"variants": [each.as_json() for each in findings]}
+    return publish(
+        folder / "report", lambda draft: write_document(draft, *about, sections, numbers), force
+    )
 
 
 def _quality(first: Findings, lower_levels: Sequence[Findings]) -> Iterator[Item]:
@@ -75,13 +85,14 @@ def _quality(first: Findings, lower_levels: Sequence[Findings]) -> Iterator[Item
         f"{closure.fakemember} of {closure.fakepdf}{', with a ripple' * bool(closure.ripple)}. "
         f"Errors are by bootstrap over the {'fits' if first.usable[1:] else 'replicas'}."
     )
-    rows: list[list[Cell]] = [[GOODNESS[key], *each] for key, each in first.goodness.items()]
-    rows += [[name, *each] for name, each in zip(UNSEEN, first.unseen, strict=False)]
+    rows: list[list[Cell]] = [[name, *each] for name, each in goodness_rows(first).items()]
     for lower, each in enumerate(lower_levels):
         if each.usable:
-            rows.append([f"χ²/N of the fit at level {lower}", *each.goodness["fit"]])
+            name = f"χ²/N of the fit at level {lower}{' (weighted)' * each.is_weighted}"
+            rows.append([name, *each.goodness["fit"]])
     caption = (
-        "The fit is the replicas' mean prediction, and Δχ² its χ²/N minus the truth's. ⟨E⟩ is each "
+        "The fit is the replicas' mean prediction, and Δχ² its χ²/N minus the truth's. p/N is the "
+        "part of the noise that it follows, so p counts its effective parameters. ⟨E⟩ is each "
         "replica's χ²/N to its own pseudodata, and φ their spread in units of the data's errors."
     )
     yield Table("quality", caption, ["Estimator", "Mean", "Error"], rows, ".4f")
@@ -95,28 +106,54 @@ def _bias_and_variance(first: Findings) -> Iterator[Item]:
     found = {"All data": first.faithfulness} | (
         first.by_process if len(first.by_process) > 1 else {}
     )
-    rows: list[list[Cell]] = [[n, e.pulls.shape[1], *e.ratio, *e.xi] for n, e in found.items()]
+    rows: list[list[Cell]] = [
+        [name, each.pulls.shape[1], *each.ratio, *each.xi, each.ideal_ratio, each.ideal_xi]
+        for name, each in found.items()
+    ]
     caption = (
-        "The ratio is the rms pull, and ξ the share of pulls within ±1. With this many replicas, "
-        f"faithful fits give {first.faithfulness.ideal_ratio:.3f} and "
-        f"{first.faithfulness.ideal_xi:.3f}."
+        "The ratio is the rms pull along the principal components, and ξ the share of pulls within "
+        "±1. The ideals are what faithful fits give with this many replicas"
     )
-    yield Table(
-        "bias_variance", caption, ["Data", "Components", "Ratio", "Error", "ξ(1σ)", "Error"], rows
-    )
+    is_known = not math.isnan(first.faithfulness.ideal_ratio)
+    caption += "." if is_known else ", and take three replicas in most fits."
+    header = ["Data", "Components", "Ratio", "Error", "ξ(1σ)", "Error", "Ideal ratio", "Ideal ξ"]
+    yield Table("bias_variance", caption, header, rows)
     yield plots.pulls(found)
+    caption = (
+        "Sums over the data, whitened with the fit's covariance: t0 and any theory covariance, but "
+        "no weights. The Monte Carlo noise of the replicas' mean is removed from the bias, so "
+        "faithful fits have a ratio of 1 with any number of replicas."
+    )
+    rows = [[name, *each] for name, each in sums_rows(first).items()]
+    yield Table("sums", caption, ["Estimator", "Mean", "Error"], rows)
 
 
 def _coverage(first: Findings) -> Iterator[Item]:
-    yield plots.coverage(first.covered.mean(axis=0))
+    yield (
+        f"The PDFs are taken at Q = {first.q0:g} GeV. Faithful Gaussian bands of this many "
+        f"replicas hold the truth in {first.ideal_coverage:.3f} of the cases."
+    )
+    low, high = first.data_region
+    if math.isnan(low):
+        yield Gap("The variables of the data do not give their x.")
+    else:
+        yield f"By leading-order kinematics, the data reach from x = {low:.2g} to {high:.2g}."
+    yield plots.coverage(first.covered.mean(axis=0), first.ideal_coverage)
+    cases, inside = first.covered, first.covered[:, first.has_data]
     rows: list[list[Cell]] = [
-        [name, *mean_over_fits(first.covered[..., column].mean(axis=1))]
+        [name, *share_covered(cases[..., column]), *share_covered(inside[..., column])]
         for column, name in enumerate(FLAVOURS)
     ]
-    caption = f"Means over those x, at Q = {first.q0:g} GeV. Faithful Gaussian bands give 0.68."
-    yield Table(
-        "coverage", caption, ["Flavour", "Coverage", "Error"], [*rows, ["all", *first.coverage]]
-    )
+    rows.append(["all", *first.coverage, *first.data_coverage])
+    caption = "Means over all those x, and over the ones within the reach of the data."
+    header = ["Flavour", "Coverage", "Error", "Where there are data", "Error"]
+    yield Table("coverage", caption, header, rows)
+    rows = [
+        [f"{x:g}", "yes" if has_data else "no", *share_covered(cases[:, place])]
+        for place, (x, has_data) in enumerate(zip(COVERAGE_X, first.has_data, strict=True))
+    ]
+    header = ["x", "Data", "Coverage", "Error"]
+    yield Table("coverage_by_x", "Means over the flavours.", header, rows, folded="For each x")
 
 
 def _arc_lengths(first: Findings) -> Iterator[Item]:

@@ -10,6 +10,14 @@ from n3fit.data import Covariance, covariance
 from n3fit.problem.problem import Problem
 
 
+def unweighted_covariance(problem: Problem) -> Covariance:
+    """Return the fit's covariance, with t0 and any theory covariance, but without weights."""
+    if all(dataset.weight == 1 for dataset in problem.datasets):
+        return problem.covariance
+    plain = covariance(problem.datasets, problem.t0_predictions, weighted=False)
+    return plain.plus(problem.fitting_theory)
+
+
 @dataclass(frozen=True)
 class Sample:
     """Some of a problem's points. Its methods take predictions for all of them, (replicas, N)."""

@@ -11,7 +11,7 @@ from typing import Any
 import jinja2
 
 from n3fit.errors import InputError
-from n3fit.files import as_text
+from n3fit.files import as_json, as_text
 from n3fit.report import style
 from n3fit.report.content import Check, Gap, Item, Plot, Table
 
@@ -27,15 +27,21 @@ def write_document(
     headline: str,
     checks: Sequence[Check],
     sections: Mapping[str, Iterable[Item]],
+    numbers: Mapping[str, Any] | None = None,
     **fit: Any,
 ) -> None:
     """Write index.html, figures/ and tables/ into an empty folder.
 
-    A section that raises `InputError` ends there, and the page gives the reason. `fit` is what only
-    a fit's page shows.
+    A section that raises `InputError` ends there, and the page gives the reason. `numbers`, if
+    given, go into report.json with the verdict. `fit` is what only a fit's page shows.
     """
     rows = [[c.name, c.grade.name.lower(), c.finding, c.criterion] for c in checks]
-    _save(Table("verdict", "", ["Check", "Grade", "Finding", "Criterion"], rows), folder)
+    header = ["Check", "Grade", "Finding", "Criterion"]
+    _save(Table("verdict", "", header, rows), folder)
+    if numbers is not None:
+        verdict = [dict(zip(map(str.lower, header), row, strict=True)) for row in rows]
+        content = {"name": name, "kind": kind, "headline": headline, "checks": verdict, **numbers}
+        (folder / "report.json").write_text(as_json(content, indent=1) + "\n", encoding="utf-8")
     with style.plot_style():
         saved = {
             title: [_save(item, folder) for item in _items(section)]

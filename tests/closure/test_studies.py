@@ -13,6 +13,7 @@ from n3fit.cli.main import main
 from n3fit.closure import closure_study, future_test
 from n3fit.cluster.where import Request, Where
 from n3fit.errors import InputError
+from n3fit.problem.loading import load_problem
 from n3fit.replicas.selection import select
 from n3fit.runcard import load_runcard
 
@@ -42,7 +43,24 @@ def grids(folder):
     return {p.relative_to(folder): p.read_bytes() for p in Path(folder).rglob("*.exportgrid")}
 
 
-def test_a_study_closes_and_its_fits_are_ordinary_ones(write_card, capsys):
+def check_sums_and_coverage(findings, stored):
+    biases, variances, inside = [], [], []
+    x = np.array([1e-3, 0.01, 0.1, 0.2, 0.3, 0.4, 0.5])  # the toy's data span 3e-4 to 0.6
+    for fit in findings.usable:
+        problem = load_problem(load_runcard(fit.folder.path / "filter.yml"))
+        inverse, own = np.linalg.inv(problem.covariance.dense()), fit.predict(problem)
+        error = own.mean(axis=0) - problem.true_predictions
+        variances.append(np.trace(inverse @ np.cov(own.T)))
+        biases.append(error @ inverse @ error - variances[-1] / len(own))
+        xf = fit.flavours(x)
+        inside.append(abs(xf.mean(axis=0) - findings.truth(x)) < xf.std(axis=0, ddof=1))
+    assert stored["sums"]["bias"]["value"] == pytest.approx(np.mean(biases))
+    assert stored["sums"]["variance"]["value"] == pytest.approx(np.mean(variances))
+    assert stored["data_region"] == pytest.approx([3e-4, 0.6])
+    assert stored["data_coverage"]["value"] == pytest.approx(np.mean(inside))
+
+
+def test_a_study_closes_and_its_fits_are_ordinary_ones(write_card, capsys, monkeypatch):
     card = write_card(parameters=TRAINING, closuretest=CLOSURE)
     assert main(["closure", card, "--fits", "2", "-n", "4"]) == 0
     assert "not judged" in capsys.readouterr().out
@@ -52,6 +70,14 @@ def test_a_study_closes_and_its_fits_are_ordinary_ones(write_card, capsys):
     assert float(numbers["Δχ²"]) == pytest.approx(-0.1, abs=0.2)
     assert float(numbers["⟨E⟩"]) == pytest.approx(1.8, abs=0.4)
     assert len(list(Path("toy/report/figures").iterdir())) == 3
+
+    # The analysis can be repeated without a fit, and gives the same numbers.
+    stored = json.loads(Path("toy/report/report.json").read_text())["variants"][0]
+    with monkeypatch.context() as patch:
+        patch.delattr("n3fit.closure.fitting._fit")
+        (again,) = closure_study(card, 2, 4).findings
+    assert stored["sums"]["bias"] == again.sums.bias._asdict()
+    check_sums_and_coverage(again, stored)
 
     first, second = (load_runcard(f"toy/fits/fit_00{n}/filter.yml") for n in (1, 2))
     assert first.closure.filterseed == 4 != second.closure.filterseed
