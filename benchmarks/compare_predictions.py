@@ -89,7 +89,7 @@ def ask_n3fit(card, pdf, member):
     from n3fit.problem.predict import predict
     from n3fit.runcard import load_runcard
 
-    return predict(load_runcard(card), pdf, member).as_json()
+    return predict(load_runcard(card), pdf, member, weighted=True).as_json()
 
 
 def differences(ours, theirs):

@@ -12,6 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("runcard", type=runcard_path, metavar="CARD", help="the runcard")
     parser.add_argument("--pdf", required=True, metavar="SET", help="an LHAPDF set's name or path")
     parser.add_argument("--member", type=int, default=0, metavar="M", help="its member (default 0)")
+    parser.add_argument("--weighted", action="store_true", help="include the datasets' weights")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write every prediction here")
     parser.add_argument("--force", action="store_true", help="overwrite FILE if it exists")
 
@@ -22,7 +23,8 @@ def run(arguments: Namespace) -> int:
 
     if arguments.json:
         check_target(arguments.json, "--json", arguments.force)
-    result = predict(load_runcard(arguments.runcard), arguments.pdf, arguments.member)
+    card = load_runcard(arguments.runcard)
+    result = predict(card, arguments.pdf, arguments.member, weighted=arguments.weighted)
     if arguments.json:
         write_text(arguments.json.resolve(), json.dumps(result.as_json()) + "\n")
 
@@ -32,7 +34,10 @@ def run(arguments: Namespace) -> int:
     for note in result.notes:
         print(f"Note: {note}")
     print(f"{result.pdf}, member {result.member}\n")
-    print(f"{'Dataset':{width}}  {'Points':>6}  {'chi2/N':>8}  {'t0 chi2/N':>9}")
+    mark = "weighted " * result.weighted
+    first, second = f"{mark}chi2/N".rjust(8), f"{mark}t0 chi2/N"
+    print(f"{'Dataset':{width}}  {'Points':>6}  {first}  {second}")
     for name, points, exp, t0 in rows:
-        print(f"{name:{width}}  {points:6d}  {exp / points:8.3f}  {t0 / points:9.3f}")
+        numbers = f"{exp / points:{len(first)}.3f}  {t0 / points:{len(second)}.3f}"
+        print(f"{name:{width}}  {points:6d}  {numbers}")
     return 0

@@ -36,7 +36,7 @@ from n3fit.problem.inputs import Inputs, resolve
 from n3fit.problem.loading import load_problem
 from n3fit.problem.members import fitted_share, make_replica
 from n3fit.problem.problem import Problem
-from n3fit.problem.sample import Sample, unweighted_covariance
+from n3fit.problem.sample import Sample, has_weights, unweighted_covariance
 from n3fit.problem.subset import Subset
 from n3fit.replicas.selection import Selection, select
 from n3fit.replicas.stored import read_fit
@@ -91,7 +91,7 @@ class Findings:
         #: Each fit's predictions minus the truth's (n, N), whitened.
         self._whitened: list[Floats] = []
         #: Whether the χ² of `goodness` and `unseen` has weights.
-        self.is_weighted = any(each.weight != 1 for each in variant.card.dataset_inputs)
+        self.is_weighted = has_weights(variant.card)
         if self.usable:
             card = load_runcard(self.usable[0].folder.path / "filter.yml")
             self._inputs = resolve(card, stored_t0(card, self.usable[0].folder.path))

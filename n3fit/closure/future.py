@@ -30,9 +30,11 @@ ALL_NEW, FITTED = "All left out", "Fitted"
 @dataclass(frozen=True)
 class Agreement:
     points: int
-    #: χ²/N of the mean prediction, without and with the replicas' covariance.
+    #: χ²/N of the mean prediction, without and with the replicas' covariance. No weights.
     plain: Estimate
     with_pdf: Estimate
+    #: What a faithful fit of this many replicas gives for `with_pdf`, and its scatter.
+    ideal: Estimate
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Forecast:
         groups: dict[str, Mask] = {problem.datasets[n].name: places == n for n in places[new]}
         groups |= {ALL_NEW: new} if new.any() else {}
         return {
-            name: _agreement(Sample.of(problem, datasets), predictions)
+            name: _agreement(Sample.of(problem, datasets, weighted=False), predictions)
             for name, datasets in (groups | {FITTED: ~new}).items()
         }
 
@@ -62,18 +64,23 @@ def _agreement(sample: Sample, predictions: Floats) -> Agreement:
     parts = np.array_split(np.arange(len(predictions)), min(len(predictions), 20))
     without = [sample.with_pdf_covariance(np.delete(predictions, p, 0), False)[0] for p in parts]
     error = math.sqrt(len(parts) - 1) * float(np.std(without))
-    return Agreement(len(sample.data), plain, Estimate(value, error))
+    ideal = Estimate(*sample.faithful_chi2(predictions))
+    return Agreement(len(sample.data), plain, Estimate(value, error), ideal)
 
 
 def judge(forecast: Forecast) -> tuple[str, list[Check]]:
     selection, found = forecast.fit.selection, forecast.agreements
     new, fitted = found[ALL_NEW], found[FITTED].plain.value
-    limit = TOLERANCE * max(fitted, 1) + 3 * math.sqrt(2 / new.points)
+    limit = TOLERANCE * max(fitted, 1) + new.ideal.value - 1 + 3 * new.ideal.error
     text = (
         f"The {new.points} points left out have χ²/N = {new.plain.value:.2f}, and "
-        f"{new.with_pdf.value:.2f} with the PDF covariance. The fitted ones have {fitted:.2f}."
+        f"{new.with_pdf.value:.2f} with the PDF covariance, where faithful fits of this many "
+        f"replicas give {new.ideal:.2f}. The fitted ones have {fitted:.2f}."
     )
-    criterion = f"At most {TOLERANCE} times the fitted χ²/N, plus three standard deviations."
+    criterion = (
+        f"At most {TOLERANCE} times the fitted χ²/N, plus what faithful fits have above 1, plus "
+        "three of their standard deviations."
+    )
     is_covered = new.with_pdf.value <= limit
     checks = [
         verdict.selection_check(len(selection.passed), len(selection.replicas), 0),
@@ -108,7 +115,7 @@ def _tables(forecasts: Sequence[Forecast]) -> Iterator[Item]:
         ]
         caption = (
             f"{each.variant.label}{': ' * bool(each.variant.label)}The mean of "
-            f"{len(each.fit.selection.passed)} replicas, under the covariance of a fit. "
-            "Errors are those of the replicas' finite number."
+            f"{len(each.fit.selection.passed)} replicas, under the covariance of a fit, without "
+            "weights. Errors are those of the replicas' finite number."
         )
         yield Table(f"{each.variant.prefix}chi2", caption, header, rows)

@@ -1,6 +1,6 @@
 """Predictions and χ² of any PDF for the datasets of a runcard, with the exact tables."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from n3fit.arrays import Floats, Ints
 from n3fit.data import Dataset, covariance
 from n3fit.pdf import PDF, find_member
 from n3fit.problem.inputs import Inputs, pdf_predictions
+from n3fit.problem.sample import has_weights
 from n3fit.problem.survey import Survey
 from n3fit.runcard import Runcard
 
@@ -51,24 +52,29 @@ class Predictions:
     constraints: dict[str, Prediction]
     total: Total
     notes: tuple[str, ...] = ()
+    #: Whether the χ² and `sigma_exp` include the weights of the datasets.
+    weighted: bool = False
 
     def as_json(self) -> dict[str, Any]:
-        """Return all but the notes as plain dicts, lists and numbers."""
+        """Return all but the notes as plain dicts, lists and numbers; `weighted` only if true."""
         return asdict(
             self,
             dict_factory=lambda fields: {
                 key: value.tolist() if isinstance(value, np.ndarray) else value
                 for key, value in fields
-                if key != "notes"
+                if key != "notes" and (key != "weighted" or value)
             },
         )
 
 
-def predict(card: Runcard, pdf: str | Path | PDF, member: int = 0) -> Predictions:
+def predict(
+    card: Runcard, pdf: str | Path | PDF, member: int = 0, *, weighted: bool = False
+) -> Predictions:
     """Compare a PDF with the card's data.
 
     `pdf` is an LHAPDF set's name or path, or else one PDF with a method `xfxQ(pid, x, q)`, such
-    as `lhapdf.mkPDF` returns. `member` applies only to a set.
+    as `lhapdf.mkPDF` returns. `member` applies only to a set. The weights of the card's datasets
+    are left out, unless `weighted` is set.
     """
     if isinstance(pdf, str | Path):
         chosen: PDF = find_member(pdf, member)
@@ -86,6 +92,8 @@ def predict(card: Runcard, pdf: str | Path | PDF, member: int = 0) -> Prediction
     if card.closure or card.has_theory_covariance:
         notes.append("These are the real data, with their experimental uncertainties alone.")
         card = card.model_copy(update={"closuretest": None, "theorycovmatconfig": None})
+    if has_weights(card) and not weighted:
+        notes.append("These χ² leave out the card's weights. --weighted includes them.")
     inputs = Inputs.from_survey(Survey(card, t0=stand_in))
     count = len(inputs.datasets)
     kept = [inputs.kept(entry) for entry in inputs.entries]
@@ -94,6 +102,8 @@ def predict(card: Runcard, pdf: str | Path | PDF, member: int = 0) -> Prediction
     t0 = inputs.t0_predictions(kept[:count], observables[:count])
     del observables  # the tables and the uncertainties need not fill the memory together
     datasets = list(map(inputs.dataset, inputs.datasets, kept))
+    if not weighted:
+        datasets = [replace(dataset, weight=1.0) for dataset in datasets]
 
     comparisons = map(_compare, datasets, predictions, t0)
     constraints = map(Prediction, kept[count:], predictions[count:])
@@ -110,6 +120,7 @@ def predict(card: Runcard, pdf: str | Path | PDF, member: int = 0) -> Prediction
             chi2_t0=float(covariance(datasets, np.concatenate(t0)).chi2(residuals)),
         ),
         notes=tuple(notes),
+        weighted=weighted and has_weights(card),
     )
 
 

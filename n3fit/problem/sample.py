@@ -8,6 +8,14 @@ import numpy as np
 from n3fit.arrays import Floats, Mask
 from n3fit.data import Covariance, covariance
 from n3fit.problem.problem import Problem
+from n3fit.runcard import Runcard
+
+#: This many replicas stand in for the truth, in turn.
+STAND_INS = 20
+
+
+def has_weights(card: Runcard) -> bool:
+    return any(entry.weight != 1 for entry in card.dataset_inputs)
 
 
 def unweighted_covariance(problem: Problem) -> Covariance:
@@ -28,10 +36,12 @@ class Sample:
     experimental: Covariance
 
     @classmethod
-    def of(cls, problem: Problem, datasets: Mask) -> "Sample":
+    def of(cls, problem: Problem, datasets: Mask, *, weighted: bool = True) -> "Sample":
+        """`weighted` says whether `fitting` has the datasets' weights; `experimental` never has."""
         points = problem.points(datasets)
         plain = covariance([problem.datasets[n] for n in np.flatnonzero(datasets)], weighted=False)
-        return cls(points, problem.data[points], problem.covariance.select(points), plain)
+        fitting = problem.covariance if weighted else unweighted_covariance(problem)
+        return cls(points, problem.data[points], fitting.select(points), plain)
 
     def chi2(self, predictions: Floats, experimental: bool = False) -> Floats:
         """Return χ²/N of each row."""
@@ -59,3 +69,25 @@ class Sample:
         log_determinant = float(np.linalg.slogdet(inner)[1] - 2 * np.log(units).sum())
         log_determinant += matrix.log_determinant()
         return chi2 / size, (math.log(2 * math.pi) + (log_determinant + chi2) / size) / 2
+
+    def faithful_chi2(self, predictions: Floats) -> tuple[float, float]:
+        """Return the mean and the scatter of χ²/N with the PDF covariance, for a faithful fit.
+
+        The mean is above 1, since few replicas span only a part of the PDF uncertainty. Each of
+        some replicas stands in for the truth, at d from the mean of the rest, whose covariance is
+        Σ. Data with noise of the fitting covariance C then have, on average,
+
+            χ² = tr[(C + Σ)⁻¹ C] + dᵀ (C + Σ)⁻¹ d.
+        """
+        own, size = self.fitting.whiten(predictions[:, self.points]), len(self.data)
+        values = []
+        for place, truth in enumerate(own[:STAND_INS]):
+            rest = np.delete(own, place, 0)
+            spread = (rest - rest.mean(axis=0)) / math.sqrt(max(len(rest) - 1, 1))
+            inverse = np.linalg.inv(np.eye(len(rest)) + spread @ spread.T)
+            overlap = spread @ (miss := truth - rest.mean(axis=0))
+            noise = size - len(rest) + np.trace(inverse)
+            values.append((noise + miss @ miss - overlap @ inverse @ overlap) / size)
+        mean = float(np.mean(values))
+        # A χ² with the non-centrality λ = N (mean − 1) has the variance 2N + 4λ.
+        return mean, math.sqrt(np.var(values) + (2 + 4 * max(mean - 1, 0)) / size)

@@ -26,6 +26,16 @@ def test_the_table_and_the_file_agree(run, tmp_path, capsys):
     assert capsys.readouterr().out.split()[-4:] == ["Total", "102", *chi2]
 
 
+def test_weighted_columns_say_so(run, tmp_path, capsys):
+    card = yaml.safe_load((tmp_path / "card.yml").read_text())
+    card["dataset_inputs"][0]["weight"] = 83
+    (tmp_path / "card.yml").write_text(yaml.safe_dump(card))
+    run("--pdf toy")
+    assert "weighted chi2/N" not in capsys.readouterr().out
+    run("--pdf toy --weighted")
+    assert "weighted chi2/N  weighted t0 chi2/N" in capsys.readouterr().out
+
+
 def test_a_file_is_overwritten_only_by_force(run, tmp_path):
     (tmp_path / "out.json").write_text("precious")
     with pytest.raises(InputError, match="--force"):

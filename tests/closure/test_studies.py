@@ -3,19 +3,29 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 
 from n3fit import fit_replicas
 from n3fit.cli.main import main
 from n3fit.closure import closure_study, future_test
+from n3fit.closure.comparison import goodness_rows
+from n3fit.closure.findings import Findings, Replicas
+from n3fit.closure.future import Forecast
+from n3fit.closure.report import judge
+from n3fit.closure.variants import make_variants
 from n3fit.cluster.where import Request, Where
 from n3fit.errors import InputError
+from n3fit.fit.folder import FitFolder
 from n3fit.problem.loading import load_problem
 from n3fit.replicas.selection import select
 from n3fit.runcard import load_runcard
+from n3fit.runcard.changes import changed
+from tests.report.fits import write_fit
 
 CLOSURE = {"fakedata": True, "fakepdf": "toy", "fakemember": 1, "fakenoise": True, "filterseed": 4}
 TRAINING = {
@@ -116,6 +126,23 @@ def test_variants_share_their_data(write_card):
     assert len(table("toy/report/tables/distances.csv")) == 4
 
 
+def test_weighted_figures_say_so(write_card, toy_card):
+    entries = [entry | {"weight": 4} for entry in toy_card()["dataset_inputs"]]
+    card = write_card(closuretest=CLOSURE, dataset_inputs=entries)
+    truth = load_problem(load_runcard(write_card("plain", closuretest=CLOSURE)))
+    fit = FitFolder(write_fit(Path("fit"), yaml.safe_load(Path(card).read_text()), count=4))
+    found = Findings(next(make_variants(load_runcard(card))), [Replicas.read(fit, 4)])
+    inverse = np.linalg.inv(truth.covariance.dense())
+    noise = truth.data - truth.true_predictions
+    rows = goodness_rows(found)
+    assert rows["χ²/N of the truth (weighted)"].value == pytest.approx(
+        4 * noise @ inverse @ noise / 102
+    )
+    assert "weighted χ²/N" in judge([found], [])[1][1].finding
+    spread = np.cov(found.usable[0].predict(truth).T)
+    assert found.sums.variance.value == pytest.approx(np.trace(inverse @ spread))
+
+
 def test_a_variant_without_replicas_fails_the_verdict(write_card):
     study = {"vary": {"parameters.threshold_chi2": [3.5, 1e-3]}}
     card = write_card(parameters=TRAINING, closuretest=CLOSURE, study=study)
@@ -129,6 +156,14 @@ def test_the_pdf_covariance_explains_data_that_were_not_fitted(write_card):
     assert (new.points, found["Fitted"].points) == (18, 84)
     assert new.with_pdf.value < min(new.plain.value, 2)
     assert "cover the new data" in outcome.report.read_text()
+
+    # The weight of a dataset that is left out changes neither the fit nor the judgement of it.
+    forecast = outcome.findings[0]
+    entries = [each.model_dump() for each in forecast.variant.card.dataset_inputs]
+    entries[3]["weight"] = 83
+    heavy = changed(forecast.variant.card, {"dataset_inputs": entries}, "test")
+    again = Forecast(replace(forecast.variant, card=heavy), forecast.fit).agreements["TOYLHC_Z_Y"]
+    assert (*again.plain, *again.with_pdf) == pytest.approx((*new.plain, *new.with_pdf))
 
 
 def test_the_self_consistent_penalty_is_the_inverse_mean_squared_weight(write_card):

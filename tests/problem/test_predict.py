@@ -41,6 +41,24 @@ def test_the_toy_pdf_describes_the_toy_data(card):
     assert predict(parse_runcard(card), "toy", member=2).total.chi2_t0 > result.total.chi2_t0
 
 
+def test_weights_count_only_on_request(card):
+    plain = predict(parse_runcard(card), "toy")
+    card["dataset_inputs"][1]["weight"] = 83
+    ours, heavy = (predict(parse_runcard(card), "toy", weighted=each) for each in (False, True))
+    assert ours.as_json() == plain.as_json()
+    assert "leave out the card's weights" in ours.notes[0]
+
+    # This dataset has an uncorrelated error of 0.025, and a correlated one that is a slope.
+    one = ours.datasets["TOYDIS_DP_RATIO"]
+    slope, residuals = 0.02 * np.linspace(-1, 1, 20)[one.kept], one.data - one.prediction
+    matrix = 0.025**2 * np.eye(len(slope)) + np.outer(slope, slope)
+    chi2 = residuals @ np.linalg.solve(matrix, residuals)
+    assert (one.chi2_exp, one.chi2_t0) == pytest.approx((chi2, chi2))
+    assert heavy.datasets["TOYDIS_DP_RATIO"].chi2_exp == pytest.approx(83 * chi2)
+    assert heavy.total.chi2_t0 == pytest.approx(ours.total.chi2_t0 + 82 * chi2)
+    assert heavy.as_json()["weighted"] is True
+
+
 def test_a_pdf_object_gives_what_its_set_does(card):
     class Analytic:
         def xfxQ(self, pid, x, q):
