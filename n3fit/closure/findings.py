@@ -36,12 +36,12 @@ from n3fit.problem.inputs import Inputs, resolve
 from n3fit.problem.loading import load_problem
 from n3fit.problem.members import fitted_share, make_replica
 from n3fit.problem.problem import Problem
-from n3fit.problem.sample import Sample, has_weights, unweighted_covariance
+from n3fit.problem.sample import Sample, has_weights
 from n3fit.problem.subset import Subset
 from n3fit.replicas.selection import Selection, select
 from n3fit.replicas.stored import read_fit
+from n3fit.replicas.versions import runcard_for
 from n3fit.report.coverage import leading_order
-from n3fit.runcard import load_runcard
 
 FLAVOURS = {"g": 21, "u": 2, "d": 1, "s": 3, "ū": -2, "d̄": -1, "s̄": -3, "c": 4}
 COVERAGE_X = np.array([1e-4, 1e-3, 0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.7])
@@ -93,7 +93,7 @@ class Findings:
         #: Whether the χ² of `goodness` and `unseen` has weights.
         self.is_weighted = has_weights(variant.card)
         if self.usable:
-            card = load_runcard(self.usable[0].folder.path / "filter.yml")
+            card = runcard_for(self.usable[0].folder.path)
             self._inputs = resolve(card, stored_t0(card, self.usable[0].folder.path))
             self._whole = resolve(variant.card, self._inputs.t0)
             for each in self.usable:
@@ -212,7 +212,7 @@ class Findings:
         return evolution_values(self._inputs.true_pdf(), x, self.q0)
 
     def _add(self, fit: Replicas) -> None:
-        card = load_runcard(fit.folder.path / "filter.yml")
+        card = runcard_for(fit.folder.path)
         problem = load_problem(replace(self._inputs, card=card))
         assert problem.true_predictions is not None
         mask, predictions = fitted_share(card, len(problem.data)), fit.predict(problem)
@@ -224,7 +224,7 @@ class Findings:
         own = np.array([make_replica(problem, card, r.number).data for r in fit.selection.passed])
         errors, fluctuation = chi2(own - predictions), float(chi2(own - data).mean())
         self._fits.append(Fit(predictions, data, truth, chi2, errors, fluctuation, mask.mean()))
-        self._whitened.append(unweighted_covariance(problem).whiten(predictions - truth))
+        self._whitened.append(problem.unweighted_covariance.whiten(predictions - truth))
 
         weights = resamplings(len(predictions))[: None if len(self.usable) == 1 else 1]
         totals: Floats = np.zeros(len(weights) + 1)

@@ -18,14 +18,6 @@ def has_weights(card: Runcard) -> bool:
     return any(entry.weight != 1 for entry in card.dataset_inputs)
 
 
-def unweighted_covariance(problem: Problem) -> Covariance:
-    """Return the fit's covariance, with t0 and any theory covariance, but without weights."""
-    if all(dataset.weight == 1 for dataset in problem.datasets):
-        return problem.covariance
-    plain = covariance(problem.datasets, problem.t0_predictions, weighted=False)
-    return plain.plus(problem.fitting_theory)
-
-
 @dataclass(frozen=True)
 class Sample:
     """Some of a problem's points. Its methods take predictions for all of them, (replicas, N)."""
@@ -40,7 +32,7 @@ class Sample:
         """`weighted` says whether `fitting` has the datasets' weights; `experimental` never has."""
         points = problem.points(datasets)
         plain = covariance([problem.datasets[n] for n in np.flatnonzero(datasets)], weighted=False)
-        fitting = problem.covariance if weighted else unweighted_covariance(problem)
+        fitting = problem.covariance if weighted else problem.unweighted_covariance
         return cls(points, problem.data[points], fitting.select(points), plain)
 
     def chi2(self, predictions: Floats, experimental: bool = False) -> Floats:

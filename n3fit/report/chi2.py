@@ -56,16 +56,18 @@ def chi2(subject: Subject) -> Iterator[Item]:
 
 def _totals(subject: Subject, names: dict[int, str]) -> Table:
     comparison, total = subject.comparison, subject.comparison.total
+    measures = {"χ²/N, fitting covariance": comparison.fitting_chi2}
+    caption = "All points. The fitting covariance has t0."
+    if comparison.problem.has_weights:
+        measures["Weighted χ²/N"] = comparison.weighted_chi2
+        caption += " The weighted χ², which was minimised, also has the datasets' weights."
     rows: list[list[Cell]] = []
     for index, predictions in comparison.predictions.items():
-        t0 = float(comparison.fitting_chi2(subject.ensembles[index].central(predictions)))
-        rows.append([names[index], total.points, total.chi2[index], t0, total.phi[index]])
-    return Table(
-        "chi2_total",
-        "All points. The fitting covariance is the one that was minimised, with t0 and weights.",
-        ["PDF", "Points", f"χ²/N, {comparison.kind}", "χ²/N, fitting covariance", "φ"],
-        rows,
-    )
+        central = subject.ensembles[index].central(predictions)
+        t0 = [float(measure(central)) for measure in measures.values()]
+        rows.append([names[index], total.points, total.chi2[index], *t0, total.phi[index]])
+    header = ["PDF", "Points", f"χ²/N, {comparison.kind}", *measures, "φ"]
+    return Table("chi2_total", caption, header, rows)
 
 
 def _dots(scores: Sequence[Score], names: dict[int, str]) -> Figure:

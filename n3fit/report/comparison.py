@@ -67,8 +67,12 @@ class Comparison:
         return np.flatnonzero(np.isin(self._owners, datasets))
 
     def fitting_chi2(self, predictions: Floats) -> Floats:
-        """Return χ²/N with the covariance that the fit minimised: t0 and weights."""
+        """Return χ²/N with the fit's covariance, which has t0, but without weights."""
         return self.problem.chi2(predictions) / len(self.problem.data)
+
+    def weighted_chi2(self, predictions: Floats) -> Floats:
+        """Return χ²/N with the covariance that the fit minimised: t0 and weights."""
+        return self.problem.covariance.chi2(self.problem.data - predictions) / self.total.points
 
     def _predict(self, ensemble: Ensemble) -> tuple[Floats, Floats]:
         partons = ensemble.partons(np.minimum(self.problem.x, 1), self.inputs.theory.q0)

@@ -45,7 +45,7 @@ def vetoes(subject: Subject) -> Iterator[Item]:
         "replica_distributions",
         "What the replicas recorded, with the fitting covariance. Training and validation χ² are "
         "against pseudodata.",
-        _histograms(values, list(_RECORDS.values()), selection.total),
+        _histograms(values, _labels(subject), selection.total),
     )
     yield _every_replica(subject, fallen)
 
@@ -91,6 +91,15 @@ def timing(subject: Subject) -> Iterator[Item]:
     yield Table("timing", "Over all readable replicas.", header, rows, style=".0f")
 
 
+def _labels(subject: Subject) -> list[str]:
+    """Return those of `_RECORDS`, marked where the figures have the datasets' weights."""
+    weighted = {"erf_tr", "erf_vl"} if subject.has_weights else set()
+    # NNPDF's replicas, and ours up to 0.4.0, have the weights in `chi2` too.
+    if weighted and not all("weighted_chi2" in each.summary for each in subject.fit.replicas):
+        weighted.add("chi2")
+    return [label + " (weighted)" * (key in weighted) for key, label in _RECORDS.items()]
+
+
 def _every_replica(subject: Subject, fallen: dict[str, list[int]]) -> Table:
     used = {replica.number for replica in subject.replicas}
     rows: list[list[Cell]] = []
@@ -104,7 +113,7 @@ def _every_replica(subject: Subject, fallen: dict[str, list[int]]) -> Table:
     return Table(
         "replicas",
         "Every readable replica.",
-        ["Replica", *_RECORDS.values(), "In the bands", "Vetoes"],
+        ["Replica", *_labels(subject), "In the bands", "Vetoes"],
         rows,
         marked=[index for index, row in enumerate(rows) if row[-1]],
         folded="The numbers for each replica",

@@ -18,9 +18,9 @@ from n3fit.problem.inputs import kept_points, resolve
 from n3fit.problem.survey import DATA, Survey
 from n3fit.replicas.selection import select
 from n3fit.replicas.stored import StoredReplica, read_fit
+from n3fit.replicas.versions import runcard_for
 from n3fit.report.comparison import Comparison
 from n3fit.report.sources import describing_replicas, export_thresholds, fit_ensemble, read_other
-from n3fit.runcard import load_runcard
 
 
 class Subject:
@@ -61,6 +61,13 @@ class Subject:
         return found
 
     @property
+    def has_weights(self) -> bool:
+        entries = self.setting("dataset_inputs")
+        return isinstance(entries, list) and any(
+            isinstance(each, dict) and each.get("weight", 1) != 1 for each in entries
+        )
+
+    @property
     def comparison(self) -> Comparison:
         if isinstance(self._comparison, str):
             raise InputError(self._comparison)
@@ -69,7 +76,7 @@ class Subject:
     @cached_property
     def kinematics(self) -> list[tuple[DatasetInfo, dict[str, Floats]]]:
         """Each dataset, with the middles of the bins that pass the cuts. It needs no FK table."""
-        card = load_runcard(self.fit.path / "filter.yml")
+        card = runcard_for(self.fit.path)
         survey = Survey(card)
         if not survey.cuts or len(survey.infos[DATA]) < len(card.dataset_inputs):
             survey.raise_problems()
@@ -88,7 +95,7 @@ class Subject:
         """The comparison, or why there is none; either is found only once."""
         try:
             self.require_replicas()
-            card = load_runcard(self.fit.path / "filter.yml")
+            card = runcard_for(self.fit.path)
             inputs = resolve(card, stored_t0(card, self.fit.path))
             return Comparison(inputs, self.ensembles)
         except InputError as error:

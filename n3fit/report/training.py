@@ -69,18 +69,18 @@ def training(subject: Subject) -> Iterator[Item]:
         f"The median and the central 68% of those among {len(curves)} replicas that were still "
         f"training, and replica {typical.number}, which has the median look-back epoch. The steep "
         "start, and any spikes, are cut off.",
-        _curves(curves, typical),
+        _curves(curves, typical, subject.has_weights),
     )
 
 
-def _curves(curves: list[Curve], typical: Curve) -> Figure:
+def _curves(curves: list[Curve], typical: Curve, weighted: bool) -> Figure:
     figure, (first, second) = style.panels(2, 2, height=3)
     _draw(first, curves, [curve.training_loss for curve in curves], typical)
     _draw(second, curves, [curve.validation_chi2 for curve in curves], typical)
     kept = np.array([(curve.look_back, curve.kept_chi2) for curve in curves])
     second.plot(*kept.T, "o", color="black", markersize=2.5)
-    first.set_ylabel("Training loss")
-    second.set_ylabel("Validation χ²/N")
+    first.set_ylabel("Training loss" + " (weighted)" * weighted)
+    second.set_ylabel("Validation χ²/N" + " (weighted)" * weighted)
     labels = ["Median", f"Replica {typical.number}", "Its look-back point", "Every look-back point"]
     style.legend(figure, list(second.lines), labels)
     return figure

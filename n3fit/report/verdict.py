@@ -63,7 +63,8 @@ def _overfitting(subject: Subject) -> Finding:
     training, validation = (recorded(subject.replicas, key).mean() for key in ("erf_tr", "erf_vl"))
     if not np.isfinite([training, validation]).all():
         return Grade.UNCHECKED, "Some replicas record no training or validation χ²."
-    text = f"Mean χ²/N is {training:.2f} in training and {validation:.2f} in validation."
+    chi2 = f"{'weighted ' * subject.has_weights}χ²/N"
+    text = f"Mean {chi2} is {training:.2f} in training and {validation:.2f} in validation."
     return _grade(validation > OVERFITTING * training), text
 
 
@@ -102,8 +103,10 @@ def _sum_rules(subject: Subject) -> Finding:
 
 def _consistency(subject: Subject) -> Finding:
     comparison = subject.comparison
-    again = comparison.fitting_chi2(comparison.predictions[0])
-    before = recorded(subject.replicas, "chi2")
+    again = comparison.weighted_chi2(comparison.predictions[0])
+    # Where a replica records no `weighted_chi2`, its `chi2` has the weights, if there are any.
+    weighted, plain = (recorded(subject.replicas, key) for key in ("weighted_chi2", "chi2"))
+    before = np.where(np.isnan(weighted), plain, weighted)
     change = np.max(abs(again - before) / np.maximum(before, 1))
     text = f"Computed again from the stored grids, χ² changes by at most {change:.0e} of itself."
     if change > CHI2_TOLERANCE:

@@ -8,12 +8,16 @@ from hypothesis import strategies as st
 from n3fit import parse_runcard, predict
 from n3fit.flavours import PARTON_IDS
 from n3fit.pdf.ensemble import Ensemble
+from n3fit.report.chi2 import chi2
 from n3fit.report.constraints import sum_rule_integrals
+from n3fit.report.content import Grade, Table
 from n3fit.report.coverage import leading_order
 from n3fit.report.datasets import abscissa
 from n3fit.report.distances import distance, variance_distance
 from n3fit.report.luminosities import luminosity
+from n3fit.report.replicas import vetoes
 from n3fit.report.subject import Subject
+from n3fit.report.verdict import checks
 from tests.report.fits import variation
 from tests.toy import toy_partons
 
@@ -49,6 +53,28 @@ def test_weights_stay_out_of_the_experimental_chi2(make_fit, world_card):
     plain = Subject(make_fit("plain", count=2)).comparison
     heavy = Subject(make_fit("heavy", {"dataset_inputs": weighted}, count=2)).comparison
     assert heavy.total.chi2 == pytest.approx(plain.total.chi2)
+    t0 = plain.fitting_chi2(plain.predictions[0])
+    np.testing.assert_allclose(heavy.fitting_chi2(heavy.predictions[0]), t0)
+    np.testing.assert_allclose(heavy.weighted_chi2(heavy.predictions[0]), 4 * t0)
+
+
+@pytest.mark.parametrize("is_earlier", [False, True])
+def test_weighted_figures_say_so(make_fit, world_card, is_earlier):
+    """Up to 0.4.0, a replica recorded only the weighted χ², as `chi2`."""
+    plain = Subject(make_fit("plain", count=2)).comparison
+    t0 = plain.fitting_chi2(plain.predictions[0])
+    records = {"chi2": lambda n: t0[n - 1]}
+    records["chi2" if is_earlier else "weighted_chi2"] = lambda n: 4 * t0[n - 1]
+    weighted = [entry | {"weight": 4} for entry in world_card["dataset_inputs"]]
+    subject = Subject(make_fit("heavy", {"dataset_inputs": weighted}, count=2, **records))
+    found = {check.name: check for check in checks(subject)}
+    assert found["Consistency"].grade is Grade.PASS
+    assert "weighted χ²/N" in found["Overfitting"].finding
+    *_, replicas = vetoes(subject)
+    assert ["weighted" in label for label in replicas.header[1:4]] == [is_earlier, True, True]
+    totals = next(item for item in chi2(subject) if isinstance(item, Table))
+    row = dict(zip(totals.header, totals.rows[0], strict=True))
+    assert row["Weighted χ²/N"] == pytest.approx(4 * row["χ²/N, fitting covariance"])
 
 
 @given(st.floats(10, 6000))
