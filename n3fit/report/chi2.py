@@ -22,7 +22,7 @@ def is_poor(score: Score) -> bool:
 
 def chi2(subject: Subject) -> Iterator[Item]:
     comparison = subject.comparison
-    names = subject.names(comparison.predictions)
+    names = comparison.names
     yield (
         f"χ² is that of the central prediction, with the {comparison.kind} covariance: no t0, no "
         "weights and no PDF uncertainty. Each row keeps all correlations among its own points, so "
@@ -31,9 +31,10 @@ def chi2(subject: Subject) -> Iterator[Item]:
     )
     if len(names) > 1:
         yield (
-            f"Every PDF is taken at Q = {subject.q0:g} GeV and put through the tables of "
-            f"{subject.name}. One that was fitted with other data or another theory is therefore "
-            "at a disadvantage."
+            f"All are compared with the data of {subject.name}. Each fit has its own theory and "
+            f"C-factors. An LHAPDF set is taken at Q = {subject.q0:g} GeV and put through the "
+            f"tables of {subject.name}, which puts it at a disadvantage if it was fitted with "
+            "another theory, such as another α_s."
         )
     yield from map(Gap, comparison.gaps)
     yield _totals(subject, names)
@@ -65,8 +66,9 @@ def _totals(subject: Subject, names: dict[int, str]) -> Table:
     for index, predictions in comparison.predictions.items():
         central = subject.ensembles[index].central(predictions)
         t0 = [float(measure(central)) for measure in measures.values()]
-        rows.append([names[index], total.points, total.chi2[index], *t0, total.phi[index]])
-    header = ["PDF", "Points", f"χ²/N, {comparison.kind}", *measures, "φ"]
+        numbers = [total.points, total.chi2[index], *t0, total.phi[index]]
+        rows.append([names[index], *numbers, str(comparison.theories[index])])
+    header = ["PDF", "Points", f"χ²/N, {comparison.kind}", *measures, "φ", "Theory"]
     return Table("chi2_total", caption, header, rows)
 
 

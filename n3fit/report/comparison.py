@@ -4,18 +4,26 @@
 in units of the experimental one. The second form holds for Hessian sets too.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from n3fit.arrays import Floats, Ints
-from n3fit.data import covariance
+from n3fit.data import covariance, find_dataset
 from n3fit.errors import InputError
+from n3fit.fit.export import fit_theory
+from n3fit.fit.t0 import stored_t0
 from n3fit.flavours import EVOLUTION_FROM_PARTONS
 from n3fit.pdf.ensemble import Ensemble
-from n3fit.problem.inputs import Inputs
+from n3fit.problem.inputs import Inputs, resolve
 from n3fit.problem.loading import load_problem
+from n3fit.problem.problem import Problem
+from n3fit.replicas.stored import StoredFit
+from n3fit.replicas.versions import runcard_for
+from n3fit.resources import data_roots
+from n3fit.theory import TheoryCard, common_grid, find_recipe, find_tables, load_observable
 
 
 @dataclass(frozen=True)
@@ -29,20 +37,39 @@ class Score:
     phi: dict[int, float]
 
 
-class Comparison:
-    """Ensembles go by their numbers in the report; 0 is the fit, whose runcard gave `inputs`."""
+def fit_inputs(fit: StoredFit) -> Inputs:
+    """Find what a fit's runcard names, with the t0 PDF that its folder keeps."""
+    card = runcard_for(fit.path)
+    return resolve(card, stored_t0(card, fit.path))
 
-    def __init__(self, inputs: Inputs, ensembles: dict[int, Ensemble]) -> None:
+
+class Comparison:
+    """Ensembles go by their numbers in the report; 0 is the fit, whose runcard gave `inputs`.
+
+    All are compared with its data. Those that are among `fits` have their own theory and C-factors.
+    """
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        ensembles: dict[int, Ensemble],
+        fits: Mapping[int, StoredFit] | None = None,
+    ) -> None:
         self.inputs, self.problem = inputs, load_problem(inputs)
         self._ensembles = ensembles
-        #: Each member's xf (M, len(problem.x), 14) in the evolution basis, and predictions (M, N).
+        #: Each member's xf (M, x, 14) in the evolution basis, at the x of its tables, and its
+        #: predictions (M, N).
         self.xf: dict[int, Floats] = {}
         self.predictions: dict[int, Floats] = {}
-        #: Why some ensembles have none.
+        #: The ID of the theory that made them.
+        self.theories: dict[int, int] = {}
+        #: Their labels, which tell if a fit is not with its own theory.
+        self.names: dict[int, str] = {}
+        #: Why some ensembles have none, or lack their own theory.
         self.gaps: list[str] = []
         for index, ensemble in ensembles.items():
             try:
-                self.xf[index], self.predictions[index] = self._predict(ensemble)
+                self._add(index, (fits or {}).get(index))
             except InputError as error:
                 if index == 0:
                     raise
@@ -74,16 +101,36 @@ class Comparison:
         """Return χ²/N with the covariance that the fit minimised: t0 and weights."""
         return self.problem.covariance.chi2(self.problem.data - predictions) / self.total.points
 
-    def _predict(self, ensemble: Ensemble) -> tuple[Floats, Floats]:
-        partons = ensemble.partons(np.minimum(self.problem.x, 1), self.inputs.theory.q0)
-        xf = partons @ EVOLUTION_FROM_PARTONS.T
-        # In batches, since a hadronic table makes products of hundreds of kilobytes per member.
-        batches = np.array_split(xf, -(-len(xf) // 128))
-        with np.errstate(divide="ignore", invalid="ignore"):
-            predictions = np.concatenate([self.problem.predict(batch) for batch in batches])
-        if not np.isfinite(predictions).all():
-            raise InputError(f"Some predictions of {ensemble.name} are not finite.")
-        return xf, predictions
+    def _add(self, index: int, fit: StoredFit | None) -> None:
+        name, theory, problem = self._ensembles[index].name, self.inputs.theory, self.problem
+        if fit:
+            try:
+                theory, problem = self._with_theory_of(fit)
+            except InputError as error:
+                self.gaps.append(
+                    f"{name} is put through the tables of theory {theory.id}, which puts it at a "
+                    f"disadvantage, because its own cannot be used for these data. {error}"
+                )
+                name += " (not its own theory)"
+        self.xf[index], self.predictions[index] = _predict(self._ensembles[index], theory, problem)
+        self.theories[index], self.names[index] = theory.id, name
+
+    def _with_theory_of(self, fit: StoredFit) -> tuple[TheoryCard, Problem]:
+        """Return a fit's theory, and our problem with that theory's tables for its data."""
+        theory = fit_theory(fit)
+        try:
+            cfactors = _cfactors(fit)
+        except InputError as error:
+            cfactors = {}
+            self.gaps.append(f"{fit.name} is given the C-factors of the first fit. {error}")
+        folder, observables = find_tables(theory.id), list(self.problem.observables)
+        pairs = zip(self.inputs.datasets, self.inputs.card.dataset_inputs, strict=True)
+        for place, (entry, written) in enumerate(pairs):
+            cfac = cfactors.get(entry.info.name, written.cfac)
+            if (recipe := find_recipe(entry.info, cfac, folder, theory.q0)) != entry.recipe:
+                observables[place] = load_observable(recipe, self.problem.datasets[place].kept)
+        x = common_grid(observables)
+        return theory, replace(self.problem, observables=tuple(observables), x=x)
 
     def _score(self, name: str, datasets: Sequence[int]) -> Score:
         points = self.points(datasets)
@@ -100,3 +147,25 @@ class Comparison:
                 spread = matrix.chi2(ensemble.deviations(values)).sum()
                 phi[index] = float(np.sqrt(spread / len(points)))
         return Score(name, len(points), chi2, phi)
+
+
+def _cfactors(fit: StoredFit) -> dict[str, Sequence[str]]:
+    """Return the C-factors of a fit's datasets, by their present names."""
+    found: dict[str, Sequence[str]] = {}
+    roots = data_roots()
+    for entry in runcard_for(fit.path).dataset_inputs:
+        with suppress(InputError):  # a dataset that is not on this machine is not compared with
+            found[find_dataset(entry.dataset, entry.variant, entry.sys, roots).name] = entry.cfac
+    return found
+
+
+def _predict(ensemble: Ensemble, theory: TheoryCard, problem: Problem) -> tuple[Floats, Floats]:
+    partons = ensemble.partons(np.minimum(problem.x, 1), theory.q0)
+    xf = partons @ EVOLUTION_FROM_PARTONS.T
+    # In batches, since a hadronic table makes products of hundreds of kilobytes per member.
+    batches = np.array_split(xf, -(-len(xf) // 128))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        predictions = np.concatenate([problem.predict(batch) for batch in batches])
+    if not np.isfinite(predictions).all():
+        raise InputError(f"Some predictions of {ensemble.name} are not finite.")
+    return xf, predictions

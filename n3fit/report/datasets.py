@@ -53,7 +53,7 @@ def abscissa(kinematics: dict[str, Floats], kept: Ints) -> Abscissa:
 
 def datasets(subject: Subject) -> Iterator[Item]:
     comparison = subject.comparison
-    names = subject.names(comparison.predictions)
+    names = comparison.names
     yield (
         "The data are not shifted by their correlated errors, and their bars are the whole "
         "experimental uncertainty σ. So a common offset may cost little χ². Predictions carry "

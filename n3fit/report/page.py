@@ -14,12 +14,16 @@ from n3fit.report.distances import distances
 from n3fit.report.document import write_document
 from n3fit.report.luminosities import luminosities
 from n3fit.report.partons import partons
+from n3fit.report.runcards import describe, runcards
 from n3fit.report.subject import Subject
 from n3fit.report.training import training
 
 log = logging.getLogger(__name__)
 
+#: This section is there only if the report has other fits.
+RUNCARDS = "Runcards"
 SECTIONS: dict[str, Callable[[Subject], Iterator[Item]]] = {
+    RUNCARDS: runcards,
     "PDFs": partons,
     "Luminosities": luminosities,
     "Distances": distances,
@@ -39,6 +43,9 @@ def write_page(subject: Subject, folder: Path) -> None:
     checks = verdict.checks(subject)
     headline = verdict.headline(checks)
     log.info("%s: %s", subject.name, headline)
+    for index in subject.fits:
+        log.info("%s", describe(subject, index))
+    shown = {title: each for title, each in SECTIONS.items() if subject.fits or title != RUNCARDS}
     write_document(
         folder,
         subject.name,
@@ -46,7 +53,7 @@ def write_page(subject: Subject, folder: Path) -> None:
         subject.setting("description"),
         headline,
         checks,
-        {title: section(subject) for title, section in SECTIONS.items()},
+        {title: section(subject) for title, section in shown.items()},
         theory=subject.setting("theory", "theoryid"),
         which=subject.which,
         ensembles=[(style.colour(i), e, _kind(e)) for i, e in subject.ensembles.items()],

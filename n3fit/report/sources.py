@@ -29,15 +29,20 @@ Partons = Callable[[Floats, float], Floats]
 
 def read_other(name: str | Path) -> Ensemble:
     """Return a fit, if there is one of this name or path, and otherwise an LHAPDF set."""
+    return read_source(name)[0]
+
+
+def read_source(name: str | Path) -> tuple[Ensemble, StoredFit | None]:
+    """Do as `read_other` does, and return the fit too if it is one."""
     with suppress(MissingResource):
         if (find_fit(name) / "filter.yml").is_file():
             fit = read_fit(name)
             replicas, _ = describing_replicas(fit)
             if not replicas:
                 raise InputError(f"No replica of {fit.path} passes selection. Leave that fit out.")
-            return fit_ensemble(fit, replicas)
+            return fit_ensemble(fit, replicas), fit
     try:
-        return read_set(name)
+        return read_set(name), None
     except MissingResource as error:
         raise MissingResource(f"{name} is no fit folder and no PDF set. {error}") from None
 

@@ -12,15 +12,14 @@ from n3fit.arrays import Floats
 from n3fit.data import DatasetInfo
 from n3fit.data.points import read_kinematics
 from n3fit.errors import InputError
-from n3fit.fit.t0 import stored_t0
 from n3fit.pdf.ensemble import Ensemble
-from n3fit.problem.inputs import kept_points, resolve
+from n3fit.problem.inputs import kept_points
 from n3fit.problem.survey import DATA, Survey
 from n3fit.replicas.selection import select
-from n3fit.replicas.stored import StoredReplica, read_fit
+from n3fit.replicas.stored import StoredFit, StoredReplica, read_fit
 from n3fit.replicas.versions import runcard_for
-from n3fit.report.comparison import Comparison
-from n3fit.report.sources import describing_replicas, export_thresholds, fit_ensemble, read_other
+from n3fit.report.comparison import Comparison, fit_inputs
+from n3fit.report.sources import describing_replicas, export_thresholds, fit_ensemble, read_source
 
 
 class Subject:
@@ -39,7 +38,11 @@ class Subject:
         self.replicas, self.which = describing_replicas(self.fit)
         #: By number, which decides their colours. 0 is the fit, absent if no replica describes it.
         self.ensembles = {0: fit_ensemble(self.fit, self.replicas)} if self.replicas else {}
-        for index, other in enumerate(map(read_other, others), start=1):
+        #: Those of the others that are fits, by the same numbers.
+        self.fits: dict[int, StoredFit] = {}
+        for index, (other, stored) in enumerate(map(read_source, others), start=1):
+            if stored:
+                self.fits[index] = stored
             if other.name in [self.name, *self.names(self.ensembles).values()]:
                 other = replace(other, name=f"{other.name} ({index + 1})")
             self.ensembles[index] = other
@@ -95,9 +98,7 @@ class Subject:
         """The comparison, or why there is none; either is found only once."""
         try:
             self.require_replicas()
-            card = runcard_for(self.fit.path)
-            inputs = resolve(card, stored_t0(card, self.fit.path))
-            return Comparison(inputs, self.ensembles)
+            return Comparison(fit_inputs(self.fit), self.ensembles, self.fits)
         except InputError as error:
             return f"The fit cannot be compared with its data. {error}"
 

@@ -1,0 +1,77 @@
+"""A report of several fits, whose runcards and theories differ."""
+
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+from n3fit.data import covariance
+from n3fit.replicas.stored import read_fit
+from n3fit.report.content import Table
+from n3fit.report.runcards import describe, differences, runcards
+from n3fit.report.subject import Subject
+from tests.toy import THEORY_CARD, THEORY_ID
+
+OTHER = {"theory": {"theoryid": THEORY_ID + 1}}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _other_theory(world_card):
+    """It has another α_s, and the K-factor of the Z data is 1.21 in place of 1.1."""
+    ours, theirs = (
+        Path(os.environ["N3FIT_PATH"], "theories", f"theory_{THEORY_ID + n}") for n in (0, 1)
+    )
+    shutil.copytree(ours, theirs)
+    card = THEORY_CARD | {"ID": THEORY_ID + 1, "alphas": 0.122}
+    (theirs / "theory.yaml").write_text(yaml.safe_dump(card))
+    factors = theirs / "cfactor/CF_QCD_Z.dat"
+    factors.write_text(factors.read_text().replace("1.1 ", "1.21 "))
+
+
+def without_cfactors(card):
+    return {"dataset_inputs": [entry | {"cfac": []} for entry in card["dataset_inputs"]]}
+
+
+@pytest.mark.parametrize("factor", [1.1, 1 / 1.1])
+def test_another_fit_has_its_own_theory_and_cfactors(make_fit, world_card, factor):
+    card = OTHER if factor > 1 else without_cfactors(world_card)
+    subject = Subject(make_fit(count=2), [make_fit("other", card, count=2), "toy"])
+    comparison, problem = subject.comparison, subject.comparison.problem
+    expected = comparison.predictions[0].mean(axis=0)
+    expected[comparison.points([3])] *= factor
+    residuals = problem.data - expected
+    chi2 = residuals @ np.linalg.solve(covariance(problem.datasets).dense(), residuals) / 102
+    assert comparison.total.chi2[1] == pytest.approx(chi2)
+    assert list(comparison.theories.values()) == [THEORY_ID, THEORY_ID + (factor > 1), THEORY_ID]
+    *_, own = runcards(subject)
+    assert own.rows == [["other", "experimental", 102, pytest.approx(chi2)]]
+
+
+def test_a_fit_whose_theory_is_missing_is_labelled(make_fit):
+    other = make_fit("other", {"theory": {"theoryid": 1234567}}, count=2)
+    comparison = Subject(make_fit(count=2), [other]).comparison
+    assert comparison.names == {0: "fit", 1: "other (not its own theory)"}
+    assert "1234567" in comparison.gaps[0]
+
+
+def test_differences_are_named(make_fit, world_card):
+    first, *rest = world_card["dataset_inputs"]
+    card = OTHER | {"dataset_inputs": [first | {"weight": 2}, *rest[:-1]], "description": "Other"}
+    # A default that is spelt out is no difference.
+    subject = Subject(make_fit(count=2), [make_fit("other", card | {"threshold": 0}, count=2)])
+    table = next(item for item in runcards(subject) if isinstance(item, Table))
+    assert table.rows == [
+        ["theory card: alphas", "0.118", "0.122"],
+        ["dataset_inputs.TOYDIS_NC_F2.weight", "1.0", "2.0"],
+        ["dataset_inputs.TOYLHC_W_ASY", "present", "absent"],
+        ["theory.theoryid", str(THEORY_ID), str(THEORY_ID + 1)],
+    ]
+    assert describe(subject, 1).startswith("other differs from fit in theory card: alphas, ")
+
+
+def test_a_runcard_that_we_cannot_fit_is_taken_as_written(make_fit):
+    fits = make_fit(count=1), make_fit("other", {"simu_parameters": [1]}, count=1)
+    assert differences(*map(read_fit, fits)) == {"simu_parameters": (None, [1])}
