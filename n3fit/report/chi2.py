@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy.special import chdtrc
 
 from n3fit.report import style
 from n3fit.report.comparison import Score
@@ -16,8 +16,12 @@ POOR_CHI2, POOR_PROBABILITY = 1.5, 0.001
 
 
 def is_poor(score: Score) -> bool:
-    probability = chdtrc(score.points, score.chi2[0] * score.points)
-    return score.chi2[0] > POOR_CHI2 and bool(probability < POOR_PROBABILITY)
+    return score.chi2[0] > POOR_CHI2 and score.p_value < POOR_PROBABILITY
+
+
+def poorly_described(subject: Subject) -> list[Score]:
+    """Return the datasets that the fit's mean describes poorly, the worst first."""
+    return sorted(filter(is_poor, subject.comparison.datasets), key=lambda score: -score.sigmas)
 
 
 def chi2(subject: Subject) -> Iterator[Item]:
@@ -38,9 +42,21 @@ def chi2(subject: Subject) -> Iterator[Item]:
         )
     yield from map(Gap, comparison.gaps)
     yield _totals(subject, names)
+    if poor := poorly_described(subject):
+        yield Table(
+            "poorly_described",
+            f"The datasets that the mean of {subject.name} describes poorly. The p-value is the "
+            "chance of so high a χ² if theory and data agreed.",
+            ["Poorly described", "Points", "χ²/N", "Standard deviations above 1", "p-value"],
+            [[s.name, s.points, s.chi2[0], s.sigmas, f"{s.p_value:.0e}"] for s in poor],
+            ".2f",
+            marked=range(len(poor)),
+        )
     for kind, scores in (("experiment", comparison.experiments), ("dataset", comparison.datasets)):
         caption = f"χ²/N and φ of each {kind}."
-        yield Plot(f"chi2_{kind}s", caption, _dots(scores, names))
+        yield Plot(
+            f"chi2_{kind}s", f"{caption} Those in bold are poorly described.", _dots(scores, names)
+        )
         header = [f"{what} {name}" for what in ("χ²/N", "φ") for name in names.values()]
         yield Table(
             f"chi2_{kind}s",
@@ -73,9 +89,7 @@ def _totals(subject: Subject, names: dict[int, str]) -> Table:
 
 
 def _dots(scores: Sequence[Score], names: dict[int, str]) -> Figure:
-    labels = [style.literal(score.name[:48]) for score in scores]
-    left = 0.3 + 0.075 * max(map(len, labels))
-    figure, (first, second) = style.panels(2, 2, 0.4 + 0.2 * len(scores), left=left)
+    figure, (first, second) = dataset_panels(scores)
     rows = np.arange(len(scores))
     for index in names:
         for axes, values in ((first, [s.chi2 for s in scores]), (second, [s.phi for s in scores])):
@@ -84,17 +98,36 @@ def _dots(scores: Sequence[Score], names: dict[int, str]) -> Figure:
                 color=style.colour(index), fillstyle="none" if index else "full", zorder=20 - index,
             )  # fmt: skip
     style.legend(figure, list(first.lines), list(names.values()))
-    for axes, label in ((first, "χ²/N"), (second, "φ")):
-        axes.set(xlabel=label, ylim=(len(scores) - 0.3, -0.7), yticks=[])
-        axes.set_xlim(left=0)
-        axes.hlines(rows, 0, 1, "#e4e4e4", transform=axes.get_yaxis_transform(), zorder=0)
-    first.axvline(1, color=style.GREY, linewidth=0.8)
-    if (end := first.get_xlim()[1]) > 6:
-        first.set_xscale("symlog", linthresh=2, linscale=1.5)
-        ticks = [tick for tick in (0, 1, 2, 5, 10, 100, 1000) if tick <= end]
-        first.set_xticks(ticks, map(str, ticks))
-        first.set_xlim(0, 1.3 * end)
-        first.set_xlabel("χ²/N (logarithmic above 2)")
-    first.set_yticks(rows, labels, fontsize=8)
-    first.tick_params(axis="y", length=0)
+    chi2_axis(first)
+    second.set_xlim(left=0)
+    second.set_xlabel("φ")
     return figure
+
+
+def dataset_panels(scores: Sequence[Score]) -> tuple[Figure, list[Axes]]:
+    """Return two panels with a row for each score. The names of the poor ones are bold."""
+    labels = [style.literal(score.name[:48]) for score in scores]
+    left = 0.3 + 0.082 * max(map(len, labels))
+    figure, panels = style.panels(2, 2, 0.4 + 0.2 * len(scores), left=left)
+    for axes in panels:
+        axes.set(ylim=(len(scores) - 0.3, -0.7), yticks=[])
+        rows = range(len(scores))
+        axes.hlines(rows, 0, 1, "#e4e4e4", transform=axes.get_yaxis_transform(), zorder=0)
+    panels[0].set_yticks(range(len(scores)), labels, fontsize=8)
+    panels[0].tick_params(axis="y", length=0)
+    for label, score in zip(panels[0].get_yticklabels(), scores, strict=True):
+        label.set_fontweight("bold" if is_poor(score) else "normal")
+    return figure, panels
+
+
+def chi2_axis(axes: Axes) -> None:
+    """Scale and label the x axis for the χ²/N that have been drawn."""
+    axes.set_xlim(left=0)
+    axes.set_xlabel("χ²/N")
+    axes.axvline(1, color=style.GREY, linewidth=0.8)
+    if (end := axes.get_xlim()[1]) > 6:
+        axes.set_xscale("symlog", linthresh=2, linscale=1.5)
+        ticks = [tick for tick in (0, 1, 2, 5, 10, 100, 1000) if tick <= end]
+        axes.set_xticks(ticks, map(str, ticks))
+        axes.set_xlim(0, 1.3 * end)
+        axes.set_xlabel("χ²/N (logarithmic above 2)")

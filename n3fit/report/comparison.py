@@ -9,9 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import chdtrc
 
 from n3fit.arrays import Floats, Ints
-from n3fit.data import covariance, find_dataset
+from n3fit.data import Covariance, covariance, find_dataset
 from n3fit.errors import InputError
 from n3fit.fit.export import fit_theory
 from n3fit.fit.t0 import stored_t0
@@ -35,6 +36,16 @@ class Score:
     #: Of the central prediction, with the experimental and any theory covariance, and no weights.
     chi2: dict[int, float]
     phi: dict[int, float]
+
+    @property
+    def p_value(self) -> float:
+        """The chance of the fit's χ², or a higher one, if its predictions were the truth."""
+        return float(chdtrc(self.points, self.chi2[0] * self.points))
+
+    @property
+    def sigmas(self) -> float:
+        """How far the fit's χ²/N lies above 1, in units of √(2/N)."""
+        return float((self.chi2[0] - 1) / np.sqrt(2 / self.points))
 
 
 def fit_inputs(fit: StoredFit) -> Inputs:
@@ -93,6 +104,13 @@ class Comparison:
         """Return where the points of these datasets are among all N."""
         return np.flatnonzero(np.isin(self._owners, datasets))
 
+    def covariance(self, datasets: Sequence[int]) -> Covariance:
+        """Return the covariance of the scores, for these datasets."""
+        matrix = covariance([self.problem.datasets[index] for index in datasets], weighted=False)
+        if (theory := self.problem.fitting_theory) is None:
+            return matrix
+        return matrix.plus(theory[np.ix_(*[self.points(datasets)] * 2)])
+
     def fitting_chi2(self, predictions: Floats) -> Floats:
         """Return χ²/N with the fit's covariance, which has t0, but without weights."""
         return self.problem.chi2(predictions) / len(self.problem.data)
@@ -133,10 +151,7 @@ class Comparison:
         return theory, replace(self.problem, observables=tuple(observables), x=x)
 
     def _score(self, name: str, datasets: Sequence[int]) -> Score:
-        points = self.points(datasets)
-        matrix = covariance([self.problem.datasets[index] for index in datasets], weighted=False)
-        if (theory := self.problem.fitting_theory) is not None:
-            matrix = matrix.plus(theory[np.ix_(points, points)])
+        points, matrix = self.points(datasets), self.covariance(datasets)
         chi2, phi = {}, {}
         for index, predictions in self.predictions.items():
             ensemble, values = self._ensembles[index], predictions[:, points]

@@ -7,12 +7,14 @@ from pathlib import Path
 from n3fit.pdf.ensemble import Ensemble, Errors
 from n3fit.report import constraints, replicas, style, verdict
 from n3fit.report.chi2 import chi2
-from n3fit.report.content import Item
+from n3fit.report.content import Grade, Item
 from n3fit.report.coverage import coverage
 from n3fit.report.datasets import datasets
 from n3fit.report.distances import distances
 from n3fit.report.document import write_document
 from n3fit.report.luminosities import luminosities
+from n3fit.report.numbers import numbers
+from n3fit.report.outliers import outliers
 from n3fit.report.partons import partons
 from n3fit.report.runcards import describe, runcards
 from n3fit.report.subject import Subject
@@ -28,6 +30,7 @@ SECTIONS: dict[str, Callable[[Subject], Iterator[Item]]] = {
     "Luminosities": luminosities,
     "Distances": distances,
     "χ² and φ": chi2,
+    "Replicas in each dataset": outliers,
     "Data and theory": datasets,
     "Kinematic coverage": coverage,
     "Training": training,
@@ -43,6 +46,9 @@ def write_page(subject: Subject, folder: Path) -> None:
     checks = verdict.checks(subject)
     headline = verdict.headline(checks)
     log.info("%s: %s", subject.name, headline)
+    for check in checks:
+        if check.grade >= Grade.WARN:
+            log.info("  %-6s%s: %s", check.grade.name.lower(), check.name, check.finding)
     for index in subject.fits:
         log.info("%s", describe(subject, index))
     shown = {title: each for title, each in SECTIONS.items() if subject.fits or title != RUNCARDS}
@@ -54,6 +60,7 @@ def write_page(subject: Subject, folder: Path) -> None:
         headline,
         checks,
         {title: section(subject) for title, section in shown.items()},
+        numbers(subject),
         theory=subject.setting("theory", "theoryid"),
         which=subject.which,
         ensembles=[(style.colour(i), e, _kind(e)) for i, e in subject.ensembles.items()],

@@ -6,8 +6,9 @@ import numpy as np
 
 from n3fit.errors import InputError
 from n3fit.report import constraints
-from n3fit.report.chi2 import POOR_CHI2, POOR_PROBABILITY, is_poor
+from n3fit.report.chi2 import POOR_CHI2, POOR_PROBABILITY, poorly_described
 from n3fit.report.content import Check, Grade, listed
+from n3fit.report.outliers import FALSE_ALARMS, find_outliers
 from n3fit.report.subject import Subject, recorded
 
 PASSING_SHARE, LEAST_PASSING_SHARE = 0.8, 0.5
@@ -40,7 +41,7 @@ def _sample_size(subject: Subject) -> Finding:
 
 def _total_chi2(subject: Subject) -> Finding:
     total = subject.comparison.total
-    chi2, sigmas = total.chi2[0], (total.chi2[0] - 1) / np.sqrt(2 / total.points)
+    chi2, sigmas = total.chi2[0], total.sigmas
     text = (
         f"χ²/N = {chi2:.3f} for {total.points} points, with the {subject.comparison.kind} "
         f"covariance: {abs(sigmas):.1f} standard deviations {'above' if sigmas > 0 else 'below'} 1."
@@ -50,12 +51,26 @@ def _total_chi2(subject: Subject) -> Finding:
 
 
 def _datasets(subject: Subject) -> Finding:
-    scores = subject.comparison.datasets
-    poor = sorted(filter(is_poor, scores), key=lambda s: (1 - s.chi2[0]) * np.sqrt(s.points))
+    count, poor = len(subject.comparison.datasets), poorly_described(subject)
     if not poor:
-        return Grade.PASS, f"None of the {len(scores)} datasets is poorly described."
-    worst = listed([f"{s.name} ({s.chi2[0]:.2f}, N = {s.points})" for s in poor], most=4)
-    return Grade.WARN, f"{len(poor)} of {len(scores)} are poorly described: {worst}."
+        return Grade.PASS, f"None of the {count} datasets is poorly described."
+    worst = listed([f"{s.name} (χ²/N = {s.chi2[0]:.2f}, N = {s.points})" for s in poor], most=4)
+    return Grade.WARN, f"The mean describes {len(poor)} of {count} datasets poorly: {worst}."
+
+
+def _outliers(subject: Subject) -> Finding:
+    if not (found := find_outliers(subject)):
+        return Grade.PASS, "No replica lies far from the others in any dataset."
+    cases = [
+        f"replica {each.replica} in {each.dataset} (χ²/N = {each.chi2:.2f}, where the median is "
+        f"{each.median_chi2:.2f})"
+        for each in found
+    ]
+    count = len({each.replica for each in found})
+    return Grade.WARN, (
+        f"{count} of {len(subject.replicas)} replicas {'lies' if count == 1 else 'lie'} far from "
+        f"the others in a dataset: {listed(cases, most=3)}."
+    )
 
 
 def _overfitting(subject: Subject) -> Finding:
@@ -129,6 +144,11 @@ _CHECKS: dict[str, tuple[Callable[[Subject], Finding], str]] = {
     "Datasets": (
         _datasets,
         f"Warns if a χ²/N is above {POOR_CHI2} and has a p-value below {POOR_PROBABILITY}.",
+    ),
+    "Outliers": (
+        _outliers,
+        "Warns if a replica is further from the others in a dataset than the pseudodata explain, "
+        f"allowing for false alarms in {FALSE_ALARMS:.0%} of fits.",
     ),
     "Overfitting": (_overfitting, f"Warns if validation is above {OVERFITTING} times training."),
     "Training length": (

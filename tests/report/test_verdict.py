@@ -19,7 +19,7 @@ def test_a_sound_fit_passes_all_but_its_size(make_fit):
     comparison = Subject(make_fit("first")).comparison
     chi2 = comparison.fitting_chi2(comparison.predictions[0])
     fit = make_fit(card={"parameters": {"epochs": 1000}}, chi2=lambda n: chi2[n - 1])
-    assert headline(checks(Subject(fit))) == "Passes 8 of 9 checks. Warnings: sample size."
+    assert headline(checks(Subject(fit))) == "Passes 9 of 10 checks. Warnings: sample size."
 
 
 @pytest.mark.parametrize(
