@@ -76,8 +76,8 @@ def distances_and_limit(whitened: Floats, datasets: int) -> tuple[Floats, float]
         # A λ of at least 1 keeps deviations within the data's errors from counting. If the
         # replicas as a whole vary by more than `WIDEST`, their own width takes its place.
         width = max(min(mean, WIDEST), 1, mean / points)
-        quantile = float(chdtri(max(mean / width, 1), FALSE_ALARMS / count / datasets))
-        return width * quantile * (1 + np.pi / 2 / count)  # the median has an error too
+        quantile = chdtri(max(mean / width, 1), FALSE_ALARMS / count / datasets)
+        return float(width * quantile * (1 + np.pi / 2 / count))  # the median has an error too
 
     is_typical = distances <= limit(float(np.median(distances)))
     return distances, limit(float(distances[is_typical].mean()))
@@ -115,7 +115,7 @@ def find_outliers(subject: Subject) -> list[Outlier]:
             mean_chi2_without=each.chi2_without,
         )
         for each in spreads(subject)
-        for place in np.flatnonzero(each.is_outlier)
+        for place in np.flatnonzero(each.is_outlier).tolist()
     ]
     return sorted(found, key=lambda each: -each.distance / each.limit)
 
@@ -165,7 +165,7 @@ def _dots(found: Sequence[Spread]) -> Figure:
         typical = values[~is_outlier], rows[~is_outlier]
         axes.plot(*typical, "|", color=style.colour(0), markersize=7, alpha=0.6)
         axes.plot(values[is_outlier], rows[is_outlier], "o", color=style.colour(1), markersize=5)
-    for row in np.flatnonzero(is_outlier.any(axis=1)):
+    for row in np.flatnonzero(is_outlier.any(axis=1)).tolist():
         numbers = sorted(np.array(found[row].replicas)[is_outlier[row]].tolist())
         label = ", ".join(map(str, numbers[:3])) + ", …" * (len(numbers) > 3)
         second.annotate(

@@ -2,8 +2,10 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
+from n3fit.errors import InputError
 from n3fit.pdf.ensemble import Ensemble, Errors
 from n3fit.report import constraints, replicas, style, verdict
 from n3fit.report.chi2 import chi2
@@ -50,7 +52,8 @@ def write_page(subject: Subject, folder: Path) -> None:
         if check.grade >= Grade.WARN:
             log.info("  %-6s%s: %s", check.grade.name.lower(), check.name, check.finding)
     for index in subject.fits:
-        log.info("%s", describe(subject, index))
+        with suppress(InputError):  # the page says why a runcard cannot be read
+            log.info("%s", describe(subject, index))
     shown = {title: each for title, each in SECTIONS.items() if subject.fits or title != RUNCARDS}
     write_document(
         folder,

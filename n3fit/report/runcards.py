@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from n3fit.errors import InputError
+from n3fit.problem.survey import DATA
 from n3fit.replicas.stored import StoredFit
 from n3fit.replicas.versions import runcard_for
 from n3fit.report.comparison import Comparison, fit_inputs
@@ -19,7 +20,7 @@ THEORY_CARD = "theory card"
 _FREE = ("description", "maxcores")
 #: These can change the points of a χ², or their values and covariance.
 _DATA_KEYS = (
-    "dataset_inputs", "datacuts", "added_filter_rules", "filter_rules", "drop_internal_rules",
+    DATA, "datacuts", "added_filter_rules", "filter_rules", "drop_internal_rules",
     "closuretest", "theorycovmatconfig", "theory",
 )  # fmt: skip
 
@@ -62,10 +63,12 @@ def _by_dataset(value: Any) -> Any:
 
 def describe(subject: Subject, index: int) -> str:
     """Name what differs between the fit and another of the report, in a sentence."""
-    name, keys = subject.ensembles[index].name, list(differences(subject.fit, subject.fits[index]))
-    if not keys:
+    name, found = subject.ensembles[index].name, differences(subject.fit, subject.fits[index])
+    if not found:
         return f"{name} has the same runcard as {subject.name}."
-    return f"{name} differs from {subject.name} in {listed(keys, 6)}."
+    keys = [key for key in found if not key.startswith(DATA)]
+    keys += [DATA] * (len(keys) < len(found))
+    return f"{name} differs from {subject.name} in {listed(keys)}."
 
 
 def runcards(subject: Subject) -> Iterator[Item]:
@@ -73,11 +76,18 @@ def runcards(subject: Subject) -> Iterator[Item]:
     for index, fit in subject.fits.items():
         name, found = subject.ensembles[index].name, differences(subject.fit, fit)
         yield describe(subject, index)
-        if found:
-            rows: list[list[Cell]] = [[key, *map(_shown, pair)] for key, pair in found.items()]
-            header = ["Setting", subject.name, name]
-            folded = f"All {len(rows)} differences" if len(rows) > 12 else ""
-            yield Table(f"differences_{name}", "What differs.", header, rows, folded=folded)
+        # Dozens of datasets may differ, and must not bury the other settings.
+        for what, is_data in (("settings", False), ("datasets", True)):
+            rows: list[list[Cell]] = [
+                [key.removeprefix(f"{DATA}."), *map(_shown, pair)]
+                for key, pair in found.items()
+                if key.startswith(DATA) == is_data
+            ]
+            if rows:
+                caption = f"The {what} that differ."
+                header = [what[:-1].capitalize(), subject.name, name]
+                folded = caption.rstrip(".") if is_data and len(rows) > 12 else ""
+                yield Table(f"{what}_{name}", caption, header, rows, folded=folded)
         if any(key.partition(".")[0] in _DATA_KEYS for key in found):
             with_other_data.append(index)
     rows = []

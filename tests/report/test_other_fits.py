@@ -1,5 +1,6 @@
 """A report of several fits, whose runcards and theories differ."""
 
+import json
 import os
 import shutil
 from pathlib import Path
@@ -10,6 +11,7 @@ import yaml
 
 from n3fit.data import covariance
 from n3fit.replicas.stored import read_fit
+from n3fit.report import report
 from n3fit.report.content import Table
 from n3fit.report.runcards import describe, differences, runcards
 from n3fit.report.subject import Subject
@@ -62,14 +64,27 @@ def test_differences_are_named(make_fit, world_card):
     card = OTHER | {"dataset_inputs": [first | {"weight": 2}, *rest[:-1]], "description": "Other"}
     # A default that is spelt out is no difference.
     subject = Subject(make_fit(count=2), [make_fit("other", card | {"threshold": 0}, count=2)])
-    table = next(item for item in runcards(subject) if isinstance(item, Table))
-    assert table.rows == [
+    settings, datasets, _ = (item for item in runcards(subject) if isinstance(item, Table))
+    assert settings.rows == [
         ["theory card: alphas", "0.118", "0.122"],
-        ["dataset_inputs.TOYDIS_NC_F2.weight", "1.0", "2.0"],
-        ["dataset_inputs.TOYLHC_W_ASY", "present", "absent"],
         ["theory.theoryid", str(THEORY_ID), str(THEORY_ID + 1)],
     ]
-    assert describe(subject, 1).startswith("other differs from fit in theory card: alphas, ")
+    assert datasets.rows == [
+        ["TOYDIS_NC_F2.weight", "1.0", "2.0"],
+        ["TOYLHC_W_ASY", "present", "absent"],
+    ]
+    assert describe(subject, 1) == (
+        "other differs from fit in theory card: alphas, theory.theoryid, dataset_inputs."
+    )
+
+
+@pytest.mark.usefixtures("no_plots")
+def test_a_damaged_runcard_of_another_fit_does_not_stop_the_report(make_fit):
+    other = make_fit("other", count=2)
+    (other / "filter.yml").write_text("[")
+    found = json.loads((report(make_fit(count=2), [other]).parent / "report.json").read_text())
+    assert found["differences"] is None
+    assert found["totals"][1]["name"] == "other (not its own theory)"
 
 
 def test_a_runcard_that_we_cannot_fit_is_taken_as_written(make_fit):
