@@ -13,6 +13,7 @@ from n3fit.cli.runcards import runcard_path
 from n3fit.pdf import find_member
 from n3fit.problem.check import check
 from n3fit.problem.predict import predict
+from n3fit.problem.t0 import find_set_or_fit
 from n3fit.resources import embedded_folder, runcards_folder
 from n3fit.runcard import load_runcard, parse_runcard
 from n3fit.theory import read_table
@@ -71,10 +72,16 @@ def test_the_runcards_are_these():
 def test_a_runcard_fits_its_data(name, tmp_path, monkeypatch):
     """CI fits `quickstart` from the wheel, and `closure_test` has its datasets."""
     monkeypatch.chdir(tmp_path)
-    assert main([name, "1"]) == 0
-    summary = json.loads((tmp_path / name / "nnfit" / "replica_1" / f"{name}.json").read_bytes())
+    assert main([name, "6"]) == 0
+    summary = json.loads((tmp_path / name / "nnfit" / "replica_6" / f"{name}.json").read_bytes())
     assert summary["status"] == "passed"
     assert summary["chi2"] < 1.3
+    if name == "dis":
+        # NNPDF4.0 has 1.96. A split leaves this replica at 17, by not training on the leading mode.
+        replica = find_set_or_fit(name, 6, "fakepdf")
+        datasets = predict(load_runcard(runcard_path(name)), replica).datasets
+        charm = datasets["HERA_NC_318GEV_EAVG_CHARM-SIGMARED"]
+        assert charm.chi2_t0 / len(charm.data) < 2.8
 
 
 def test_the_global_card_lacks_only_downloads():

@@ -98,7 +98,7 @@ def _covariances(
     fitting = covariance(datasets, t0).plus(fitting_theory)
     weighted = _weights_in_sampling(card)
     is_same = card.use_t0_sampling and not card.separate_multiplicative
-    is_same &= weighted or all(each.weight == 1 for each in datasets)
+    is_same &= weighted or not card.has_weights
     if is_same and (fitting_theory is None) == (sampling_theory is None):
         return fitting, fitting
     sampling = covariance(
@@ -112,7 +112,7 @@ def _covariances(
 
 def _weights_in_sampling(card: Runcard) -> bool:
     """NNPDF's weights shrink the fluctuations too. A mirrored one needs the data's real errors."""
-    return card.validation == "split" and any(each.weight != 1 for each in card.dataset_inputs)
+    return card.validation == "split" and card.has_weights
 
 
 def _with_fake_data(real: Problem, inputs: Inputs) -> Problem:

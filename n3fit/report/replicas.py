@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from n3fit.arrays import Floats, Mask
-from n3fit.replicas.selection import ARC_LENGTHS, VETO_WORDS
+from n3fit.replicas.selection import ARC_LENGTHS
 from n3fit.report import style
 from n3fit.report.content import Cell, Gap, Item, Plot, Table
 from n3fit.report.subject import Subject, recorded
@@ -32,11 +32,10 @@ def vetoes(subject: Subject) -> Iterator[Item]:
     )
     for number, damage in subject.fit.damaged.items():
         yield Gap(f"Replica {number} is damaged and left out: {damage}.")
-    numbers = np.array([replica.number for replica in selection.replicas])
-    fallen = {VETO_WORDS[key]: sorted(numbers[~mask]) for key, mask in selection.vetoes.items()}
-    if any(fallen.values()):
+    if reasons := sorted(selection.reasons().items()):
         rows: list[list[Cell]] = [
-            [veto, len(some), ", ".join(map(str, some))] for veto, some in fallen.items() if some
+            [veto, count, ", ".join(str(number) for number, own in reasons if veto in own)]
+            for veto, count in selection.counts().items()
         ]
         yield Table("vetoes", "The vetoes that took replicas.", ["Veto", "Count", "Replicas"], rows)
 
@@ -45,9 +44,9 @@ def vetoes(subject: Subject) -> Iterator[Item]:
         "replica_distributions",
         "What the replicas recorded, with the fitting covariance. Training and validation χ² are "
         "against pseudodata.",
-        _histograms(values, list(_RECORDS.values()), selection.total),
+        _histograms(values, _labels(subject), selection.total),
     )
-    yield _every_replica(subject, fallen)
+    yield _every_replica(subject)
 
 
 def arc_lengths(subject: Subject) -> Iterator[Item]:
@@ -91,12 +90,22 @@ def timing(subject: Subject) -> Iterator[Item]:
     yield Table("timing", "Over all readable replicas.", header, rows, style=".0f")
 
 
-def _every_replica(subject: Subject, fallen: dict[str, list[int]]) -> Table:
+def _labels(subject: Subject) -> list[str]:
+    """Return those of `_RECORDS`, marked where the figures have the datasets' weights."""
+    weighted = {"erf_tr", "erf_vl"} if subject.has_weights else set()
+    # NNPDF's replicas, and ours up to 0.4.0, have the weights in `chi2` too.
+    if weighted and not all("weighted_chi2" in each.summary for each in subject.fit.replicas):
+        weighted.add("chi2")
+    return [label + " (weighted)" * (key in weighted) for key, label in _RECORDS.items()]
+
+
+def _every_replica(subject: Subject) -> Table:
+    vetoed = subject.selection.reasons()
     used = {replica.number for replica in subject.replicas}
     rows: list[list[Cell]] = []
     for replica in subject.fit.replicas:
         *chi2s, epoch = (float(recorded([replica], key)[0]) for key in _RECORDS)
-        reasons = [veto for veto, numbers in fallen.items() if replica.number in numbers]
+        reasons = vetoed.get(replica.number, [])
         reasons += [str(reason)] if (reason := replica.summary.get("reason")) else []
         shown = "yes" if replica.number in used else "no"
         best = int(epoch) if np.isfinite(epoch) else None
@@ -104,7 +113,7 @@ def _every_replica(subject: Subject, fallen: dict[str, list[int]]) -> Table:
     return Table(
         "replicas",
         "Every readable replica.",
-        ["Replica", *_RECORDS.values(), "In the bands", "Vetoes"],
+        ["Replica", *_labels(subject), "In the bands", "Vetoes"],
         rows,
         marked=[index for index, row in enumerate(rows) if row[-1]],
         folded="The numbers for each replica",

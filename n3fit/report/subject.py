@@ -12,15 +12,14 @@ from n3fit.arrays import Floats
 from n3fit.data import DatasetInfo
 from n3fit.data.points import read_kinematics
 from n3fit.errors import InputError
-from n3fit.fit.t0 import stored_t0
 from n3fit.pdf.ensemble import Ensemble
-from n3fit.problem.inputs import kept_points, resolve
+from n3fit.problem.inputs import kept_points
 from n3fit.problem.survey import DATA, Survey
 from n3fit.replicas.selection import select
-from n3fit.replicas.stored import StoredReplica, read_fit
-from n3fit.report.comparison import Comparison
-from n3fit.report.sources import describing_replicas, export_thresholds, fit_ensemble, read_other
-from n3fit.runcard import load_runcard
+from n3fit.replicas.stored import StoredFit, StoredReplica, read_fit
+from n3fit.replicas.versions import runcard_for
+from n3fit.report.comparison import Comparison, fit_inputs
+from n3fit.report.sources import describing_replicas, export_thresholds, fit_ensemble, read_source
 
 
 class Subject:
@@ -39,7 +38,11 @@ class Subject:
         self.replicas, self.which = describing_replicas(self.fit)
         #: By number, which decides their colours. 0 is the fit, absent if no replica describes it.
         self.ensembles = {0: fit_ensemble(self.fit, self.replicas)} if self.replicas else {}
-        for index, other in enumerate(map(read_other, others), start=1):
+        #: Those of the others that are fits, by the same numbers.
+        self.fits: dict[int, StoredFit] = {}
+        for index, (other, stored) in enumerate(map(read_source, others), start=1):
+            if stored:
+                self.fits[index] = stored
             if other.name in [self.name, *self.names(self.ensembles).values()]:
                 other = replace(other, name=f"{other.name} ({index + 1})")
             self.ensembles[index] = other
@@ -61,6 +64,13 @@ class Subject:
         return found
 
     @property
+    def has_weights(self) -> bool:
+        entries = self.setting("dataset_inputs")
+        return isinstance(entries, list) and any(
+            isinstance(each, dict) and each.get("weight", 1) != 1 for each in entries
+        )
+
+    @property
     def comparison(self) -> Comparison:
         if isinstance(self._comparison, str):
             raise InputError(self._comparison)
@@ -69,7 +79,7 @@ class Subject:
     @cached_property
     def kinematics(self) -> list[tuple[DatasetInfo, dict[str, Floats]]]:
         """Each dataset, with the middles of the bins that pass the cuts. It needs no FK table."""
-        card = load_runcard(self.fit.path / "filter.yml")
+        card = runcard_for(self.fit.path)
         survey = Survey(card)
         if not survey.cuts or len(survey.infos[DATA]) < len(card.dataset_inputs):
             survey.raise_problems()
@@ -88,9 +98,7 @@ class Subject:
         """The comparison, or why there is none; either is found only once."""
         try:
             self.require_replicas()
-            card = load_runcard(self.fit.path / "filter.yml")
-            inputs = resolve(card, stored_t0(card, self.fit.path))
-            return Comparison(inputs, self.ensembles)
+            return Comparison(fit_inputs(self.fit), self.ensembles, self.fits)
         except InputError as error:
             return f"The fit cannot be compared with its data. {error}"
 

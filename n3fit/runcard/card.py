@@ -130,6 +130,10 @@ class Runcard(Block):
         return self.scan or Scan()
 
     @property
+    def has_weights(self) -> bool:
+        return any(entry.weight != 1 for entry in self.dataset_inputs)
+
+    @property
     def has_theory_covariance(self) -> bool:
         config = self.theorycovmatconfig
         return bool(config and (config.point_prescriptions or config.user_covmat_path))

@@ -101,7 +101,7 @@ class Bench:
         groups |= {"fitted": holdout.fitted(problem)}
         chi2 = {}
         for name, datasets in groups.items():
-            sample = Sample.of(problem, datasets)
+            sample = Sample.of(problem, datasets, weighted=False)
             value, spread = sample.chi2(predictions.mean(axis=0)), sample.chi2(shares @ predictions)
             chi2[name] = {"points": len(sample.data), "chi2": float(value), "error": spread.std()}
         return {"status": "ok", "replicas": size, "chi2": chi2}

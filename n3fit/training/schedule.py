@@ -79,15 +79,12 @@ def threshold_chi2(card: Runcard) -> float:
 
     The pseudodata add 1 to χ²/N at any s, and all the rest falls as 1/s².
     """
-    given, scale = (
-        card.parameters.threshold_chi2,
-        card.closure.uncertainty_scale if card.closure else 1,
-    )
+    given = card.parameters.threshold_chi2
+    scale = card.closure.uncertainty_scale if card.closure else 1
     if scale == 1:
         return given
-    if (
-        given < 2 and scale > 1
-    ):  # No replica reaches that with the true errors: it is divided by s².
+    if given < 2 and scale > 1:
+        # No replica reaches that with the true errors, so its author has divided it by s².
         given *= scale**2
     fluctuation = 1 if card.genrep else 0
     return fluctuation + (given - fluctuation) / scale**2

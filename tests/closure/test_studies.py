@@ -3,18 +3,29 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 
 from n3fit import fit_replicas
 from n3fit.cli.main import main
 from n3fit.closure import closure_study, future_test
+from n3fit.closure.comparison import goodness_rows
+from n3fit.closure.findings import Findings, Replicas
+from n3fit.closure.future import Forecast
+from n3fit.closure.report import judge
+from n3fit.closure.variants import make_variants
 from n3fit.cluster.where import Request, Where
 from n3fit.errors import InputError
+from n3fit.fit.folder import FitFolder
+from n3fit.problem.loading import load_problem
 from n3fit.replicas.selection import select
 from n3fit.runcard import load_runcard
+from n3fit.runcard.changes import changed
+from tests.report.fits import write_fit
 
 CLOSURE = {"fakedata": True, "fakepdf": "toy", "fakemember": 1, "fakenoise": True, "filterseed": 4}
 TRAINING = {
@@ -42,8 +53,25 @@ def grids(folder):
     return {p.relative_to(folder): p.read_bytes() for p in Path(folder).rglob("*.exportgrid")}
 
 
+def check_sums_and_coverage(findings, stored):
+    biases, variances, inside = [], [], []
+    x = np.array([1e-3, 0.01, 0.1, 0.2, 0.3, 0.4, 0.5])  # the toy's data span 3e-4 to 0.6
+    for fit in findings.usable:
+        problem = load_problem(load_runcard(fit.folder.path / "filter.yml"))
+        inverse, own = np.linalg.inv(problem.covariance.dense()), fit.predict(problem)
+        error = own.mean(axis=0) - problem.true_predictions
+        variances.append(np.trace(inverse @ np.cov(own.T)))
+        biases.append(error @ inverse @ error - variances[-1] / len(own))
+        xf = fit.flavours(x)
+        inside.append(abs(xf.mean(axis=0) - findings.truth(x)) < xf.std(axis=0, ddof=1))
+    assert stored["sums"]["bias"]["value"] == pytest.approx(np.mean(biases))
+    assert stored["sums"]["variance"]["value"] == pytest.approx(np.mean(variances))
+    assert stored["data_region"] == pytest.approx([3e-4, 0.6])
+    assert stored["data_coverage"]["value"] == pytest.approx(np.mean(inside))
+
+
 @pytest.mark.slow
-def test_a_study_closes_and_its_fits_are_ordinary_ones(write_card, capsys):
+def test_a_study_closes_and_its_fits_are_ordinary_ones(write_card, capsys, monkeypatch):
     card = write_card(parameters=TRAINING, closuretest=CLOSURE)
     assert main(["closure", card, "--fits", "2", "-n", "4"]) == 0
     assert "not judged" in capsys.readouterr().out
@@ -53,6 +81,14 @@ def test_a_study_closes_and_its_fits_are_ordinary_ones(write_card, capsys):
     assert float(numbers["Δχ²"]) == pytest.approx(-0.1, abs=0.2)
     assert float(numbers["⟨E⟩"]) == pytest.approx(1.8, abs=0.4)
     assert len(list(Path("toy/report/figures").iterdir())) == 3
+
+    # The analysis can be repeated without a fit, and gives the same numbers.
+    stored = json.loads(Path("toy/report/report.json").read_text())["variants"][0]
+    with monkeypatch.context() as patch:
+        patch.delattr("n3fit.closure.fitting._fit")
+        (again,) = closure_study(card, 2, 4).findings
+    assert stored["sums"]["bias"] == again.sums.bias._asdict()
+    check_sums_and_coverage(again, stored)
 
     first, second = (load_runcard(f"toy/fits/fit_00{n}/filter.yml") for n in (1, 2))
     assert first.closure.filterseed == 4 != second.closure.filterseed
@@ -93,6 +129,24 @@ def test_variants_share_their_data(write_card):
 
 
 @pytest.mark.slow
+def test_weighted_figures_say_so(write_card, toy_card):
+    entries = [entry | {"weight": 4} for entry in toy_card()["dataset_inputs"]]
+    card = write_card(closuretest=CLOSURE, dataset_inputs=entries)
+    truth = load_problem(load_runcard(write_card("plain", closuretest=CLOSURE)))
+    fit = FitFolder(write_fit(Path("fit"), yaml.safe_load(Path(card).read_text()), count=4))
+    found = Findings(next(make_variants(load_runcard(card))), [Replicas.read(fit, 4)])
+    inverse = np.linalg.inv(truth.covariance.dense())
+    noise = truth.data - truth.true_predictions
+    rows = goodness_rows(found)
+    assert rows["χ²/N of the truth (weighted)"].value == pytest.approx(
+        4 * noise @ inverse @ noise / 102
+    )
+    assert "weighted χ²/N" in judge([found], [])[1][1].finding
+    spread = np.cov(found.usable[0].predict(truth).T)
+    assert found.sums.variance.value == pytest.approx(np.trace(inverse @ spread))
+
+
+@pytest.mark.slow
 def test_a_variant_without_replicas_fails_the_verdict(write_card):
     study = {"vary": {"parameters.threshold_chi2": [3.5, 1e-3]}}
     card = write_card(parameters=TRAINING, closuretest=CLOSURE, study=study)
@@ -107,6 +161,14 @@ def test_the_pdf_covariance_explains_data_that_were_not_fitted(write_card):
     assert (new.points, found["Fitted"].points) == (18, 84)
     assert new.with_pdf.value < min(new.plain.value, 2)
     assert "cover the new data" in outcome.report.read_text()
+
+    # The weight of a dataset that is left out changes neither the fit nor the judgement of it.
+    forecast = outcome.findings[0]
+    entries = [each.model_dump() for each in forecast.variant.card.dataset_inputs]
+    entries[3]["weight"] = 83
+    heavy = changed(forecast.variant.card, {"dataset_inputs": entries}, "test")
+    again = Forecast(replace(forecast.variant, card=heavy), forecast.fit).agreements["TOYLHC_Z_Y"]
+    assert (*again.plain, *again.with_pdf) == pytest.approx((*new.plain, *new.with_pdf))
 
 
 @pytest.mark.slow

@@ -14,6 +14,7 @@ from n3fit.problem.loading import load_problem
 from n3fit.problem.members import make_replica
 from n3fit.problem.simplify import fast_tables
 from n3fit.replicas.exportgrid import EXPORT_X
+from n3fit.runcard.changes import as_mapping, changed
 
 
 @pytest.fixture
@@ -41,7 +42,8 @@ def test_exact_and_fast_tables_give_the_chi2_of_nnpdfs_replica(shared, runcard):
     assert problem.chi2(tables.predict(features[None])) == pytest.approx(
         [summary["chi2"] * 2913], abs=5
     )
-    assert make_replica(problem, card, 1).split.training.sum() == 2184
+    split = changed(card, {"validation": "split"}, "")
+    assert make_replica(problem, split, 1).split.training.sum() == 2184
 
 
 @pytest.mark.slow
@@ -51,3 +53,15 @@ def test_global_replicas_fit_as_well_as_nnpdfs(runcard, tmp_path):
     best = min((each for each in results if each.passed), key=lambda each: each.chi2)
     assert 1.25 < best.chi2 < 1.35
     assert abs(best.fast_error) < 3
+
+
+@pytest.mark.slow
+def test_feature_scaling_converges(runcard, tmp_path):
+    """On the fast tables, these two end with χ²/N = 1.6 and 6.9."""
+    content = as_mapping(n3fit.load_runcard(runcard))
+    content["parameters"]["feature_scaling_points"] = 15
+    for entry in content["fitting"]["basis"]:
+        del entry["largex"]
+    (tmp_path / "scaled.yml").write_text(yaml.safe_dump(content))
+    results = n3fit.fit_replicas(tmp_path / "scaled.yml", [2, 3], tmp_path / "scaled")
+    assert [each.passed and each.chi2 < 1.45 for each in results] == [True, True]

@@ -70,6 +70,19 @@ def test_a_diverged_replica_falls_to_convergence_alone():
     assert select([lost]).passed == select([]).passed == ()
 
 
+def test_the_summary_gives_the_reason_that_the_replica_recorded():
+    slow = [replica(n, pos_state="POS_VETO", status="threshold_chi2", chi2=50.0) for n in (3, 4)]
+    described = select([replica(1), replica(2), *slow]).describe()
+    assert described == "2 of 4 replicas pass. Vetoed: 2 by threshold_chi2."
+
+
+def test_the_chi2_veto_is_unweighted_unless_some_replicas_have_only_a_weighted_one():
+    usual = [replica(n, weighted_chi2=40 + n % 7) for n in range(1, 41)]
+    assert len(select([*usual, replica(41, weighted_chi2=90.0)]).passed) == 41
+    assert len(select([*usual, replica(41, chi2=2.0, weighted_chi2=42.0)]).passed) == 40
+    assert len(select([*usual, replica(41, chi2=42.0)]).passed) == 41
+
+
 @given(st.floats(0.5, 5), st.integers(1, 30), st.floats(0.01, 4))
 def test_equal_replicas_all_pass(chi2, count, sigmas):
     replicas = [replica(7 * number, chi2=chi2) for number in range(1, count + 1)]

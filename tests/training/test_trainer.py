@@ -10,7 +10,7 @@ from n3fit.errors import InputError
 from n3fit.problem.fast_tables import EXACT, FAST, TIGHT
 from n3fit.runcard import CUSTOM_ACTIVATIONS, register_activation
 from n3fit.runcard.methodology import NNPDF40_BASIS
-from n3fit.training import run, trainer
+from n3fit.training import run
 from n3fit.training.result import Status
 from tests.toy import toy_partons, write_pdf_set
 from tests.training.rig import Rig
@@ -82,7 +82,7 @@ def test_tables_that_are_too_coarse_are_tightened_up_to_the_exact_ones(
 ):
     coarse = replace(FAST, tolerance=10.0, rank=1)
     still_coarse = replace(TIGHT, tolerance=9.0, rank=1)
-    monkeypatch.setattr(trainer, "FAST", coarse)
+    monkeypatch.setattr("n3fit.problem.fast_tables.FAST", coarse)
     monkeypatch.setattr(run, "FAST", coarse)
     monkeypatch.setattr(run, "TIGHTER", {coarse: still_coarse, still_coarse: EXACT})
     rig = Rig(toy_card({"epochs": 6000, "threshold_chi2": 1e3, "stopping_patience": 1}))
@@ -101,6 +101,38 @@ def test_a_t0_set_far_from_the_data_does_no_harm(toy_card, tmp_path):
     assert len(results) >= 3
     assert np.median([abs(result.fast_error) for result in results]) < 0.5
     assert np.median([result.chi2 for result in results]) < 1.8
+
+
+def test_threshold_chi2_and_the_vetoes_judge_the_unweighted_chi2(toy_card):
+    card = toy_card({"epochs": 2000, "stopping_patience": 1})
+    plain = Rig(card).problem.covariance.dense()
+    card["dataset_inputs"][0]["weight"] = 83
+    rig = Rig(card)
+    passed = [result for result in rig.train(rig.members(1, 2, 3)) if result.passed]
+    assert len(passed) >= 2
+    for result in passed:
+        assert result.validation_chi2 > 10 * rig.card.parameters.threshold_chi2
+        residuals = rig.problem.data - result.predictions
+        assert result.chi2 == pytest.approx(residuals @ np.linalg.solve(plain, residuals) / 102)
+
+    rig.schedule = rig.schedule._replace(threshold_chi2=1.0, epochs=500)
+    assert {result.status for result in rig.train(rig.members(1, 2, 3))} == {Status.THRESHOLD_CHI2}
+
+
+@pytest.mark.parametrize(
+    ("scale", "genrep", "given", "expected"),
+    [
+        (2, True, 3.5, 1.625),
+        (2, True, 0.875, 1.625),
+        (0.5, True, 3.5, 11),
+        (2, False, 0.875, 0.875),
+    ],
+)
+def test_threshold_chi2_follows_scaled_uncertainties(toy_card, scale, genrep, given, expected):
+    """A perfect fit has 1 + 1/s² at level 2, and 1/s² at level 1. The margin scales as 1/s²."""
+    closure = {"fakedata": True, "fakepdf": "toy", "fakenoise": True, "uncertainty_scale": scale}
+    rig = Rig(toy_card({"threshold_chi2": given}, closuretest=closure, genrep=genrep))
+    assert rig.schedule.threshold_chi2 == pytest.approx(expected)
 
 
 def test_without_validation_data_stopping_follows_the_training_loss(toy_card):
