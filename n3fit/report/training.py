@@ -59,8 +59,8 @@ def training(subject: Subject) -> Iterator[Item]:
         return
     yield (
         "Each replica keeps the weights of its look-back point: the epoch with the lowest "
-        "validation loss among those that satisfy positivity. Both measures are against the "
-        "replica's own pseudodata, whose noise adds about 1 to χ²/N. The training loss is not "
+        "validation loss among those that satisfy positivity. Both measures are against "
+        "pseudodata, whose fluctuation adds about 1 to χ²/N. The training loss is not "
         "divided by N, and includes penalties that grow during the fit."
     )
     typical = curves[len(curves) // 2]

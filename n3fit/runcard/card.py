@@ -162,7 +162,8 @@ class Runcard(Block):
             ]
         notes = []
         if self.validation == "split" and not self._trains_on_all():
-            cause = " and ".join(self.split_keys()) or "`validation: split`"
+            is_named = "validation" in self.model_fields_set
+            cause = "" if is_named else f", because of {' and '.join(self.split_keys())}"
             effect = (
                 "All replicas train on the same share of the data, so the PDF is less precise than "
                 "the data allow."
@@ -170,7 +171,7 @@ class Runcard(Block):
                 else SPLIT_EFFECT
             )
             notes.append(
-                f"The data are split for validation ({cause}). {effect} For faithful bands from "
+                f"The data are split for validation{cause}. {effect} For faithful bands from "
                 "all the data, set `validation: mirrored` and fit into a new folder."
             )
         if config and self.has_theory_covariance and not config.use_thcovmat_in_sampling:

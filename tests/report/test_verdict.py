@@ -18,8 +18,10 @@ def gluon_times(factor):
 def test_a_sound_fit_passes_all_but_its_size(make_fit):
     comparison = Subject(make_fit("first")).comparison
     chi2 = comparison.fitting_chi2(comparison.predictions[0])
-    fit = make_fit(card={"parameters": {"epochs": 1000}}, chi2=lambda n: chi2[n - 1])
-    assert headline(checks(Subject(fit))) == "Passes 9 of 10 checks. Warnings: sample size."
+    record = {"format_version": 2, "validation": "mirrored"}
+    card = {"parameters": {"epochs": 1000}}
+    fit = make_fit(card=card, chi2=lambda n: chi2[n - 1], provenance=lambda n: record)
+    assert headline(checks(Subject(fit))) == "Passes 10 of 11 checks. Warnings: sample size."
 
 
 @pytest.mark.parametrize(
@@ -29,6 +31,9 @@ def test_a_sound_fit_passes_all_but_its_size(make_fit):
         ({"pos_state": lambda n: "POS_VETO" if n < 5 else "POS_PASS"}, "Selection", "FAIL", "2 of"),
         ({"partons": lambda x, p: 1.2 * toy_partons(x, p)}, "Total χ²", "FAIL", "102 points"),
         ({"partons": lambda x, p: 1.2 * toy_partons(x, p)}, "Datasets", "WARN", "TOYLHC_Z_Y"),
+        ({}, "Error bands", "WARN", "too wide"),
+        ({"card": {"fiatlux": {}}}, "Error bands", "WARN", "too wide"),
+        ({"card": {"genrep": False}}, "Error bands", "WARN", "no uncertainty"),
         ({"erf_vl": lambda n: 3.0}, "Overfitting", "WARN", "3.00 in validation"),
         ({"erf_vl": lambda n: None}, "Overfitting", "UNCHECKED", "record no"),
         ({"card": {"parameters": {"epochs": 300}}}, "Training length", "WARN", "100%"),
