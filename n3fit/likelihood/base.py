@@ -21,6 +21,14 @@ def data_fingerprint(data: Floats) -> str:
     return hashlib.sha256(" ".join(f"{value:.6g}" for value in data).encode()).hexdigest()[:16]
 
 
+def poisson_cost(data: Floats, expected: Floats) -> Floats:
+    """Return −ln L of each count, from 0 where it equals its expectation."""
+    with np.errstate(all="ignore"):
+        # In this form, millions of events a bin lose no digits.
+        excess = expected - data
+        return np.asarray(excess - np.where(data > 0, data * np.log1p(excess / data), 0))
+
+
 @dataclass(frozen=True)
 class Origin:
     """What a likelihood was made from."""

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse, special
 
 from n3fit.arrays import Floats
+from n3fit.likelihood.base import poisson_cost
 from n3fit.likelihood.templates import smooth_abs
 
 _POWERS = np.arange(1, 7)
@@ -138,6 +139,5 @@ class Modifiers:
 def _poisson(data: Floats, expected: Any) -> tuple[float, Floats]:
     """Return −ln L from its least, and its derivative in each expectation."""
     with np.errstate(all="ignore"):
-        excess = expected - data
-        logs = np.where(data > 0, data * np.log1p(excess / data), 0)
-        return float((excess - logs).sum()), np.where(data > 0, excess / expected, 1)
+        slopes = np.where(data > 0, (expected - data) / expected, 1)
+    return float(poisson_cost(data, expected).sum()), slopes

@@ -17,7 +17,7 @@ from scipy import sparse
 
 from n3fit.arrays import Floats, Ints
 from n3fit.errors import InputError
-from n3fit.likelihood.base import Likelihood, Origin, pdf_names
+from n3fit.likelihood.base import Likelihood, Origin, pdf_names, poisson_cost
 
 if TYPE_CHECKING:
     from n3fit.pdf.sets import PdfSet
@@ -77,11 +77,7 @@ class Templates(Likelihood):
 
     def cost(self, points: Floats) -> Floats:
         counts = self._counts(points)
-        with np.errstate(all="ignore"):
-            # In this form, millions of events a bin lose no digits.
-            excess = counts - self.data
-            logs = np.where(self.data > 0, self.data * np.log1p(excess / self.data), 0)
-            total = (excess - logs).sum(axis=1)
+        total = poisson_cost(self.data, counts).sum(axis=1)
         return np.where((counts >= 0).all(axis=1) & np.isfinite(total), total, np.inf)
 
     def gradient(self, point: Floats, free: Ints) -> Floats:
