@@ -73,13 +73,12 @@ class NewSet:
 
     def __init__(self, old: PdfSet, members: Floats, errors: Errors, folder: Path) -> None:
         self._old, self._members, self._folder = old, members, folder
-        rows = members[1:] if errors is Errors.REPLICAS else members
-
-        def partons(x: Floats, q: float) -> Floats:
-            return np.tensordot(rows, old.ensemble.partons(x, q), 1)
-
-        self.ensemble = Ensemble(folder.name, len(rows), partons, errors, old.ensemble.sigmas)
+        self._rows = rows = members[1:] if errors is Errors.REPLICAS else members
+        self.ensemble = Ensemble(folder.name, len(rows), self._partons, errors, old.ensemble.sigmas)
         self.samples = np.tensordot(rows, old.samples, 1)
+
+    def _partons(self, x: Floats, q: float) -> Floats:
+        return np.tensordot(self._rows, self._old.ensemble.partons(x, q), 1)
 
     def write(
         self,
