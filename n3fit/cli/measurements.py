@@ -35,11 +35,17 @@ def add_measurement_arguments(parser: ArgumentParser) -> None:
     add("--grid", type=Path, nargs="+", default=(), metavar="FILE", help="predict with these")
     add("--predictions", type=Path, metavar="FILE", help="or: a row of them for each member")
     add("--scale", type=float, metavar="F", help="multiply the predictions, as from pb to fb")
-    add("--covariance", type=Path, metavar="FILE", help="the total covariance")
+    add("--covariance", type=Path, metavar="FILE", help="the covariance between bins")
     add("--correlation", type=Path, metavar="FILE", help="or: that of the table's total errors")
-    for kind in ("correlated", "uncorrelated"):
-        text = f"or: the table's uncertainties that are {kind} between bins"
-        add(f"--{kind}", nargs="+", default=(), metavar="LABEL", help=text)
+    for option, text in (
+        ("correlated", "the table's uncertainties that are correlated between bins"),
+        ("uncorrelated", "those that are not"),
+        ("included", "those that the matrix, or else the table's total, includes"),
+        ("excluded", "those that it leaves out, which are added"),
+        ("multiplicative", "those that scale with the prediction, as `lumi` and percentages do"),
+        ("additive", "those that stay as given; in both, `matrix` names the matrix"),
+    ):
+        add(f"--{option}", nargs="+", default=(), metavar="LABEL", help=text)
     add("--column", type=int, metavar="N", help="which of HEPData's dependent variables")
 
     add = parser.add_argument_group("a grid, for a planned measurement").add_argument

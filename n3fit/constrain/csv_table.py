@@ -7,12 +7,13 @@ import numpy as np
 
 from n3fit.arrays import Floats
 from n3fit.constrain.sheets import Row, read_rows
-from n3fit.constrain.table import Table, words
+from n3fit.constrain.sources import Source, table_source, words
+from n3fit.constrain.table import Table
 from n3fit.errors import InputError
 
 _VALUE = re.compile(r"values?|data|central")
 _EDGE = re.compile(r"(low|min)$|(high|max)$")
-_ERROR = re.compile(r"\b(stat|sys|err|unc|corr?\b|correlated|tot)")
+_ERROR = re.compile(r"\b(stat|sys|err|unc|corr?\b|correlated|tot|lumi|norm(ali[sz]ation)?\b)")
 _ONE_SIDED = re.compile(r"[-+]\s*$|\b(up|down|plus|minus|hi|lo|high|low)\b")
 
 
@@ -25,10 +26,13 @@ def read_table(path: Path) -> Table:
                 "decimal commas need semicolons between the cells."
             )
     for label in filter(lambda label: _ERROR.match(words(label)), header[:column]):
-        raise InputError(f"{path}: uncertainties such as {label!r} belong after the values.")
+        raise InputError(
+            f"{path}: uncertainties such as {label!r} belong after the values. Move that column, "
+            "or rename it if it describes the bins."
+        )
     values = np.array([row.number(column) for row in body])
     errors = [
-        (header[n], _shifts(header[n], n, body, values, _unit(header[column])))
+        _source(header[n], n, body, values, _unit(header[column]))
         for n in range(column + 1, len(header))
     ]
     sides = {n: m.lastindex for n in range(column) if (m := _EDGE.search(words(header[n])))}
@@ -56,7 +60,7 @@ def _unit(label: str) -> str:
     return "".join(re.findall(r"[\[(](.*)[\])]", label)).strip().casefold()
 
 
-def _shifts(label: str, column: int, body: list[Row], values: Floats, unit: str) -> Floats:
+def _source(label: str, column: int, body: list[Row], values: Floats, unit: str) -> Source:
     path, in_percent = body[0].path, bool(re.search("%|percent|pct", label.casefold()))
     if _ONE_SIDED.search(label.casefold().replace("_", " ")):
         raise InputError(
@@ -67,9 +71,8 @@ def _shifts(label: str, column: int, body: list[Row], values: Floats, unit: str)
     if not in_percent and (is_relative or (unit and _unit(label) not in ("", unit))):
         raise InputError(f"{path}: give {label!r} in the unit of the values, or in %.")
     shifts = np.array([row.number(column, value) for row, value in zip(body, values, strict=True)])
+    percentages = np.array(["%" in row.cells[column] for row in body])
     if in_percent and "%" not in unit:
-        shifts *= [
-            1 if "%" in row.cells[column] else abs(v) / 100
-            for row, v in zip(body, values, strict=True)
-        ]
-    return shifts
+        shifts *= np.where(percentages, 1, abs(values) / 100)
+        percentages[:] = True
+    return table_source(label, shifts, percentages, values)

@@ -1,6 +1,6 @@
 """Gaussian measurements, as likelihoods of a set's coordinates."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from n3fit.data import Covariance
 from n3fit.errors import InputError
 from n3fit.likelihood.base import Likelihood, Origin, pdf_names
 from n3fit.likelihood.job import FORMAT_VERSION
+from n3fit.report.content import Check
 
 #: In standard deviations. Differences are exact at any step for predictions that are quadratic.
 STEP = 1e-3
@@ -23,7 +24,11 @@ class _OfCoordinates(Likelihood):
 
 
 class Gaussian(_OfCoordinates):
-    """`predict` turns coordinates (n, K) into predictions (n, N)."""
+    """`predict` turns coordinates (n, K) into predictions (n, N).
+
+    For a table, `checks` say how its errors were counted, and `as_given` is the covariance before
+    any of them were scaled with the prediction.
+    """
 
     def __init__(
         self,
@@ -32,8 +37,11 @@ class Gaussian(_OfCoordinates):
         predict: Callable[[Floats], Floats],
         count: int,
         origin: Origin,
+        checks: Sequence[Check] = (),
+        as_given: Covariance | None = None,
     ) -> None:
         super().__init__(count, origin)
+        self.checks, self.as_given = checks, as_given
         self.data, self.sigma = data, np.sqrt(covariance.diagonal())
         self._covariance, self._predict = covariance, predict
         self._last: tuple[bytes, Floats] = b"", data

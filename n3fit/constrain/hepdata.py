@@ -5,18 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from n3fit.arrays import Floats
+from n3fit.arrays import Floats, Mask
 from n3fit.constrain.sheets import check_size, number
+from n3fit.constrain.sources import table_source
 from n3fit.constrain.table import MAX_BINS, Matrix, Table
 from n3fit.data.documents import read_document
 from n3fit.errors import InputError
 
 SUFFIXES = (".yaml", ".yml")
-
-
-def is_hepdata(path: Path) -> bool:
-    check_size(path)
-    return "dependent_variables" in read_document(path)
 
 
 def _not_hepdata(path: Path) -> InputError:
@@ -26,9 +22,8 @@ def _not_hepdata(path: Path) -> InputError:
     )
 
 
-def read_table(path: Path, column: int | None = None) -> Table:
-    """`column` chooses, from 1, among its dependent variables."""
-    content = read_document(path)
+def read_table(path: Path, content: dict[str, Any], column: int | None = None) -> Table:
+    """`content` is the file's. `column` chooses, from 1, among its dependent variables."""
     try:
         choices = content["dependent_variables"]
         if not 1 <= (column or int(len(choices) == 1)) <= len(choices):
@@ -38,20 +33,24 @@ def read_table(path: Path, column: int | None = None) -> Table:
         values = np.array(
             [number(e["value"], f"{path}, bin {n}") for n, e in enumerate(entries, 1)]
         )
-        errors: dict[tuple[str, int], Floats] = {}
+        errors: dict[tuple[str, int], tuple[Floats, Mask]] = {}
         for n, entry in enumerate(entries):
             labels = [str(each.get("label") or "error") for each in entry.get("errors") or []]
             for place, label in enumerate(labels):
                 key = label, labels[:place].count(label)
-                shift = _shift(entry["errors"][place], f"{path}, bin {n + 1}", values[n])
-                errors.setdefault(key, np.zeros(len(values)))[n] = shift
+                empty = np.zeros(len(values)), np.zeros(len(values), dtype=bool)
+                shifts, in_percent = errors.setdefault(key, empty)
+                error = entry["errors"][place]
+                shifts[n] = _shift(error, f"{path}, bin {n + 1}", values[n])
+                in_percent[n] = "%" in str(error.get("symerror") or error["asymerror"])
         axes = [each["values"] for each in content.get("independent_variables") or []]
         edges = _edges(axes[0]) if len(axes) == 1 else None
     except (LookupError, TypeError, AttributeError, ValueError):
         raise _not_hepdata(path) from None
     if not len(values) or any(len(axis) != len(values) for axis in axes):
         raise _not_hepdata(path)
-    return Table(path, values, [(label, shifts) for (label, _), shifts in errors.items()], edges)
+    sources = [table_source(label, *sizes, values) for (label, _), sizes in errors.items()]
+    return Table(path, values, sources, edges)
 
 
 def _edges(bins: list[dict[str, Any]]) -> Floats | None:

@@ -4,17 +4,22 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from n3fit.arrays import Floats
 from n3fit.constrain import csv_table, hepdata
+from n3fit.constrain.budget import Budget, error_budget
 from n3fit.constrain.datasets import chosen_datasets, dataset_likelihood
 from n3fit.constrain.gaussian import Gaussian, PostFit
 from n3fit.constrain.predictions import Grids
-from n3fit.constrain.sheets import read_matrix
-from n3fit.constrain.table import Matrix, Table
+from n3fit.constrain.scaling import t0_covariance
+from n3fit.constrain.sheets import check_size, read_matrix
+from n3fit.constrain.sources import Choices
+from n3fit.constrain.table import Matrix
 from n3fit.data import Covariance
+from n3fit.data.documents import read_document
 from n3fit.errors import InputError
 from n3fit.likelihood import job, model_files
 from n3fit.likelihood.base import Likelihood, Origin, data_fingerprint
@@ -29,7 +34,7 @@ _OPTIONS = {
     "a runcard": {"datasets"},
     "a table": {
         "name", "covariance", "correlated", "uncorrelated", "column", "grid", "predictions",
-        "correlation", "scale",
+        "correlation", "scale", "included", "excluded", "multiplicative", "additive",
     },
     "a grid": {"name", "precision"},
     "a template model": {"name"},
@@ -58,25 +63,17 @@ class Measurement:
     patch: Sequence[Path | str] = ()
     patchset: Path | str | None = None
     patch_name: str | None = None
-
-    @property
-    def kind(self) -> str:
-        path = Path(self.path)
-        path.stat()
-        endings = [suffix.lower() for suffix in path.suffixes]
-        if path.suffix.lower() in hepdata.SUFFIXES:
-            return "a table" if hepdata.is_hepdata(path) else "a runcard"
-        if path.suffix.lower() in model_files.SUFFIXES:
-            return "a template model"
-        if ".json" in endings[-2:]:
-            content = read_json(path)
-            is_fit = isinstance(content, dict) and content.get("format") == job.FORMAT
-            return "a fit's result" if is_fit else "a workspace"
-        return "a grid" if ".pineappl" in endings[-2:] else "a table"
+    #: Labels of a table's uncertainties, or patterns: those that its matrix, or else its total,
+    #: includes and leaves out.
+    included: Sequence[str] = ()
+    excluded: Sequence[str] = ()
+    #: Those that do and do not scale with the prediction. `matrix` stands for the matrix.
+    multiplicative: Sequence[str] = ()
+    additive: Sequence[str] = ()
 
     def likelihood(self, pdf: PdfSet, vet: Callable[[Origin], None]) -> Likelihood:
         """Read the files. `vet` may refuse the data, and is asked before the slow part."""
-        kind, path = self.kind, Path(self.path)
+        kind, content = _identify(path := Path(self.path))
         for option in fields(self)[1:]:
             if (
                 getattr(self, option.name) not in (None, (), [])
@@ -88,7 +85,7 @@ class Measurement:
         if kind == "a runcard":
             return dataset_likelihood(chosen_datasets(path, self.datasets), pdf, vet)
         if kind == "a table":
-            return self._table(name, pdf, vet)
+            return self._table(self._budget(content), name, pdf, vet)
         if kind == "a grid":
             return self._planned(f"planned {name}", pdf, vet)
         found: Likelihood
@@ -96,36 +93,37 @@ class Measurement:
             found = model_files.read_model(path)
         elif kind == "a workspace":
             found = Workspace(
-                read_workspace(path, self.patch, self.patchset, self.patch_name), str(path)
+                read_workspace(path, self.patch, self.patchset, self.patch_name, content), str(path)
             )
         else:
-            found = PostFit(read_json(path), path)
+            found = PostFit(content, path)
         if self.name or not found.origin.datasets:
             found.origin = replace(found.origin, datasets=(name,))
         vet(found.origin)
         _check_nuisances(found, pdf, path)
         return found
 
-    def read_table(self) -> tuple[Table, Covariance]:
-        path, file = Path(self.path), self.covariance or self.correlation
+    def budget(self) -> Budget:
+        """Read a table, and find how each of its uncertainties counts."""
+        return self._budget(_identify(Path(self.path))[1])
+
+    def _budget(self, content: Any) -> Budget:
+        path = Path(self.path)
         if path.suffix.lower() in hepdata.SUFFIXES:
-            table = hepdata.read_table(path, self.column)
+            table = hepdata.read_table(path, content, self.column)
         elif self.column is None:
             table = csv_table.read_table(path)
         else:
             raise InputError(f"{path} is not HEPData's YAML, so it takes no --column.")
-        if not file:
-            return table, table.own_covariance(self.correlated, self.uncorrelated)
-        if self.correlated or self.uncorrelated or (self.covariance and self.correlation):
-            raise InputError("Give only one of --covariance, --correlation and --(un)correlated.")
-        if (file := Path(file)).suffix.lower() in hepdata.SUFFIXES:
-            matrix = hepdata.read_matrix(file)
-        else:
-            matrix = Matrix(file, read_matrix(file))
-        return table, (table.with_covariance if self.covariance else table.with_correlation)(matrix)
+        if self.covariance and self.correlation:
+            raise InputError("Give only one of --covariance and --correlation.")
+        choices = Choices(**{each.name: getattr(self, each.name) for each in fields(Choices)})
+        return error_budget(table, choices, _matrix(self.covariance), _matrix(self.correlation))
 
-    def _table(self, name: str, pdf: PdfSet, vet: Callable[[Origin], None]) -> Likelihood:
-        table, covariance = self.read_table()
+    def _table(
+        self, budget: Budget, name: str, pdf: PdfSet, vet: Callable[[Origin], None]
+    ) -> Likelihood:
+        table, as_given = budget.table, budget.covariance()
         vet(origin := Origin((name,), (data_fingerprint(table.values),)))
         if bool(self.grid) == bool(self.predictions):
             raise InputError(f"{self.path} needs predictions. Give --grid or --predictions.")
@@ -149,7 +147,10 @@ class Measurement:
                 log.info("The bins have no edges to compare, so they are matched by their order.")
             members = _predict(grids, pdf)
         expansion = pdf.ensemble.expansion(scale * members)
-        return Gaussian(table.values, covariance, expansion, pdf.ensemble.dimensions, origin)
+        covariance, check = t0_covariance(budget, as_given, expansion.central)
+        unscaled = None if covariance is as_given else as_given
+        count = pdf.ensemble.dimensions
+        return Gaussian(table.values, covariance, expansion, count, origin, [check], unscaled)
 
     def _planned(self, name: str, pdf: PdfSet, vet: Callable[[Origin], None]) -> Likelihood:
         """Data that lie on the central prediction, with independent relative errors."""
@@ -167,6 +168,31 @@ class Measurement:
         covariance = Covariance.of(np.diag(variances))
         assert covariance is not None
         return Gaussian(expansion.central, covariance, expansion, pdf.ensemble.dimensions, origin)
+
+
+def _identify(path: Path) -> tuple[str, Any]:
+    """Return a file's kind, and its content if it had to be read to tell."""
+    path.stat()
+    endings = [suffix.lower() for suffix in path.suffixes]
+    if path.suffix.lower() in hepdata.SUFFIXES:
+        check_size(path)
+        content = read_document(path)
+        return "a table" if "dependent_variables" in content else "a runcard", content
+    if path.suffix.lower() in model_files.SUFFIXES:
+        return "a template model", None
+    if ".json" in endings[-2:]:
+        content = read_json(path)
+        is_fit = isinstance(content, dict) and content.get("format") == job.FORMAT
+        return "a fit's result" if is_fit else "a workspace", content
+    return "a grid" if ".pineappl" in endings[-2:] else "a table", None
+
+
+def _matrix(file: Path | str | None) -> Matrix | None:
+    if not file:
+        return None
+    if (path := Path(file)).suffix.lower() in hepdata.SUFFIXES:
+        return hepdata.read_matrix(path)
+    return Matrix(path, read_matrix(path))
 
 
 def _predict(grids: Grids, pdf: PdfSet) -> Floats:

@@ -4,13 +4,14 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from n3fit.arrays import Floats
 from n3fit.constrain import lineage, report
 from n3fit.constrain.constraint import Constraint
+from n3fit.constrain.gaussian import Gaussian
 from n3fit.constrain.measurement import Measurement
 from n3fit.constrain.new_set import Outcome, choose_folder, write_constrained
 from n3fit.errors import InputError
@@ -24,6 +25,13 @@ log = logging.getLogger(__name__)
 
 #: A χ² per point above this, after the constraint, is a mistake and not a tension.
 ABSURD = 25.0
+
+
+class _Comparison(NamedTuple):
+    prediction: Floats
+    chi2: float
+    #: χ² with a table's errors as they are given, if any were scaled with the prediction.
+    as_given: float | None
 
 
 class Study:
@@ -75,36 +83,51 @@ class Study:
             **content,
         )
         checks = [*checks, report.counting_check(self._old, origin)]
+        if isinstance(self.likelihood, Gaussian):
+            checks = [*self.likelihood.checks, *checks]
         if len(self.likelihood.data):
-            check, items = self._compare(centre, prior)
-            checks, plots = [check, *checks], [*items, *plots]
+            before, after = self._at(np.zeros(len(centre))), self._at(centre)
+            self._refuse_absurd(after, prior)
+            checks = [self._agreement(after, prior), *checks]
+            plots = [*self._before_and_after(before, after), *plots]
         return write_constrained(self._old, constraint, self._folder, checks, self._force, plots)
 
-    def _compare(self, centre: Floats, prior: float) -> tuple[Check, list[Item]]:
-        """Compare the data with the old and the new central PDF."""
-        likelihood, points = self.likelihood, len(self.likelihood.data)
-        before, after = (
-            Objective(likelihood, delta_chi2=0).minimise(
-                dict(zip(likelihood.pdf.tolist(), at, strict=True))
-            )
-            for at in (np.zeros(len(centre)).tolist(), centre.tolist())
-        )
-        weighted = 2 * after.cost / self.tolerance.delta_chi2 + prior
-        if weighted > ABSURD * points:
+    def _at(self, coordinates: Floats) -> _Comparison:
+        """Compare the data with the PDF at these coordinates; other parameters are fitted."""
+        likelihood = self.likelihood
+        fixed = dict(zip(likelihood.pdf.tolist(), coordinates.tolist(), strict=True))
+        fit = Objective(likelihood, delta_chi2=0).minimise(fixed)
+        prediction, as_given = likelihood.expected(fit.values), None
+        if isinstance(likelihood, Gaussian) and likelihood.as_given:
+            as_given = float(likelihood.as_given.chi2(prediction - likelihood.data))
+        return _Comparison(prediction, 2 * fit.cost, as_given)
+
+    def _refuse_absurd(self, after: _Comparison, prior: float) -> None:
+        # Errors that scale with a prediction in the wrong unit would hide the mistake.
+        chi2 = max(after.chi2, after.as_given or 0) / self.tolerance.delta_chi2 + prior
+        if chi2 > ABSURD * (points := len(after.prediction)):
             raise InputError(
-                f"Even after the constraint, {self._path} has χ² = {weighted:.4g} for {points} "
+                f"Even after the constraint, {self._path} has χ² = {chi2:.4g} for {points} "
                 "points. Check the units (--scale) and the order of the bins."
             )
-        predictions = {
-            "Before": likelihood.expected(before.values),
-            "After": likelihood.expected(after.values),
-        }
-        with style.plot_style():
-            plot = residual_plot(likelihood, predictions)
-        text = f"χ² of the {points} points goes from {2 * before.cost:.1f} to {2 * after.cost:.1f}."
+
+    def _agreement(self, after: _Comparison, prior: float) -> Check:
+        delta_chi2 = self.tolerance.delta_chi2
+        check = agreement(after.chi2 / delta_chi2 + prior, len(after.prediction))
+        if delta_chi2 == 1:
+            return check
+        note = f" The data's own {after.chi2:.1f} is divided by {delta_chi2:.3g} in that."
+        return replace(check, finding=check.finding + note)
+
+    def _before_and_after(self, before: _Comparison, after: _Comparison) -> list[Item]:
+        points = len(after.prediction)
+        text = f"χ² of the {points} points goes from {before.chi2:.1f} to {after.chi2:.1f}."
+        if before.as_given is not None:
+            text += (
+                f" With the errors as given, it goes from {before.as_given:.2f} to "
+                f"{after.as_given:.2f}."
+            )
         log.info("%s", text)
-        check = agreement(weighted, points)
-        if (delta_chi2 := self.tolerance.delta_chi2) != 1:
-            note = f" The data's own {2 * after.cost:.1f} is divided by {delta_chi2:.3g} in that."
-            check = replace(check, finding=check.finding + note)
-        return check, [text, plot]
+        predictions = {"Before": before.prediction, "After": after.prediction}
+        with style.plot_style():
+            return [text, residual_plot(self.likelihood, predictions)]

@@ -93,11 +93,15 @@ def read_workspace(
     patches: Sequence[Path | str] = (),
     patchset: Path | str | None = None,
     name: str | None = None,
+    content: Any = None,
 ) -> dict[str, Any]:
-    """Return a workspace with the patch `name` of a patchset, and then the `patches`, applied."""
+    """Return a workspace with the patch `name` of a patchset, and then the `patches`, applied.
+
+    `content` is the file's, if that has been read already.
+    """
     if (patchset is None) != (name is None):
         raise InputError("--patchset and --name go together. Give both, or neither.")
-    spec = read_json(Path(path))
+    spec = read_json(Path(path)) if content is None else content
     if not isinstance(spec, dict) or "channels" not in spec:
         raise InputError(f"{path} has no `channels`, so it is no HistFactory workspace.")
     if patchset is not None:

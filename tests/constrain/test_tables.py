@@ -24,7 +24,7 @@ def saved(text, name="table.csv", encoding="utf-8"):
 
 
 def matrix_of(path, covariance=None, **options):
-    return Measurement(path, covariance=covariance, **options).read_table()[1].dense()
+    return Measurement(path, covariance=covariance, **options).budget().covariance().dense()
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,8 @@ def test_a_table_as_people_save_it(text):
         (CLEAN.replace("value", "sigma"), "column named `value`"),
         (CLEAN.replace("lumi", "syst"), "whether the uncertainty 'syst' is correlated"),
         (CLEAN.replace("lumi", "non-correlated"), "not clear"),
-        (CLEAN.replace("lumi", "stat+sys"), "not clear"),
+        (CLEAN.replace("lumi", "stat+sys"), "'stat.sys' is smaller than stat"),
+        ("lumi,value,stat\n2%,10,1", "'lumi' belong after the values"),
         (CLEAN.replace("lumi", "stat -"), "asymmetric"),
         (CLEAN.replace("lumi", "stat_lo"), "asymmetric"),
         (CLEAN.replace("stat", "stat_rel"), "unit of the values"),
