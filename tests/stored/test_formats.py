@@ -1,0 +1,86 @@
+"""A fit and a scan of each format version open, and go on as they began.
+
+Each `format_N` holds what the release that introduced that format wrote, without the scan's report:
+
+    n3fit fit/filter.yml 1 -r 2 -o fit
+    n3fit scan scan/filter.yml --trials 2 -o scan
+
+Never write them again. A new format gets a new folder.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import n3fit
+from n3fit.errors import InputError
+from n3fit.replicas.stored import read_fit
+from n3fit.replicas.versions import FOLDER_VERSION, runcard_for
+from n3fit.report.subject import Subject
+from n3fit.report.verdict import Grade, checks
+from n3fit.scan import scan
+
+HERE = Path(__file__).parent
+#: The same runcard's validation, `threshold_chi2` and `clipnorm` in each format.
+MEANINGS = {1: ("split", 10, 1), 2: ("mirrored", 3.5, 6.073e-6)}
+
+
+@pytest.fixture(params=range(1, FOLDER_VERSION + 1))
+def version(request, tmp_path, monkeypatch):
+    """Work in a copy of that format's folder."""
+    monkeypatch.chdir(shutil.copytree(HERE / f"format_{request.param}", tmp_path / "stored"))
+    return request.param
+
+
+def meaning(card):
+    return card.validation, card.parameters.threshold_chi2, card.parameters.optimizer.clipnorm
+
+
+def test_each_folder_keeps_the_meaning_of_its_runcard(version):
+    assert meaning(runcard_for(Path("scan"))) == MEANINGS[version]
+    assert meaning(runcard_for(Path("fit"))) == MEANINGS[version]
+    Path("fit/provenance.json").unlink()
+    assert meaning(runcard_for(Path("fit"))) == MEANINGS[version]
+    assert meaning(runcard_for(Path("new"), "fit/filter.yml")) == MEANINGS[FOLDER_VERSION]
+
+
+def test_a_stored_fit_has_the_chi2_that_it_recorded(version):
+    # So few data cannot make a replica integrable, but the report takes those that converged.
+    grades = {check.name: check.grade for check in checks(Subject("fit"))}
+    assert grades["Consistency"] is Grade.PASS
+    assert grades["Error bands"] is (Grade.WARN if version == 1 else Grade.PASS)
+
+
+@pytest.mark.slow
+def test_a_stored_fit_gains_replicas_of_its_own_kind(version):
+    (result,) = n3fit.fit_replicas("fit/filter.yml", [1, 2, 3], "fit", batch=2)
+    assert result.member.split.training.sum() == (78 if version == 1 else 104)
+    first, _, third = (each.summary["provenance"] for each in read_fit("fit").replicas)
+    assert first | {"seeds": None} == third | {"seeds": None}
+
+
+@pytest.mark.slow
+def test_a_stored_scan_goes_on(version):
+    before = json.loads(Path("scan/nnfit/replica_1/tries.json").read_text())
+    *old, new = scan("scan/filter.yml", 3, "scan").trials
+    assert [each.record for each in old] == before
+    assert (new.parameters["threshold_chi2"], new.parameters["optimizer"]["clipnorm"]) == (
+        MEANINGS[version][1:]
+    )
+    assert json.loads(Path("scan/scan.json").read_text())["format_version"] == version
+
+
+def test_the_two_kinds_of_validation_never_share_a_set(version):
+    other = "mirrored" if version == 1 else "split"
+    Path("other.yml").write_text(f"{Path('fit/filter.yml').read_text()}validation: {other}\n")
+    with pytest.raises(InputError, match="cannot share a set"):
+        n3fit.fit_replicas("other.yml", [3], "fit", check_folder=False)
+    Path("other.yml").write_text(f"{Path('scan/filter.yml').read_text()}validation: {other}\n")
+    with pytest.raises(InputError, match="another validation"):
+        scan("other.yml", 3, "scan")
+
+    shutil.copytree(HERE / f"format_{3 - version}/fit/nnfit/replica_1", "fit/nnfit/replica_3")
+    with pytest.raises(InputError, match="cannot share a set"):
+        read_fit("fit")
