@@ -12,7 +12,7 @@ from n3fit.runcard.block import Block
 from n3fit.runcard.card import Runcard
 from n3fit.runcard.consistency import CHECKS
 from n3fit.runcard.inputs import CutConstants
-from n3fit.runcard.methodology import NNPDF_REQUIRED, Parameters, over_nnpdf40
+from n3fit.runcard.methodology import Parameters, over_nnpdf40
 from n3fit.runcard.mistakes import Mistake, RuncardError
 from n3fit.runcard.scoping import apply_scopes
 from n3fit.runcard.wording import mistakes_from
@@ -31,10 +31,9 @@ def load_earlier_runcard(path: Path | str) -> Runcard:
     out in the card, so that it keeps this meaning when it is changed or written.
     """
     card = _checked(read_document(Path(path)), str(path), is_earlier=True)
-    kept = (*NNPDF_REQUIRED, "threshold_chi2")
-    parameters = card.parameters.model_copy(update={k: getattr(card.parameters, k) for k in kept})
     validation = card.validation if "validation" in card.model_fields_set else "split"
-    return card.model_copy(update={"parameters": parameters, "validation": validation})
+    update = {"parameters": card.parameters.spelt_out(), "validation": validation}
+    return card.model_copy(update=update)
 
 
 def parse_runcard(mapping: Mapping[str, Any], source: str = "runcard") -> Runcard:
