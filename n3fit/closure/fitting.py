@@ -3,12 +3,11 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import groupby
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from threadpoolctl import threadpool_limits
 
@@ -18,12 +17,9 @@ from n3fit.cluster.threads import Threads
 from n3fit.fit.batching import batch_size
 from n3fit.fit.folder import FitFolder
 from n3fit.fit.order import Order, place_orders
-from n3fit.fit.penalty import settle_penalty
 from n3fit.fit.registries import Registries
 from n3fit.fit.timing import read_clocks
-from n3fit.problem.loading import load_problem
 from n3fit.replicas.versions import runcard_for
-from n3fit.runcard import Runcard
 from n3fit.training.runtime import start_keras
 
 if TYPE_CHECKING:
@@ -66,38 +62,10 @@ def fit_all(workers: Cluster | Threads, folders: Sequence[FitFolder], replicas: 
             due = time.monotonic() + LOG_INTERVAL
             log.info("%d of %d replicas are done.", done, len(wanted))
 
-    _run(workers, _fit, tasks, count)
-
-
-def with_penalty(workers: Cluster | Threads, card: Runcard, folder: Path) -> Runcard:
-    """Do as `settle_penalty` does, on a worker."""
-    if card.parameters.regularizer != "self_consistent":
-        return card
-    settled: Runcard = _run(workers, _settle, [(card, folder, Registries())])[0]
-    return settled
-
-
-def _run(
-    workers: Cluster | Threads,
-    function: Callable[[Any, Context], Any],
-    tasks: Sequence[Any],
-    watch: Callable[[Any], None] = lambda event: None,
-) -> list[Any]:
-    results = []
-    with closing(workers.stream(function, tasks, len(tasks), watch)) as outcomes:
+    with closing(workers.stream(_fit, tasks, len(tasks), count)) as outcomes:
         for _, outcome in outcomes:
             if isinstance(outcome, Lost):
                 raise outcome
-            results.append(outcome)
-    return results
-
-
-def _settle(task: tuple[Runcard, Path, Registries], context: Context) -> Runcard:
-    card, folder, registries = task
-    registries.adopt()
-    return settle_penalty(
-        card, load_problem(card), folder, watch=lambda event: context.report(None)
-    )
 
 
 def _fit(task: _Task, context: Context) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from n3fit.closure import future, report
 from n3fit.closure.findings import Findings, Replicas
-from n3fit.closure.fitting import fit_all, with_penalty
+from n3fit.closure.fitting import fit_all
 from n3fit.closure.folder import StudyFolder
 from n3fit.closure.future import Forecast
 from n3fit.closure.variants import Variant, at_level, experiment_card, level, make_variants
@@ -18,6 +18,7 @@ from n3fit.cluster.threads import Threads
 from n3fit.cluster.where import Where
 from n3fit.errors import InputError, naming
 from n3fit.fit.folder import FitFolder
+from n3fit.fit.penalty import with_stored_penalty
 from n3fit.problem.inputs import resolve
 from n3fit.problem.loading import load_problem
 from n3fit.problem.members import make_replica
@@ -120,7 +121,7 @@ def _prepare(
     with naming(runcard):
         variants = list(make_variants(card))
         for each in variants:
-            problem = load_problem(own := each.fitted(each.card))
+            problem = load_problem(own := _fitted_card(each, folder))
             make_replica(problem, own, 1)
             folder.check_inputs(each.prefix, dict(problem.hashes) | trial_hashes(own))
     for note in dict.fromkeys(note for each in variants for note in each.card.notes()):
@@ -142,12 +143,16 @@ def _fit(
     folders = []
     with _workers(where, card, variants, folder) as workers:
         for variant in variants:
-            own = variant.fitted(variant.card)
-            own = with_penalty(workers, own, folder.path.absolute() / f"{variant.prefix}penalty")
+            own = _fitted_card(variant, folder)
             cards = _cards(own, fits, levels if variant is variants[0] else range(0))
             folders.append([folder.add_fit(variant.prefix + name, each) for name, each in cards])
             fit_all(workers, folders[-1], replicas)
     return [[Replicas.read(each, replicas) for each in own] for own in folders]
+
+
+def _fitted_card(variant: Variant, folder: StudyFolder) -> Runcard:
+    card = variant.fitted(variant.card)
+    return with_stored_penalty(card, folder.path / f"{variant.prefix}penalty")
 
 
 def _cards(card: Runcard, fits: int, levels: range) -> Iterator[tuple[str, Runcard]]:

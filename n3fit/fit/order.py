@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from n3fit.fit.folder import FitFolder
-from n3fit.fit.penalty import settle_penalty
+from n3fit.fit.penalty import with_stored_penalty
 from n3fit.fit.t0 import settle_inputs
 from n3fit.problem.inputs import Inputs
 from n3fit.problem.loading import load_problem
@@ -61,7 +61,7 @@ def place_orders(
 ) -> Iterator[Order]:
     """Order the replicas that the folder lacks. Only `trial_specs` takes several orders."""
     find_starts(card, [])  # A missing file is reported before the slow steps.
-    methodologies = trial_cards(card)
+    methodologies = [with_stored_penalty(each, folder.path) for each in trial_cards(card)]
     inputs = settle_inputs(card, folder.path)
     problem = load_problem(inputs)
     hashes = dict(problem.hashes) | trial_hashes(card)
@@ -80,7 +80,6 @@ def place_orders(
     for place, own_card in enumerate(methodologies):
         if own := [number for number in wanted if number % len(methodologies) == place]:
             files, members = find_starts(card, own), [make_replica(problem, card, n) for n in own]
-            own_card = settle_penalty(own_card, problem, folder.path, network)
             yield Order(
                 folder, text, hashes, inputs, problem, own_card, members, files,
                 network, refit, check_folder,

@@ -65,11 +65,6 @@ class PdfModel(keras.Model):
         values = [*weights.trainable, *weights.fixed]
         return np.reshape(values[variables.index(id(self.preprocessing.exponents))], (2, -1))
 
-    def kernels(self, weights: Weights) -> list[Floats]:
-        """Pick the network's kernels out of one replica's weights."""
-        by_id = dict(zip(map(id, self.trainable_variables), weights.trainable, strict=True))
-        return [by_id[id(kernel)] for kernel in self.network.kernels]
-
     @property
     def _groups(self) -> tuple[list[keras.Variable], list[keras.Variable]]:
         return self.trainable_variables, self.non_trainable_variables

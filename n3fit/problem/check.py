@@ -7,6 +7,7 @@ import numpy as np
 from n3fit.arrays import Ints
 from n3fit.data import covariance, eigenmodes, load_dataset
 from n3fit.data.fake import known_errors
+from n3fit.errors import InputError
 from n3fit.problem.inputs import Inputs, kept_points
 from n3fit.problem.members import diagonal_split
 from n3fit.problem.starts import find_starts
@@ -15,6 +16,7 @@ from n3fit.problem.t0 import first_guess
 from n3fit.problem.theory_covariance import theory_matrices
 from n3fit.problem.trial_specs import trial_cards
 from n3fit.runcard import Runcard
+from n3fit.runcard.methodology import SELF_CONSISTENT_IS_GONE
 from n3fit.theory import load_observable
 
 
@@ -68,6 +70,8 @@ def check(card: Runcard) -> Verdict:
         find_starts(card, replicas=[])
     with survey.attempt():
         trial_cards(card)
+        if card.parameters.regularizer == "self_consistent":
+            raise InputError(SELF_CONSISTENT_IS_GONE)
     return Verdict(tuple(notes), tuple(counts), tuple(survey.missing), tuple(survey.faults))
 
 

@@ -188,12 +188,6 @@ def _variations_are_usable(card: Runcard) -> Iterator[Mistake]:
             yield Mistake(path, "Needs a PDF to compute the variations with. Add `pdf: SET`.")
 
 
-def _penalty_has_one_network(card: Runcard) -> Iterator[Mistake]:
-    if card.trial_specs and card.parameters.regularizer == "self_consistent":
-        message = "`self_consistent` is for one network, not for `trial_specs`. Use `l1_l2`."
-        yield Mistake(("parameters", "regularizer"), message)
-
-
 CHECKS = (
     _datasets_are_distinct,
     _constraints_are_distinct,
@@ -214,5 +208,4 @@ CHECKS = (
     _mirror_has_a_fluctuation,
     _variants_are_complete,
     _variations_are_usable,
-    _penalty_has_one_network,
 )

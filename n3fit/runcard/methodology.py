@@ -17,6 +17,10 @@ OptimizerName: TypeAlias = Literal[
     "Nadam", "Adam", "Amsgrad", "RMSprop", "Adadelta", "Adagrad", "Adamax", "SGD"
 ]
 SumRules: TypeAlias = Literal["ALL", "MSR", "VSR", "ALLBUTCSR", "NONE"]
+SELF_CONSISTENT_IS_GONE = (
+    "parameters.regularizer: `self_consistent` has been removed, because it biases a fit and leaves "
+    "its bands too small. Delete it: look-back stopping regularises the fit."
+)
 
 
 def layer_activations(hidden: str, layers: int) -> tuple[str, ...]:
@@ -93,7 +97,7 @@ class Parameters(Block):
     feature_scaling_points: Annotated[Count, Field(ge=2)] | None = None
     """Feed the network a rescaled x, interpolated on this many points, and drop (1−x)^β."""
     regularizer: Literal["l1_l2", "self_consistent"] | None = None
-    """A penalty on the kernels. `self_consistent`, not NNPDF's, finds its own `l2`."""
+    """A penalty on the kernels. Only fits that were stored with `self_consistent` may have that."""
     regularizer_args: RegularizerArgs = RegularizerArgs()
 
     def spelt_out(self) -> Self:

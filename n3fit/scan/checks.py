@@ -7,6 +7,7 @@ from n3fit.problem.members import make_replica
 from n3fit.problem.problem import Problem
 from n3fit.problem.views import View
 from n3fit.runcard import Parameters, Runcard
+from n3fit.runcard.methodology import SELF_CONSISTENT_IS_GONE
 from n3fit.scan.holdout import Holdout
 from n3fit.scan.losses import best_count
 
@@ -17,7 +18,7 @@ def check_dimensions(card: Runcard, paths: Sequence[str], extremes: Sequence[Par
         if getattr(card, key):
             raise InputError(f"`{key}` fixes the network, so it cannot be scanned. Delete it.")
     if any(each.regularizer == "self_consistent" for each in [card.parameters, *extremes]):
-        raise InputError("`self_consistent` takes fits of its own. Scan `regularizer_args.l2`.")
+        raise InputError(SELF_CONSISTENT_IS_GONE)
     if "fixed_length" in paths:
         raise InputError("`fixed_length` changes the data split. Compare it with `study.vary`.")
     has_strength = any(any(each.regularizer_args.model_dump().values()) for each in extremes)

@@ -171,17 +171,20 @@ def test_the_pdf_covariance_explains_data_that_were_not_fitted(write_card):
     assert (*again.plain, *again.with_pdf) == pytest.approx((*new.plain, *new.with_pdf))
 
 
-@pytest.mark.slow
-def test_the_self_consistent_penalty_is_the_inverse_mean_squared_weight(write_card):
-    parameters = TRAINING | {"fixed_length": True, "stopping_patience": 0.01}
-    parameters |= {"nodes_per_layer": [4, 8], "activation_per_layer": ["tanh", "linear"]}
-    parameters |= {"regularizer": "self_consistent"}
-    results = fit_replicas(write_card(parameters=parameters), range(1, 9), batch=4)
-    assert [(r.stop_epoch, r.member.split.training.sum()) for r in results] == [(1500, 102)] * 8
-    rounds = json.loads(Path("toy/penalty.json").read_text())["rounds"]
-    kernels = [np.hstack([k.ravel() for k in r.weights.trainable[::2]]) for r in results]
-    assert rounds[-1] == pytest.approx(1 / np.mean(np.square(kernels)), rel=0.06)
-    assert rounds[-1] > rounds[1]
+def test_the_self_consistent_penalty_is_refused_unless_the_folder_has_its_strength(write_card):
+    parameters = {"fixed_length": True, "stopping_patience": 0.01, "regularizer": "self_consistent"}
+    card = write_card(parameters=parameters)
+    with pytest.raises(InputError, match="has been removed"):
+        fit_replicas(card, [1])
+    assert not Path("toy").exists()
+
+    Path("toy").mkdir()
+    Path("toy/penalty.json").write_text(json.dumps({"rounds": [0.0, 40.0, 61.0, 62.0]}))
+    (stored,) = fit_replicas(card, [1])
+    parameters |= {"regularizer": "l1_l2", "regularizer_args": {"l2": 62}}
+    (expected,) = fit_replicas(write_card("explicit", parameters), [1])
+    assert (stored.stop_epoch, stored.member.split.training.sum()) == (500, 102)
+    assert stored.chi2 == expected.chi2
 
 
 @pytest.mark.parametrize(
