@@ -54,7 +54,11 @@ def stress(path: Path, truth: str | None) -> None:
         xf = evolution_values(find_member(truth), problem.x, inputs.theory.q0)
         noise = make_replica(problem, card, STRESSED + 1).data - problem.data
         central = problem.predict(xf[None])[0] + noise
-        members = [replace(each, data=each.data - problem.data + central) for each in members]
+        shift = central - problem.data
+        members = [
+            replace(m, data=m.data + shift, mirror=None if m.mirror is None else m.mirror + shift)
+            for m in members
+        ]
 
     def chi2(predictions: np.ndarray) -> float:
         return problem.covariance.chi2(central - predictions) / len(central)

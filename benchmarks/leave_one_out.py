@@ -1,10 +1,7 @@
 """Reweighting, profiling and a true refit, for one dataset that a fit left out.
 
-    n3fit run without.yml -n 1000 && n3fit run all.yml -n 300
-    python -m benchmarks.leave_one_out without all all.yml DATASET WORK
-
-It also finds what the refit's training masks alone would do: each old replica gets the exact linear
-update, but with its own pseudodata and with only the share of eigenmodes that a replica trains on.
+n3fit run without.yml -n 500 && n3fit run all.yml -n 300
+python -m benchmarks.leave_one_out without all all.yml DATASET WORK
 """
 
 import sys
@@ -22,7 +19,7 @@ from n3fit.pdf.sets import DATA_REGION, PdfSet
 from n3fit.problem.loading import load_problem
 from n3fit.report.partons import combine
 
-TRAINED_SHARE, Q0, SHOWN = 0.75, 1.65, 3
+Q0, SHOWN = 1.65, 3
 
 
 def timed(function, *arguments, **options):
@@ -60,7 +57,6 @@ def main(without, refit, card, dataset, work):
         "reweighted": (mean, np.sqrt(weights)[:, None] * (values - mean), effective),
         "profiled": moments(*read(profiled), len(values)),
         "refit": moments(*(fitted := read(exported_set(refit))), fitted[0].size),
-        "masked update": moments(ensemble, masked_update(problem, values), len(values)),
     }
     # The combinations of points that the old set knows least well, in units of their errors.
     axes = np.linalg.svd(problem.covariance.whiten(results["before"][1][:, :points]))[2][:SHOWN].T
@@ -81,21 +77,6 @@ def main(without, refit, card, dataset, work):
             f"{np.sqrt(np.mean((own / sigma - 1) ** 2)):.3f}; chance gives about "
             f"{np.hypot(count**-0.5, effective**-0.5):.3f} for independent means"
         )
-
-
-def masked_update(problem, values):
-    rng, points = np.random.default_rng(1), len(problem.data)
-    sigma = np.sqrt(problem.covariance.diagonal())
-    strengths, modes = np.linalg.eigh(problem.covariance.dense() / np.outer(sigma, sigma))
-    pulls = values[:, :points] / sigma @ modes / np.sqrt(strengths)
-    links = (values - values.mean(axis=0)).T @ (pulls - pulls.mean(axis=0)) / (len(values) - 1)
-    total, updated = np.cov(pulls.T) + np.eye(points), values.copy()
-    for row, own in zip(updated, pulls, strict=True):
-        seen = rng.random(points) < TRAINED_SHARE
-        row += links[:, seen] @ np.linalg.solve(
-            total[np.ix_(seen, seen)], (rng.normal(size=points) - own)[seen]
-        )
-    return updated
 
 
 if __name__ == "__main__":

@@ -18,8 +18,8 @@ OptimizerName: TypeAlias = Literal[
 ]
 SumRules: TypeAlias = Literal["ALL", "MSR", "VSR", "ALLBUTCSR", "NONE"]
 SELF_CONSISTENT_IS_GONE = (
-    "parameters.regularizer: `self_consistent` has been removed, because it biases a fit and leaves "
-    "its bands too small. Delete it: look-back stopping regularises the fit."
+    "parameters.regularizer: `self_consistent` has been removed, because it biases a fit and "
+    "leaves its bands too small. Delete it: look-back stopping regularises the fit."
 )
 
 
