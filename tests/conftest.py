@@ -56,10 +56,15 @@ def _private_environment(tmp_path_factory):
             patch.delenv(name, raising=False)
         for name in ("XDG_CONFIG_HOME", "XDG_DATA_HOME"):
             patch.setenv(name, str(home / name.lower()))
-        # The back end keeps the threads and the cache that it has when it first computes.
-        if "keras" in sys.modules:
-            start_keras(available_cores())
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_device(_private_environment):
+    """TensorFlow compiles each program once per device. Commands in subprocesses have them all."""
+    if keras := sys.modules.get("keras"):
+        start_keras(1)
+        keras.ops.zeros(1)  # The first computation fixes the devices.
 
 
 @pytest.fixture(scope="session")

@@ -29,6 +29,7 @@ def test_a_spline_is_a_bijection_with_the_slope_that_it_claims(seed):
     np.testing.assert_allclose(same, logs, atol=1e-2)
 
 
+@pytest.mark.slow
 def test_the_camel_is_learnt():
     result = integrate(camel, dim=4, seed=1, training=2**17, calls=2**16)
     assert abs(result.value - CAMEL) < 4 * result.error < 1e-2 * CAMEL
