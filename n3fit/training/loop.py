@@ -30,7 +30,7 @@ class Best(NamedTuple):
     epoch: Tensor
     loss: Tensor
     validation_chi2: Tensor
-    #: The epoch from which patience counts: this one, or a later one that was refuted.
+    #: The epoch from which patience counts: this one, or a later one at which it was renewed.
     since: Tensor
 
 
@@ -90,11 +90,14 @@ def compile_stride(model: FitModel) -> Callable[[State, Given, Shared], tuple[St
         )
         given = given._replace(targets=targets)
 
+        # A member whose patience was renewed may have stopped within a stride.
+        length = STRIDE - state.steps % STRIDE
+
         def one_pass(count: Tensor, state: State, _: Reading) -> tuple[Tensor, State, Reading]:
             gradients, output = _evaluate(model, state, given, shared)
             state, reading = _look_back(state, output, given, shared.schedule)
             # The last pass only reads, so that the reading and the weights belong together.
-            moves = is_running(state, shared.schedule) & (count < STRIDE)
+            moves = is_running(state, shared.schedule) & (count < length)
             state = _update(model, state, gradients, moves, shared.schedule)
             return ops.where(ops.any(moves), count + 1, STRIDE + 1), state, reading
 

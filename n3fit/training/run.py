@@ -131,6 +131,7 @@ class Run:
         self.state = state._replace(best=before.best)
         refuted = len(exact) > 1 and self._confirm(state.best, exact[1], chi2[1])
         change, self._chi2 = abs(self._chi2 - chi2[0]), float(chi2[0])
+        self._wait_for_positivity()
         on_excursion = min(self._chi2, last.validation_chi2) > self._ceiling
         self._ceiling = EXCURSION * min(self._chi2, self._ceiling)
         if not on_excursion:
@@ -212,6 +213,18 @@ class Run:
             self.state = self.state._replace(best=best._replace(loss=loss, validation_chi2=chi2))
             self._fast_error = error
         return misled or bool(exact.negative)
+
+    def _wait_for_positivity(self) -> None:
+        """Renew the patience of a replica that now describes the data far better than its best.
+
+        A barely trained network is often positive by chance, and then not again until λ has grown.
+        A split keeps NNPDF's rule, which stops such a replica and returns that network.
+        """
+        best, delta = self.state.best, self._setting.schedule.stopping_delta
+        margin = np.sqrt(2 * self._validation.size) + delta
+        is_far_better = best.epoch >= 0 and self._chi2 < best.validation_chi2 - margin
+        if is_far_better and self.member.mirror is not None:
+            self.state = self.state._replace(best=best._replace(since=self.state.steps - 1))
 
     def _control(self, bad_block: bool, unweighted_chi2: float) -> None:
         """Move to tighter tables if these are wrong too often."""
