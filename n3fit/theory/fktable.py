@@ -44,7 +44,8 @@ class FKTable:
                 first = np.ascontiguousarray(luminosity.transpose(1, 2, 0))
                 return np.asarray(np.einsum("ncim,cim->mn", halves, first))
             luminosity = np.einsum("mci,mcj->mcij", luminosity, second)
-        return luminosity.reshape(len(xf), -1) @ self.values.reshape(self.bins, -1).T
+        # In the other order, OpenBLAS on AVX-512 rounds a PDF by its place in a batch of 16.
+        return (self.values.reshape(self.bins, -1) @ luminosity.reshape(len(xf), -1).T).T
 
 
 def merge_grids(grids: Iterable[Floats]) -> Floats:
