@@ -25,6 +25,8 @@ def trial_cards(card: Runcard) -> list[Runcard]:
             f"trial_specs: after the first {specs.thermalization}, {folder} has {len(trials)} "
             "successful trials. Lower `number_of_trials` or `thermalization`, or scan on."
         )
+    # What a trial leaves to its optimiser's defaults is not to become NNPDF4.0's.
+    card = card.model_copy(update={"parameters": card.parameters.spelt_out()})
     return [
         changed(
             card,

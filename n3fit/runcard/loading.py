@@ -14,6 +14,7 @@ from n3fit.runcard.consistency import CHECKS
 from n3fit.runcard.inputs import CutConstants
 from n3fit.runcard.methodology import Parameters, over_nnpdf40
 from n3fit.runcard.mistakes import Mistake, RuncardError
+from n3fit.runcard.scans import TRIAL_KEYS
 from n3fit.runcard.scoping import apply_scopes
 from n3fit.runcard.wording import mistakes_from
 from n3fit.runcard.yaml12 import Document, read_document
@@ -53,7 +54,8 @@ def _checked(document: Document, source: str, *, is_earlier: bool = False) -> Ru
     if mistakes or document.mistakes:
         raise RuncardError(source, document.mistakes + mistakes)
     if not is_earlier and isinstance(block := scoped.content.get("parameters"), Mapping):
-        card = card.model_copy(update={"parameters": Parameters(**over_nnpdf40(block))})
+        block = over_nnpdf40(block, supplied=TRIAL_KEYS if card.trial_specs else ())
+        card = card.model_copy(update={"parameters": Parameters(**block)})
     return _with_dependent_defaults(card)
 
 

@@ -1,6 +1,6 @@
 """The keys that say how to fit: the network, its training and the flavour basis."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -154,13 +154,14 @@ NNPDF_REQUIRED = (
 _UNNORMALISED_OPTIMISERS = ("SGD", "Adagrad", "Adadelta")
 
 
-def over_nnpdf40(block: Mapping[str, Any]) -> dict[str, Any]:
+def over_nnpdf40(block: Mapping[str, Any], supplied: Iterable[str] = ()) -> dict[str, Any]:
     """Fill in NNPDF4.0's settings, so that a partial `parameters` changes only what it names.
 
-    A block that NNPDF would accept is left alone, and so means what it means there.
+    A block that NNPDF would accept is left alone, and so means what it means there. It need not
+    have the keys that are `supplied` from elsewhere.
     """
     given = _without_empty(block)
-    if given.keys() >= set(NNPDF_REQUIRED):
+    if {*given, *supplied} >= set(NNPDF_REQUIRED):
         return dict(block)
     filled = dict(block)
     for key, tuned in NNPDF40_PARAMETERS.model_dump(exclude_unset=True).items():

@@ -90,6 +90,17 @@ def test_a_block_with_all_that_nnpdf_requires_means_what_it_means_there():
         assert tuned(found.parameters) == (10, None, None, None, 1)
 
 
+def test_the_keys_that_trial_specs_supplies_count_towards_a_whole_block():
+    specs = {"hyperscan": "old"}
+    rest = {"initializer": "glorot_normal", "layer_type": "dense", "dropout": 0}
+    assert tuned(card(trial_specs=specs, parameters=rest).parameters)[:3] == (10, None, None)
+    assert tuned(card(trial_specs=specs, parameters={"dropout": 0}).parameters)[:3] == (
+        3.5,
+        184.8,
+        10,
+    )
+
+
 def test_settings_that_follow_from_a_named_key_are_not_nnpdf40s():
     block = {"positivity": {"multiplier": 1.05}, "optimizer": {"optimizer_name": "SGD"}}
     assert tuned(card(parameters=block).parameters) == (3.5, None, 10, None, 1)

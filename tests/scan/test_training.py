@@ -96,4 +96,4 @@ def test_folds_and_then_an_ensemble_over_the_best_trials(write_card):
         used = json.loads(Path(f"mix/nnfit/replica_{number}/mix.json").read_text())[
             "hyperparameters"
         ]
-        assert used == trial.parameters | {"integrability": {}}
+        assert used == trial.parameters | {"integrability": {"initial": 10}}
