@@ -35,8 +35,8 @@ datacuts:
 
 genrep: true               # each replica fits its own fluctuation of the data,
 validation: mirrored       # and looks back on the opposite one
-mcseed: 1                  # for those fluctuations,
-nnseed: 3                  # and the first weights
+mcseed: 1                  # the seed of those fluctuations,
+nnseed: 3                  # and that of the first weights
 
 parameters:
   nodes_per_layer: [25, 20, 8]

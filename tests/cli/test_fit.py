@@ -27,8 +27,9 @@ def snapshot(folder):
     }
 
 
-def test_a_fit_leaves_the_folder_that_nnpdf_would(write_card, capsys):
-    card = write_card()
+@pytest.mark.parametrize(("validation", "sizes"), [("split", (76, 26)), ("mirrored", (102, 102))])
+def test_a_fit_leaves_the_folder_that_nnpdf_would(validation, sizes, write_card, capsys):
+    card = write_card(validation=validation)
     assert main([card, "2", "-r", "3"]) == 0
     assert "2 of 2 replicas passed" in capsys.readouterr().out
     assert Path("toy/filter.yml").read_bytes() == Path(card).read_bytes()
@@ -51,7 +52,9 @@ def test_a_fit_leaves_the_folder_that_nnpdf_would(write_card, capsys):
     xf = interpolate(np.array(grid["xgrid"]), partons @ EVOLUTION_FROM_PARTONS.T, problem.x)
     predictions = problem.predict(xf[None])[0]
     assert problem.chi2(predictions) / 102 == pytest.approx(summary["chi2"], rel=1e-3)
-    for name, key, size in (("training", "erf_tr", 76), ("validation", "erf_vl", 26)):
+    for name, key, size in zip(
+        ("training", "validation"), ("erf_tr", "erf_vl"), sizes, strict=True
+    ):
         text = Path(
             f"toy/nnfit/replica_2/datacuts_theory_fitting_{name}_pseudodata.csv"
         ).read_text()

@@ -21,7 +21,8 @@ def job(number):
     with heartbeat(folder.path, [number]):
         inputs = settle_inputs(load_runcard(card), folder.path)
         problem = load_problem(inputs)
-        folder.set_up(card.read_bytes(), dict(problem.hashes), inputs.fk_files, check=True)
+        hashes = dict(problem.hashes)
+        folder.set_up(card.read_bytes(), hashes, "mirrored", inputs.fk_files, check=True)
         with folder.new_replica(number, replace=False) as draft:
             (draft / "toy.json").write_text(repr(problem.t0_pdf.sum()))
 

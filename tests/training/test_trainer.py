@@ -94,12 +94,15 @@ def test_tables_that_are_too_coarse_are_tightened_up_to_the_exact_ones(
 
 
 @pytest.mark.slow
-def test_a_t0_set_far_from_the_data_does_no_harm(toy_card, tmp_path):
+@pytest.mark.parametrize(("validation", "error"), [("split", 0.5), ("mirrored", 1)])
+def test_a_t0_set_far_from_the_data_does_no_harm(validation, error, toy_card, tmp_path):
+    """Mirrored validation sums over four times the points, whose errors add in quadrature."""
     write_pdf_set(tmp_path / "far", partons=lambda x, _: toy_partons(x) * (0.4 + 3 * x[:, None]))
-    rig = Rig(toy_card({"epochs": 3000}, datacuts={"t0pdfset": str(tmp_path / "far")}))
+    far = {"t0pdfset": str(tmp_path / "far")}
+    rig = Rig(toy_card({"epochs": 3000}, datacuts=far, validation=validation))
     results = [result for result in rig.train(rig.members(*range(1, 7))) if result.passed]
     assert len(results) >= 3
-    assert np.median([abs(result.fast_error) for result in results]) < 0.5
+    assert np.median([abs(result.fast_error) for result in results]) < error
     assert np.median([result.chi2 for result in results]) < 1.8
 
 
