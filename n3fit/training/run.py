@@ -26,6 +26,9 @@ from n3fit.training.schedule import Schedule
 TIGHTER = {FAST: TIGHT, TIGHT: EXACT}
 #: A block's error in the undivided validation χ² may be this, plus that share of the χ²'s change.
 ALLOWED_ERROR, ALLOWED_SHARE = 2.0, 0.1
+#: The same accuracy for each point. Mirrored validation sums over four times as many as the usual
+#: split, and their errors add in quadrature.
+MIRRORED_ERROR = 2 * ALLOWED_ERROR
 #: A bad block adds a strike and a good one takes one away. This many tighten the tables.
 STRIKES = 3
 #: Optimisers make brief excursions far from the data. If the fast and the exact χ² both grew by
@@ -51,6 +54,7 @@ class Run:
     def __init__(self, member: Member, start: Weights | Snapshot, setting: Setting) -> None:
         self.member, self._setting = member, setting
         self._has_validation = bool(member.split.validation.any())
+        self._allowed_error = ALLOWED_ERROR if member.mirror is None else MIRRORED_ERROR
         self._diverged_by: int | None = None
         if isinstance(start, Weights):
             values = setting.programs.slots
@@ -138,7 +142,7 @@ class Run:
             rows = self._tables.exact_rows(exact[0].xf[None], exact[0].rows[None])[0]
             self._constants = self._constants + (rows - last.rows)
             error = abs(last.validation_chi2 - self._chi2)
-            is_bad = refuted or error > ALLOWED_ERROR + ALLOWED_SHARE * change
+            is_bad = refuted or error > self._allowed_error + ALLOWED_SHARE * change
             self._control(is_bad, self._unweighted(self._chi2, exact[0]))
 
     def result(self, exact: Exact) -> Result:
@@ -201,7 +205,7 @@ class Run:
         """Keep a new best epoch if it is one on the exact tables; tell if they contradict it."""
         previous, error = self.state.best, float(best.validation_chi2 - chi2)
         loss = float(best.loss) - error
-        misled, gain = not abs(error) <= ALLOWED_ERROR, previous.loss - loss
+        misled, gain = not abs(error) <= self._allowed_error, previous.loss - loss
         # A look-back that was misled chooses again, unless that could lose much or time is up.
         worth_keeping = self.state.steps >= self._setting.schedule.epochs or (
             previous.epoch >= 0 and ALLOWED_SHARE * gain > abs(error)
