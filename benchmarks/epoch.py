@@ -46,7 +46,7 @@ def matrix_product_rate() -> float:
 def operations(shared, given, weights) -> int:
     """Count the additions and multiplications in one replica's matrix products."""
     both_ways = [each.values for each in (*shared.tables.bands, *shared.whitenings)]
-    one_way = [*shared.tables.forms, *given.targets.grams]
+    one_way = [*shared.tables.forms, *getattr(given.targets, "grams", ())]
     network = sum(each.size for each in weights if each.ndim == 3) * shared.grid.logs.shape[-1]
     entries = [sum(int(np.prod(each.shape)) for each in kind) for kind in (both_ways, one_way)]
     return 4 * entries[0] + 2 * entries[1] + 6 * network
