@@ -1,5 +1,5 @@
-# Written by `n3fit scan`, with the hash 995266727c6d
-# `parameters` are those of trial 258.
+# Written by `n3fit scan`, with the hash 847ae9383444
+# `parameters` are those of trial 89.
 description: A scan of the DIS fit's methodology against a test set
 dataset_inputs:
 - {dataset: NMC_NC_NOTFIXED_EM-F2, variant: legacy_dw}
@@ -29,21 +29,19 @@ theory: {theoryid: 90000001}
 datacuts: {t0pdfset: n3fit_dis_t0, q2min: 3.49, w2min: 12.5}
 genrep: true
 mcseed: 1
-trvlseed: 2
 nnseed: 3
-diagonal_frac: 0.75
 parameters:
-  nodes_per_layer: [45, 8]
-  activation_per_layer: [sigmoid, linear]
+  nodes_per_layer: [10, 18, 17, 8]
+  activation_per_layer: [sigmoid, sigmoid, sigmoid, linear]
   initializer: glorot_normal
   layer_type: dense
   dropout: 0.0
-  epochs: 6348
-  stopping_patience: 0.2
+  epochs: 11723
+  stopping_patience: 0.1
   stopping_delta: 0.0
   threshold_chi2: 3.5
-  optimizer: {optimizer_name: Adam, learning_rate: 0.003687897447, clipnorm: 3.000184709e-05}
-  positivity: {initial: 48.02386444, threshold: 1.0e-06}
+  optimizer: {optimizer_name: Adam, learning_rate: 0.001737174018, clipnorm: 1.216526903e-05}
+  positivity: {initial: 343.7869606, threshold: 1.0e-06}
   integrability: {initial: 10.0}
 fitting:
   fitbasis: EVOL

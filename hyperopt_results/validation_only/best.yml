@@ -1,5 +1,5 @@
-# Written by `n3fit scan`, with the hash 4bfdf6a06bc4
-# `parameters` are those of trial 31.
+# Written by `n3fit scan`, with the hash 55dff33a0131
+# `parameters` are those of trial 64.
 description: A scan of the DIS fit's methodology on validation alone
 dataset_inputs:
 - {dataset: NMC_NC_NOTFIXED_EM-F2, variant: legacy_dw}
@@ -29,21 +29,19 @@ theory: {theoryid: 90000001}
 datacuts: {t0pdfset: n3fit_dis_t0, q2min: 3.49, w2min: 12.5}
 genrep: true
 mcseed: 1
-trvlseed: 2
 nnseed: 3
-diagonal_frac: 0.75
 parameters:
-  nodes_per_layer: [35, 41, 15, 8]
+  nodes_per_layer: [41, 23, 37, 8]
   activation_per_layer: [tanh, tanh, tanh, linear]
-  initializer: glorot_uniform
+  initializer: glorot_normal
   layer_type: dense
   dropout: 0.0
-  epochs: 5803
-  stopping_patience: 0.25
+  epochs: 8691
+  stopping_patience: 0.3
   stopping_delta: 0.0
   threshold_chi2: 3.5
-  optimizer: {optimizer_name: Nadam, learning_rate: 0.001652155497, clipnorm: 0.0007501428155}
-  positivity: {initial: 498.5651908, threshold: 1.0e-06}
+  optimizer: {optimizer_name: Adam, learning_rate: 0.003061193685, clipnorm: 0.0001271838353}
+  positivity: {initial: 167.9487039, threshold: 1.0e-06}
   integrability: {initial: 10.0}
 fitting:
   fitbasis: EVOL

@@ -1,4 +1,4 @@
-"""The stored campaigns, which are also scans of format version 1."""
+"""The stored campaigns."""
 
 import shutil
 from pathlib import Path
