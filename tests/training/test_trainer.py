@@ -94,9 +94,9 @@ def test_tables_that_are_too_coarse_are_tightened_up_to_the_exact_ones(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("validation", "error"), [("split", 0.5), ("mirrored", 1)])
+@pytest.mark.parametrize(("validation", "error"), [("split", 0.5), ("mirrored", 4)])
 def test_a_t0_set_far_from_the_data_does_no_harm(validation, error, toy_card, tmp_path):
-    """Mirrored validation sums over four times the points, whose errors add in quadrature."""
+    """The 4 is the tolerance in docs/method.md, for a χ² of all the points."""
     write_pdf_set(tmp_path / "far", partons=lambda x, _: toy_partons(x) * (0.4 + 3 * x[:, None]))
     far = {"t0pdfset": str(tmp_path / "far")}
     rig = Rig(toy_card({"epochs": 3000}, datacuts=far, validation=validation))
