@@ -155,7 +155,8 @@ def test_a_variant_without_replicas_fails_the_verdict(write_card):
 
 @pytest.mark.slow
 def test_the_pdf_covariance_explains_data_that_were_not_fitted(write_card):
-    outcome = future_test(write_card(parameters=TRAINING), 16, left_out=["*_Z_*"])
+    # Far more replicas than points, or their covariance would miss some directions by chance.
+    outcome = future_test(write_card(parameters=TRAINING), 48, left_out=["*_Z_*"])
     found = outcome.findings[0].agreements
     new = found["TOYLHC_Z_Y"]
     assert (new.points, found["Fitted"].points) == (18, 84)
