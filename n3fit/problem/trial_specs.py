@@ -26,7 +26,7 @@ def trial_cards(card: Runcard) -> list[Runcard]:
             "successful trials. Lower `number_of_trials` or `thermalization`, or scan on."
         )
     # What a trial leaves to its optimiser's defaults is not to become NNPDF4.0's.
-    card = card.model_copy(update={"parameters": card.parameters.spelt_out()})
+    card = card.with_whole_parameters()
     return [
         changed(
             card,

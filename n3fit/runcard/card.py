@@ -16,7 +16,7 @@ from n3fit.runcard.inputs import (
     PositivitySets,
     TheoryChoice,
 )
-from n3fit.runcard.methodology import NNPDF40_PARAMETERS, Fitting, Parameters
+from n3fit.runcard.methodology import NNPDF40_PARAMETERS, NNPDF_REQUIRED, Fitting, Parameters
 from n3fit.runcard.scans import HyperscanConfig, KFold, Scan, TrialSpecs
 from n3fit.runcard.studies import ClosureTest, Study, TheoryCovmatConfig
 from n3fit.runcard.values import Count, Flag, NameOrFalse, Names, NonNegative, Positive, Seed, Text
@@ -137,6 +137,14 @@ class Runcard(Block):
     def has_theory_covariance(self) -> bool:
         config = self.theorycovmatconfig
         return bool(config and (config.point_prescriptions or config.user_covmat_path))
+
+    def with_whole_parameters(self) -> "Runcard":
+        """Return it with the keys that NNPDF requires in `parameters` spelt out.
+
+        What a later change leaves unset then stays unset, and does not become NNPDF4.0's.
+        """
+        values = {key: getattr(self.parameters, key) for key in (*NNPDF_REQUIRED, "threshold_chi2")}
+        return self.model_copy(update={"parameters": self.parameters.model_copy(update=values)})
 
     def split_keys(self) -> list[str]:
         """Return the settings with which this card asks for a split, `validation` apart."""

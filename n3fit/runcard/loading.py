@@ -33,8 +33,7 @@ def load_earlier_runcard(path: Path | str) -> Runcard:
     """
     card = _checked(read_document(Path(path)), str(path), is_earlier=True)
     validation = card.validation if "validation" in card.model_fields_set else "split"
-    update = {"parameters": card.parameters.spelt_out(), "validation": validation}
-    return card.model_copy(update=update)
+    return card.with_whole_parameters().model_copy(update={"validation": validation})
 
 
 def parse_runcard(mapping: Mapping[str, Any], source: str = "runcard") -> Runcard:

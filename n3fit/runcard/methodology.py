@@ -1,7 +1,7 @@
 """The keys that say how to fit: the network, its training and the flavour basis."""
 
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -99,11 +99,6 @@ class Parameters(Block):
     regularizer: Literal["l1_l2", "self_consistent"] | None = None
     """A penalty on the kernels. Only fits that were stored with `self_consistent` may have that."""
     regularizer_args: RegularizerArgs = RegularizerArgs()
-
-    def spelt_out(self) -> Self:
-        """Return it with NNPDF's required keys set, so that what is unset later stays unset."""
-        keys = (*NNPDF_REQUIRED, "threshold_chi2")
-        return self.model_copy(update={key: getattr(self, key) for key in keys})
 
     def as_written(self) -> dict[str, Any]:
         """Return the block for a runcard, without the keys that have no part in this fit."""

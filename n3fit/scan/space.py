@@ -22,7 +22,7 @@ from n3fit.scan.dimensions import Choice, Range, dimensions
 class Space:
     def __init__(self, card: Runcard) -> None:
         # What a trial leaves to its optimiser's defaults is not to become NNPDF4.0's.
-        self._card = card.model_copy(update={"parameters": card.parameters.spelt_out()})
+        self._card = card.with_whole_parameters()
         config = card.hyperscan_config
         self.dimensions = dimensions(config, card.parameters) if config else {}
         #: The ranges that vary, by hyperopt's label.
