@@ -12,7 +12,7 @@ import numpy as np
 
 from n3fit import open_pdf
 from n3fit.constrain import Measurement, convert, profile, reweight
-from n3fit.fit.export import exported_set
+from n3fit.fit.set_folder import exported_set
 from n3fit.flavours import combine_all
 from n3fit.runcard import load_runcard
 from n3fit.xgrids import in_data_region

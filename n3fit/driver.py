@@ -51,7 +51,7 @@ def run(
         export: Write the LHAPDF set. Without one, the fit has all the replicas that pass, which
             may be a few more than were asked for.
         report: Write the HTML report.
-        force: Replace a set that was made from other replicas or settings.
+        force: Replace a set of other replicas or settings, and a report that was edited.
         progress: Print how far the fit has come.
 
     Returns:
@@ -73,5 +73,5 @@ def run(
         folder = fit.export(replicas, thresholds=thresholds, at_least=at_least, force=force)
         log.info("The set is in %s. To use it, add %s to LHAPDF_DATA_PATH.", folder, folder.parent)
     if report:
-        log.info("The report is %s.", fit.report())
+        log.info("The report is %s.", fit.report(force=force))
     return fit

@@ -1,15 +1,20 @@
 """Writing files so that nobody ever sees half of one, and reading our own records back."""
 
+import functools
 import glob
 import hashlib
 import json
 import math
 import os
+import platform
+import re
 import shutil
 import sys
+import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +22,28 @@ from n3fit.errors import InputError
 
 #: What code raises when a record lacks a key or holds the wrong kind of value.
 DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+#: A draft's name tells which machine and process it belongs to.
+_DRAFT = re.compile(r"\.n3fit-([0-9a-f]{12})-([0-9]{1,9})-[0-9a-f]{8}\..+")
+#: Seconds after which the draft of a process on another machine is taken for a killed one's.
+_ABANDONED = 7 * 24 * 3600
 
 
 @contextmanager
 def scratch(beside: Path) -> Iterator[Path]:
-    """Yield an unused, hidden path in the folder of `beside`, and remove what is left there."""
-    path = beside.with_name(f".{uuid.uuid4().hex[:12]}.{beside.name}")
+    """Yield an unused, hidden path in the folder of `beside`, and remove what is left there.
+
+    The drafts that killed processes have left in that folder are removed first.
+    """
+    for other in beside.parent.glob(".n3fit-*"):
+        owner = _DRAFT.fullmatch(other.name)
+        with suppress(OSError):  # It may be another user's, or have gone meanwhile.
+            if owner and (
+                has_ended(owner[1], int(owner[2]))
+                or time.time() - other.lstat().st_ctime > _ABANDONED
+            ):
+                _remove(other)
+    tag = f"{this_machine()}-{os.getpid()}-{uuid.uuid4().hex[:8]}"
+    path = beside.with_name(f".n3fit-{tag}.{beside.name}")
     try:
         yield path
     finally:
@@ -30,18 +51,57 @@ def scratch(beside: Path) -> Iterator[Path]:
 
 
 def remove_drafts(target: Path) -> None:
-    """Remove the `scratch` paths that killed processes left beside `target`."""
-    for path in target.parent.glob(f".{'[0-9a-f]' * 12}.{glob.escape(target.name)}"):
-        _remove(path)
+    """Remove the drafts of `target`, from any machine. The caller knows that none is in use."""
+    for tag in ("n3fit-*", "[0-9a-f]" * 12):  # The second is that of n3fit 0.6 and earlier.
+        for path in target.parent.glob(f".{tag}.{glob.escape(target.name)}"):
+            _remove(path)
+
+
+@functools.cache
+def this_machine() -> str:
+    """Name the place where our process id is valid. Each container is a place of its own."""
+    namespace = os.path.realpath("/proc/self/ns/pid").rpartition("/")[2]
+    return hashlib.sha256(f"{platform.node()} {os.getuid()} {namespace}".encode()).hexdigest()[:12]
+
+
+def has_ended(machine: str, pid: int) -> bool:
+    """Tell whether a process is known to have ended. That shows only on its own machine."""
+    if machine == this_machine():
+        try:
+            os.kill(pid, 0)
+        except (ProcessLookupError, PermissionError):
+            return True
+    return False
 
 
 def move_into_place(draft: Path, target: Path) -> None:
     """Rename a file or a folder to `target`, replacing whatever of its kind is there."""
-    with scratch(target) as old:
-        # One rename can replace a file, but not a folder that has content.
-        if draft.is_dir() and target.is_dir():
-            target.rename(old)
+    if not (draft.is_dir() and target.is_dir()):
         draft.replace(target)
+        return
+    # One rename can replace a file, but not a folder that has content.
+    with scratch(target) as old:
+        target.rename(old)
+        try:
+            draft.rename(target)
+        except BaseException:
+            if not target.exists():
+                old.rename(target)
+            raise
+
+
+def keep_other_files(old: Path, new: Path, *outdated: str) -> None:
+    """Copy what a user has put in the folder `old` into `new`, which is about to replace it.
+
+    That is all that `new` lacks, but for the names that match one of the patterns `outdated`.
+    """
+    ours = shutil.ignore_patterns(*outdated, *(glob.escape(path.name) for path in new.iterdir()))
+
+    def skipped(folder: str, names: list[str]) -> set[str]:
+        return ours(folder, names) if Path(folder) == old else set()
+
+    if old.is_dir():
+        shutil.copytree(old, new, symlinks=True, ignore=skipped, dirs_exist_ok=True)
 
 
 @contextmanager
@@ -82,6 +142,26 @@ def as_json(content: Any, indent: int | None = None) -> str:
     return json.dumps(finite(content), indent=indent)
 
 
+def checksum(content: bytes) -> str:
+    """Return eight hexadecimal digits that show damage. To identify a file, use `digest`."""
+    return f"{zlib.crc32(content):08x}"
+
+
+def record_text(record: Mapping[str, Any], indent: int | None = None) -> str:
+    """Return a record as JSON text, with a `checksum` of its values for `check_record`."""
+    content = json.loads(as_json(dict(record)))
+    return json.dumps(content | {"checksum": _record_checksum(content)}, indent=indent)
+
+
+def check_record(record: Mapping[str, Any]) -> None:
+    """Raise `ValueError` if a record's values are not those that were written.
+
+    Records of earlier versions have no checksum, and pass.
+    """
+    if "checksum" in record and record["checksum"] != _record_checksum(record):
+        raise ValueError("wrong checksum")
+
+
 def check_version(source: object, found: Any, latest: int) -> None:
     """Refuse one of our own files if its format is newer than this code knows."""
     if found > latest:
@@ -92,10 +172,12 @@ def check_version(source: object, found: Any, latest: int) -> None:
 def read_record(path: Path, latest: int, remedy: str) -> Iterator[dict[str, Any]]:
     """Yield the content of one of our JSON files, whose `format_version` is at most `latest`.
 
-    If the block fails on a missing key or a wrong value, the file is reported as damaged.
+    The file is reported as damaged if its checksum is wrong, or if the block fails on a missing key
+    or a wrong value.
     """
     try:
         record = json.loads(path.read_bytes())
+        check_record(record)
         check_version(path, record["format_version"], latest)
         yield record
     except DAMAGE:
@@ -122,8 +204,13 @@ def muted_stderr() -> Iterator[None]:
         os.close(original)
 
 
+def _record_checksum(record: Mapping[str, Any]) -> str:
+    values = {key: value for key, value in record.items() if key != "checksum"}
+    return checksum(json.dumps(values, sort_keys=True).encode())
+
+
 def _remove(path: Path) -> None:
-    if path.is_dir():
+    if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path, ignore_errors=True)
     else:
         path.unlink(missing_ok=True)

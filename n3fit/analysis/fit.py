@@ -1,12 +1,11 @@
 """A fit as an object, and opening fits and PDF sets."""
 
 import functools
-import json
+import logging
 import reprlib
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,25 +16,29 @@ from n3fit.analysis.comparison import Comparison
 from n3fit.analysis.pdf_set import LhapdfSet, PdfLike, PDFSet, SinglePdf
 from n3fit.arrays import Floats
 from n3fit.errors import InputError, listed
-from n3fit.files import DAMAGE
 from n3fit.fit.evolve import BATCH, FitEvolution
-from n3fit.fit.export import export, exported_set, set_folder
-from n3fit.fit.folder import recorded_inputs
+from n3fit.fit.export import export
+from n3fit.fit.folder import has_recorded_chi2, recorded_inputs
 from n3fit.fit.job import FitJob
+from n3fit.fit.set_folder import exported_set, read_export, set_folder
 from n3fit.fit.t0 import stored_t0
 from n3fit.flavours import PARTON_IDS
-from n3fit.pdf.lhagrid import info_path, read_header
+from n3fit.pdf.lhagrid import info_path
 from n3fit.pdf.single import PDF, GridPdf
 from n3fit.pdf.uncertainty import ErrorRule
+from n3fit.problem.fingerprints import fingerprints
 from n3fit.problem.inputs import Inputs, resolve_inputs
-from n3fit.problem.problem import load_problem
+from n3fit.problem.problem import Problem, load_problem
 from n3fit.replicas.folders import runcard_for
+from n3fit.replicas.provenance import Provenance
 from n3fit.replicas.selection import DEFAULT_THRESHOLDS, Thresholds, select
 from n3fit.replicas.stored import StoredFit, StoredReplica, is_fit, read_fit, replica_partons
 from n3fit.resources import MissingResource
 from n3fit.runcard import Runcard, RuncardLike, changed
 from n3fit.theory import TheoryCard
 from n3fit.xgrids import spline_in_log_x
+
+log = logging.getLogger(__name__)
 
 
 class Fit(PDFSet):
@@ -114,9 +117,25 @@ class Fit(PDFSet):
             return super().compare(runcard)
         if self._comparison is None:
             self.require_replicas()
-            problem = self._job.problem if self._job else load_problem(self.inputs)
-            self._comparison = Comparison(self, self.inputs, problem)
+            self._comparison = Comparison(self, self.inputs, self.load_problem())
         return self._comparison
+
+    def load_problem(self) -> Problem:
+        """Return the data and tables of the fit, or raise `ChangedInputs` if they have changed."""
+        if self._job:
+            return self._job.problem
+        problem = load_problem(self.inputs)
+        depends_on = fingerprints(problem, self.inputs.theory)
+        now = Provenance.of(self.path, self.runcard, b"", dict(problem.hashes), depends_on)
+        if recorded := Provenance.read(self.path):
+            recorded.check_inputs(
+                now,
+                self.path,
+                "see with `n3fit predict` how the fit describes them as they are now.",
+                method=False,
+                has_same_chi2=lambda: has_recorded_chi2(self.stored, problem),
+            )
+        return problem
 
     def export(
         self,
@@ -126,6 +145,9 @@ class Fit(PDFSet):
         at_least: bool = False,
         operator_file: Path | None = None,
         force: bool = False,
+        authors: str | None = None,
+        reference: str | None = None,
+        description: str | None = None,
     ) -> Path:
         """Write the fit as an LHAPDF set, unless that very set is already there.
 
@@ -135,6 +157,9 @@ class Fit(PDFSet):
             at_least: Take all that pass, provided that there are `replicas` of them.
             operator_file: Evolve with this precomputed eko operator.
             force: Replace a set that was made from other replicas or settings.
+            authors: The set's `Authors`. This and the next two can be added to a written set.
+            reference: Its `Reference`, such as an arXiv number.
+            description: Its `SetDesc`; by default, the runcard's `description`.
 
         Returns:
             The set's folder. LHAPDF finds the set if its parent is in LHAPDF_DATA_PATH.
@@ -152,6 +177,9 @@ class Fit(PDFSet):
             at_least=at_least,
             force=force,
             evolution=self._evolution,
+            authors=authors,
+            reference=reference,
+            description=description,
         )
         self._choose_replicas(self.selection.thresholds)
         return folder
@@ -231,6 +259,7 @@ class Fit(PDFSet):
         except InputError:
             # A set that was evolved elsewhere serves as well; it is only slower to read.
             with suppress(InputError):
+                read_export(self.stored)  # It refuses a set that is no longer the fit's.
                 if len(self._exported) == len(self):
                     rows = [self.replicas.index(replica) for replica in replicas]
                     return self._exported.partons(nodes if x is None else x, q)[rows]
@@ -257,17 +286,19 @@ class Fit(PDFSet):
 
     def _choose_replicas(self, thresholds: Thresholds) -> None:
         """Find the replicas that describe the fit, and forget what was computed from others."""
-        origins = []
-        if not self._ignore_export:
-            thresholds = _export_thresholds(self.path) or thresholds
-            files = sorted(set_folder(self.path).glob("*_[0-9][0-9][0-9][0-9].dat"))
-            origins = [_origin(file) for file in files if not file.stem.endswith("_0000")]
+        origins: Sequence[int] = ()
+        try:
+            if not self._ignore_export:
+                exported = read_export(self.stored)
+                origins, thresholds = exported.replicas, exported.thresholds or thresholds
+        except InputError as error:
+            log.warning("%s Until then, the fit is all its replicas that pass.", error)
         #: The vetoes, with the limits of the last export.
         self.selection = select(self.stored.replicas, thresholds)
         #: The members as they are stored, and in words which replicas those are.
         self.replicas = self.selection.passed
         self.which = f"{len(self.replicas)} replicas that pass selection"
-        if any(origins):
+        if origins:
             sound = {
                 replica.number: replica for replica in self.stored.replicas if replica.converged
             }
@@ -310,21 +341,6 @@ class _FitMember:
 
     def alphasQ(self, q: float, /) -> float:
         return self._fit._evolution.alphas(q)
-
-
-def _origin(member: Path) -> int:
-    """Return the number of the replica behind a member of a set, or 0 if it does not say."""
-    with suppress(OSError, InputError, ValueError, TypeError):
-        return int(read_header(member).get("FromMCReplica", 0))
-    return 0
-
-
-def _export_thresholds(folder: Path) -> Thresholds | None:
-    """Return the thresholds with which the fit was exported, if it was."""
-    with suppress(OSError, *DAMAGE):
-        record = json.loads((folder / "postfit" / "veto_count.json").read_bytes())
-        return Thresholds(*(record[f"{each.name}_threshold"] for each in fields(Thresholds)))
-    return None
 
 
 def open_fit(path: Fit | Path | str) -> Fit:
@@ -385,6 +401,7 @@ def open_whole_set(pdf: PdfLike) -> LhapdfSet:
     """Open a PDF as LHAPDF files with an uncertainty, as it must be to make new sets from it."""
     found = open_pdf(pdf)
     if isinstance(found, Fit):
+        read_export(found.stored)  # It refuses a set that is no longer the fit's.
         if not exported_set(found.path):
             raise InputError(f"The fit {found.name} has no LHAPDF set yet. Export it first.")
         found = LhapdfSet(set_folder(found.path))

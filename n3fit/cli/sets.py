@@ -19,12 +19,16 @@ def export(parser: ArgumentParser) -> Runner:
     add("-n", type=int, required=True, metavar="N", help="the number of replicas in the set")
     _add_operator(parser)
     add_selection_arguments(parser)
+    add("--authors", metavar="TEXT", help="the set's Authors")
+    add("--reference", metavar="TEXT", help="its Reference, such as an arXiv number")
+    add("--description", metavar="TEXT", help="its SetDesc (default: the runcard's description)")
 
     def execute(args: Namespace) -> None:
         # `Fit.export` keeps the evolved replicas for later questions, which takes more memory.
         from n3fit.fit.export import export
 
         options = selection_options(args)
+        options |= {key: getattr(args, key) for key in ("authors", "reference", "description")}
         _print_set(export(args.fit, args.n, operator_file=args.operator_file, **options))
 
     return execute
@@ -48,7 +52,7 @@ def evolven3fit(parser: ArgumentParser) -> Runner:
 
 
 def postfit(parser: ArgumentParser) -> Runner:
-    """Select among a fit's evolved replicas, and link them into an LHAPDF set."""
+    """Select among a fit's evolved replicas, and make an LHAPDF set of them."""
     parser.add_argument("n", type=int, metavar="N", help="the number of replicas in the set")
     parser.add_argument("fit", type=Path, metavar="FIT", help="the fit folder")
     add_selection_arguments(parser)
@@ -72,7 +76,7 @@ def add_selection_arguments(parser: ArgumentParser) -> None:
         text = f"{meaning} (default: {default:g})"
         add(f"--{name}-threshold", type=float, default=default, metavar="T", help=text)
     add("--at-least-nrep", dest="at_least", action="store_true", help="take all that pass, not N")
-    add_force(parser, "replace an existing set")
+    add_force(parser, "replace an existing set, or an edited report")
 
 
 def selection_options(args: Namespace) -> dict[str, Any]:
@@ -96,7 +100,7 @@ def report(parser: ArgumentParser) -> Runner:
     add("fit", metavar="FIT", help="the fit's folder")
     add("others", nargs="*", metavar="OTHER", help=ANY_PDF)
     add_output(parser, "the report's folder (default FIT/report)")
-    add("--force", action="store_true", help="replace an earlier report even if files were added")
+    add_force(parser, "replace an edited report, and leave out inputs that have changed")
 
     def execute(args: Namespace) -> None:
         page = n3fit.open_fit(args.fit).report(*args.others, output=args.output, force=args.force)

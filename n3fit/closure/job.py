@@ -20,11 +20,10 @@ from n3fit.errors import InputError, naming
 from n3fit.files import write_file
 from n3fit.fit.folder import FitFolder, recorded_inputs
 from n3fit.fit.job import FitJob, read_job, train_jobs
-from n3fit.fit.user_code import RegisteredFunctions, code_hashes
+from n3fit.fit.user_code import RegisteredFunctions
 from n3fit.problem.inputs import resolve_inputs
 from n3fit.problem.problem import Problem, load_problem, real_problem, with_fake_data
 from n3fit.problem.replica import make_replica
-from n3fit.problem.trial_specs import trial_hashes
 from n3fit.replicas.folders import ANOTHER_FOLDER, require_kind, runcard_for, with_stored_penalty
 from n3fit.replicas.stored import read_fit
 from n3fit.report import Check, check_replaceable
@@ -120,10 +119,10 @@ class StudyJob:
         card = with_stored_penalty(variant.fitted_card(), self.path / f"{variant.prefix}penalty")
         problem = load_problem(resolve_inputs(card))
         make_replica(problem, card, 1)
-        hashes = dict(problem.hashes) | trial_hashes(card)
-        for path in sorted(self.path.glob(f"fits/{variant.prefix}*/filter.yml")):
-            code = code_hashes(recorded_inputs(path.parent), card.parameters.activation_per_layer)
-            FitFolder(path.parent).check_inputs(hashes | code)
+        # Fits of the same input files stand or fall together, so one of them tells.
+        begun = sorted(self.path.glob(f"fits/{variant.prefix}*/provenance.json"))
+        for folder in {str(recorded_inputs(p.parent)): p.parent for p in begun}.values():
+            _stored_job(FitFolder(folder)).check_inputs()
         return card
 
     def _add_fit(self, name: str, card: Runcard) -> FitFolder:
@@ -149,12 +148,16 @@ class StudyJob:
             )
 
 
+def _stored_job(folder: FitFolder) -> FitJob:
+    return FitJob(runcard_for(folder.path), (folder.path / "filter.yml").read_bytes(), folder)
+
+
 def _open_fit(folder: FitFolder, replicas: int) -> Fit:
     """Open a fit with the replicas that the study asked for, even if the folder has more."""
-    stored = read_fit(folder.path)
+    stored = read_fit(folder.path, quiet=True)
     if stored.damaged:
         number, fault = min(stored.damaged.items())
-        raise InputError(f"{fault} Remove {folder.replica(number)}, and it is fitted again.")
+        raise InputError(f"{folder.replica(number)}: {fault}. Remove it, and it is fitted again.")
     counted = tuple(replica for replica in stored.replicas if replica.number <= replicas)
     return Fit(replace(stored, replicas=counted), ignore_export=True)
 
@@ -201,8 +204,8 @@ def _train(
         real: dict[str, Problem] = {}
         for folder, pairs in groupby(replicas, lambda pair: pair[0]):
             context.keep_alive()
-            card = runcard_for(folder.path)
-            job = FitJob(card, (folder.path / "filter.yml").read_bytes(), folder)
+            job = _stored_job(folder)
+            card = job.card
             if card.closure:
                 if card.validation not in real:
                     real[card.validation] = real_problem(job.inputs)

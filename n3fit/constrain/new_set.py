@@ -19,7 +19,8 @@ from n3fit.arrays import Floats
 from n3fit.constrain.parent_set import HAS_DATA, ParentSet, X
 from n3fit.errors import InputError
 from n3fit.files import move_into_place, scratch
-from n3fit.fit.export import FORMAT_VERSION, SOURCE_KEY
+from n3fit.fit.export import FORMAT_VERSION
+from n3fit.fit.set_folder import SOURCE_KEY
 from n3fit.flavours import FITTED_PARTONS, combine_all, flavour_latex
 from n3fit.pdf.lhagrid import info_path, write_combinations
 from n3fit.pdf.uncertainty import ONE_SIGMA, Band, ErrorType, Uncertain

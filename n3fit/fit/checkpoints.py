@@ -4,16 +4,19 @@ A checkpoint holds any solver's state. Each leaf of the state is stored under it
 `loop/weights/0`: arrays in the file itself, and plain numbers and text in its JSON `record`.
 """
 
+import io
 import json
 import logging
 import time
 import zipfile
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from numpy.lib.format import read_array
 
 from n3fit.files import DAMAGE, check_version, staged
 from n3fit.fit.folder import FitFolder
@@ -24,7 +27,8 @@ log = logging.getLogger(__name__)
 CHECKPOINT_FORMAT = 2
 #: Seconds between saves: the most work that a SIGKILL costs.
 INTERVAL = 30.0
-_UNREADABLE = (OSError, EOFError, zipfile.BadZipFile, *DAMAGE)
+#: `zipfile` raises `RuntimeError` if a changed byte makes an entry seem encrypted or compressed.
+_UNREADABLE = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, *DAMAGE)
 
 
 class Checkpoints:
@@ -127,8 +131,10 @@ def _write(path: Path, state: Any, steps: int, origin: Any) -> None:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    with path.open("rb") as stream, np.load(stream, allow_pickle=False) as file:
-        return {name: array[()] for name, array in file.items()}
+    # `np.load` would parse an array's header before the archive has checked its checksum.
+    with zipfile.ZipFile(path) as archive:
+        files = {name.removesuffix(".npy"): archive.read(name) for name in archive.namelist()}
+    return {name: read_array(io.BytesIO(content))[()] for name, content in files.items()}
 
 
 def _from_format_1(record: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:

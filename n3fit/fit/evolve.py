@@ -1,9 +1,7 @@
 """Evolving a fit's replicas from Q0, with the DGLAP settings of the fit's theory."""
 
-import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -13,14 +11,11 @@ from n3fit.arrays import Floats
 from n3fit.cluster import available_cores
 from n3fit.errors import InputError
 from n3fit.evolution import Evolver, evolver
-from n3fit.files import digest
-from n3fit.fit.folder import recorded_inputs
 from n3fit.pdf.lhagrid import MemberFile
+from n3fit.replicas.provenance import Provenance
 from n3fit.replicas.stored import StoredFit, StoredReplica, replica_partons
 from n3fit.resources import find_operator
 from n3fit.theory import TheoryCard, find_card, read_card
-
-log = logging.getLogger(__name__)
 
 #: Replicas that are evolved together: enough for matrix products to pay, in little memory.
 BATCH = 50
@@ -29,18 +24,17 @@ SMALL_BATCH = 10
 
 
 def fit_theory(fit: StoredFit) -> TheoryCard:
-    """Return the card of a fit's theory, having checked that the replicas start at its Q0."""
+    """Return the card of a fit's theory, having checked that it is the one of its replicas."""
     theory, path = read_card(fit.theory_id), find_card(fit.theory_id)
+    recorded = Provenance.read(fit.path)
+    if recorded:
+        recorded.check_theory(theory, fit.path)
     q20 = fit.replicas[0].q20
     if not np.isclose(q20, theory.q0**2, rtol=1e-7, atol=0):
         raise InputError(
             f"The replicas of {fit.path} are at Q0 = {q20**0.5:g} GeV, but {path} has "
             f"Q0: {theory.q0:g}. Use the theory with which they were fitted."
         )
-    # Only our own fits have this record.
-    with suppress(InputError, OSError, KeyError):
-        if recorded_inputs(fit.path)[f"theory/{path.parent.name}/{path.name}"] != digest(path):
-            log.warning("Warning: %s has changed since the fit, and is used as it is now.", path)
     return theory
 
 

@@ -1,34 +1,29 @@
 """From a fit's replicas to an LHAPDF set in its folder `postfit/`: select, evolve, write."""
 
 import hashlib
-import json
 import logging
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
 from n3fit.errors import InputError
 from n3fit.evolution import Evolver, check_settings
-from n3fit.files import digest, staged
+from n3fit.files import digest, write_file
 from n3fit.fit.evolve import FitEvolution
+from n3fit.fit.set_folder import is_up_to_date, new_set, set_folder, set_keys, writing
 from n3fit.flavours import PHOTON_FIRST_IDS
 from n3fit.pdf.lhagrid import MAX_MEMBER, info_path, info_text, member_path
 from n3fit.replicas.selection import DEFAULT_THRESHOLDS, Selection, Thresholds, select
 from n3fit.replicas.stored import StoredFit, StoredReplica, read_fit
-from n3fit.resources import MissingResource, find_fit, find_operator
+from n3fit.resources import MissingResource, find_operator
 from n3fit.theory import TheoryCard, read_card
-from n3fit.yaml_files import read_mapping
 
 log = logging.getLogger(__name__)
-
-#: The `.info` key with a hash of all that the set was made from.
-SOURCE_KEY = "N3fitSource"
 
 
 def export(
@@ -40,6 +35,9 @@ def export(
     operator_file: Path | None = None,
     force: bool = False,
     evolution: FitEvolution | None = None,
+    authors: str | None = None,
+    reference: str | None = None,
+    description: str | None = None,
 ) -> Path:
     """Write the first `n` replicas that pass the vetoes, and their mean, as an LHAPDF set.
 
@@ -51,6 +49,9 @@ def export(
         operator_file: A precomputed eko operator.
         force: Replace a set that was made from other replicas or settings.
         evolution: Takes the place of `operator_file`, so that a caller can keep what is evolved.
+        authors: The set's `Authors`. This and the next two can be added to a written set.
+        reference: Its `Reference`, such as an arXiv number.
+        description: Its `SetDesc`; by default, the runcard's `description`.
 
     Returns:
         The set's folder.
@@ -67,21 +68,28 @@ def export(
     evolution, target = evolution or FitEvolution(fit, operator_file), set_folder(fit.path)
     theory = evolution.theory
     source = _source(chosen, theory, evolution.operator_file or find_operator(theory.id))
+    given = {"Authors": authors, "Reference": reference, "SetDesc": description}
+    credits = {key: " ".join(text.split()) for key, text in given.items() if text is not None}
     with writing(fit, target):
         if is_up_to_date(fit, source, force=force):
             log.info("The set of these %d replicas is already written.", len(chosen))
-            return target
-        evolver = evolution.evolver()
-        log.info("Evolving %d replicas (%s).", len(chosen), evolver.method)
-        with new_set(
-            fit, selection, chosen, set_info(fit, evolver) | {SOURCE_KEY: source}
-        ) as folder:
-            total = np.zeros((len(evolver.scales), len(evolver.x), 14))
-            for member, (replica, xf) in enumerate(evolution.evolve(chosen), start=1):
-                member_path(folder, member).write_text(evolution.member_text(xf, replica.number))
-                total += xf
-            member_path(folder, 0).write_text(evolution.member_text(total / len(chosen), None))
+        else:
+            info = set_info(fit, evolution.evolver())
+            with new_set(fit, selection, chosen, info, source, force=force) as folder:
+                _write_members(folder, evolution, chosen)
+        if credits:
+            write_file(info_path(target), info_text(set_keys(fit.path) | credits))
     return target
+
+
+def _write_members(folder: Path, evolution: FitEvolution, chosen: Sequence[StoredReplica]) -> None:
+    evolver = evolution.evolver()
+    log.info("Evolving %d replicas (%s).", len(chosen), evolver.method)
+    total = np.zeros((len(evolver.scales), len(evolver.x), 14))
+    for member, (replica, xf) in enumerate(evolution.evolve(chosen), start=1):
+        member_path(folder, member).write_text(evolution.member_text(xf, replica.number))
+        total += xf
+    member_path(folder, 0).write_text(evolution.member_text(total / len(chosen), None))
 
 
 class TooFewReplicas(InputError):
@@ -111,7 +119,6 @@ def choose(
     """Return the selection and the first `n` replicas that pass it, or with `at_least` all."""
     if not 1 <= n <= MAX_MEMBER:
         raise InputError(f"A set holds from 1 to {MAX_MEMBER} replicas, not {n}.")
-    name_damaged(fit)
     selection = select(fit.replicas, thresholds)
     if len(selection.passed) < n:
         raise TooFewReplicas(fit, selection, n)
@@ -119,85 +126,16 @@ def choose(
     return selection, selection.passed[: MAX_MEMBER if at_least else n]
 
 
-def name_damaged(fit: StoredFit) -> None:
-    for number, why in fit.damaged.items():
-        log.warning("Replica %d is left out: %s.", number, why)
-
-
-def set_folder(fit_path: Path) -> Path:
-    return fit_path / "postfit" / fit_path.name
-
-
-def exported_set(fit_path: Path | str) -> Path | None:
-    """Return the folder of a fit's LHAPDF set, if it has one with all its members."""
-    folder = set_folder(find_fit(fit_path))
-    count = _read_info(folder).get("NumMembers")
-    if not isinstance(count, int) or count < 1:
-        return None
-    return folder if all(member_path(folder, n).is_file() for n in range(count)) else None
-
-
 def check_export(fit_path: Path, theory_id: int, size: int | None) -> None:
     """Before a fit, refuse a theory that cannot be evolved, and an old set of another `size`."""
     with suppress(MissingResource):  # The fit reports that, with all else that is missing.
         check_settings(read_card(theory_id))
-    members = _read_info(set_folder(fit_path)).get("NumMembers")
+    members = set_keys(fit_path).get("NumMembers") if size else None
     if size and isinstance(members, int) and members != size + 1:
         raise InputError(
             f"{fit_path / 'postfit'} holds a set of {members - 1} replicas. Add `force=True` to "
             f"replace it with one of {size}."
         )
-
-
-def is_up_to_date(fit: StoredFit, source: str, *, force: bool) -> bool:
-    """Tell whether the set from `source` is there. Raise if another is in its way."""
-    if force or not any((fit.path / "postfit").glob("*")):
-        return False
-    if _read_info(set_folder(fit.path)).get(SOURCE_KEY) != source:
-        raise InputError(
-            f"{fit.path / 'postfit'} holds a set made from other replicas or settings. "
-            "Add `force=True` to replace it."
-        )
-    return exported_set(fit.path) is not None
-
-
-@contextmanager
-def writing(fit: StoredFit, what: Path) -> Iterator[None]:
-    """Wait for other exports of this fit, and say what could not be written if that fails."""
-    try:
-        with FileLock(fit.path / ".export.lock"):
-            yield
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {what}: {error.strerror or error}. No half-written file is left. "
-            "Free some space or fix the permissions, and run again."
-        ) from None
-
-
-@contextmanager
-def new_set(
-    fit: StoredFit, selection: Selection, chosen: Sequence[StoredReplica], info: Mapping[str, Any]
-) -> Iterator[Path]:
-    """Yield the set's folder, to fill with members. Then `postfit/` is replaced all at once."""
-    numbers = [replica.number for replica in chosen]
-    lines = [
-        *(f"Replica {number} is left out: {why}." for number, why in fit.damaged.items()),
-        selection.describe(),
-        *(f"Member {member} is replica {number}." for member, number in enumerate(numbers, 1)),
-    ]
-    keys = {**info, "NumMembers": len(numbers) + 1, "N3fitReplicas": numbers}
-    texts = {
-        "postfit.log": "\n".join(lines) + "\n",
-        "veto_count.json": json.dumps(selection.record()) + "\n",
-        f"{fit.name}/{fit.name}.info": info_text(keys),
-    }
-    with staged(fit.path / "postfit") as draft:
-        (draft / fit.name).mkdir(parents=True)
-        for name, text in texts.items():
-            (draft / name).write_text(text, encoding="utf-8")
-        for member, number in enumerate(numbers, 1):
-            (draft / f"replica_{member}").symlink_to(f"../nnfit/replica_{number}")
-        yield draft / fit.name
 
 
 #: The version of the keys that we add to an `.info` file, all of which start with `N3fit`.
@@ -269,9 +207,3 @@ def _source(chosen: Sequence[StoredReplica], theory: TheoryCard, operator: Path 
     settings = theory, operator and digest(operator), [replica.number for replica in chosen]
     grids = b"".join(replica.partons.tobytes() for replica in chosen)
     return f"sha256-{hashlib.sha256(repr(settings).encode() + grids).hexdigest()}"
-
-
-def _read_info(folder: Path) -> dict[str, Any]:
-    with suppress(InputError):
-        return read_mapping(info_path(folder))
-    return {}

@@ -1,29 +1,41 @@
 """The fit folder. Any number of jobs may work on one at the same time."""
 
-import hashlib
-import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock
 
 from n3fit.errors import InputError, listed
 from n3fit.files import (
     digest,
+    keep_other_files,
     move_into_place,
-    read_record,
+    record_text,
     remove_drafts,
     scratch,
     write_file,
 )
-from n3fit.replicas.folders import FOLDER_VERSION, folder_version, require_kind, stored_validation
-from n3fit.replicas.stored import check_name
+from n3fit.flavours import EVOLUTION_FROM_PARTONS
+from n3fit.problem.problem import Problem
+from n3fit.replicas.folders import (
+    any_replica_stamp,
+    require_kind,
+    stored_validation,
+)
+from n3fit.replicas.provenance import ChangedInputs, Provenance, stored_runcard
+from n3fit.replicas.stored import StoredFit, check_name, read_fit, replica_partons
+from n3fit.runcard import Runcard, runcard_differences
 
-_REMEDY = "Choose another folder with `output=`, or remove this one."
+_REMEDY = "choose another folder with `output=`."
+#: A fit reads none of these blocks of its runcard.
+_OTHER_JOBS = ("hyperscan_config", "kfold", "scan", "study")
+#: Computed again from a replica's exportgrid, its χ² agrees with the recorded one to this share.
+_SAME_CHI2 = 5e-6
 
 
 @dataclass(frozen=True)
@@ -64,24 +76,43 @@ class FitFolder:
 
     @property
     def has_begun(self) -> bool:
-        return (self.path / "filter.yml").is_file()
+        return any((self.path / name).is_file() for name in ("filter.yml", "provenance.json"))
 
-    def check_runcard(self, text: bytes) -> None:
-        """Refuse to mix replicas of another runcard into this fit."""
-        copy = self.path / "filter.yml"
-        if self.has_begun and copy.read_bytes() != text:
-            raise InputError(
-                f"{self.path} holds a fit of a different runcard, kept as {copy}. {_REMEDY}"
+    def check_runcard(self, card: Runcard, text: bytes) -> None:
+        """Refuse to mix replicas of another runcard into this fit. Only its meaning counts."""
+        copy, recorded = self.path / "filter.yml", Provenance.read(self.path)
+        if recorded and recorded.runcard:
+            recorded.check_copy(self.path)
+        elif recorded.is_edited(self.path) if recorded else self._has_other_md5():
+            raise ChangedInputs(f"{copy} was edited after the fit began. Undo that, or {_REMEDY}")
+        if not self.has_begun or (copy.is_file() and copy.read_bytes() == text):
+            return
+        before = stored_runcard(self.path, recorded)
+        keys = [
+            key
+            for key in runcard_differences(before, card)
+            if key.partition(".")[0] not in _OTHER_JOBS
+        ]
+        if keys:
+            raise ChangedInputs(
+                f"{self.path} holds a fit of a different runcard, kept as {copy}: it has another "
+                f"{listed(keys, 4)}. Undo that, or {_REMEDY}"
             )
 
-    def check_inputs(self, inputs: Mapping[str, str]) -> None:
-        """Refuse to mix replicas of other input files into this fit."""
-        before = recorded_inputs(self.path)
-        changed = sorted({label for label, _ in before.items() ^ inputs.items()})
-        if before and changed:
-            raise InputError(
-                f"{self.path} holds a fit with other inputs: {listed(changed, 3)} changed since. "
-                f"{_REMEDY}"
+    def check_inputs(self, now: Provenance, problem: Problem) -> None:
+        """Refuse to mix replicas of other data, tables, theories or code into this fit."""
+        recorded = Provenance.read(self.path)
+        if recorded:
+            recorded.check_inputs(
+                now,
+                self.path,
+                _REMEDY,
+                has_same_chi2=lambda: has_recorded_chi2(read_fit(self.path, quiet=True), problem),
+            )
+        elif (stamp := any_replica_stamp(self.path)) and not now.has_stamped(stamp):
+            raise ChangedInputs(
+                f"{self.path} has lost its provenance.json, and its replicas are from another "
+                f"runcard or other input files. Restore those, or {_REMEDY}"
             )
 
     def check_validation(self, validation: str) -> None:
@@ -90,54 +121,33 @@ class FitFolder:
         if before not in (None, validation):
             raise InputError(
                 f"{self.path} holds a fit with `validation: {before}`, whose replicas cannot share "
-                f"a set with {validation} ones. {_REMEDY}"
+                f"a set with {validation} ones. Keep that setting, or {_REMEDY}"
             )
 
-    def fingerprint(
-        self, runcard: bytes, inputs: Mapping[str, str], validation: str
-    ) -> dict[str, Any]:
-        """Return what identifies a fit; the folder and each replica record it."""
-        version, text = folder_version(self.path), json.dumps(inputs, sort_keys=True)
-        record = {
-            "format_version": version,
-            "runcard_sha256": hashlib.sha256(runcard).hexdigest(),
-            "inputs_sha256": hashlib.sha256(text.encode()).hexdigest(),
-        }
-        return record if version == 1 else {**record, "validation": validation}
-
     def set_up(
-        self,
-        runcard: bytes,
-        inputs: Mapping[str, str],
-        validation: str,
-        fk_files: Sequence[Path],
-        *,
-        check: bool,
-    ) -> None:
-        """Write whichever of the folder's own files are not there yet.
+        self, text: bytes, now: Provenance, fk_files: Sequence[Path], belongs: Callable[[], bool]
+    ) -> dict[str, Any]:
+        """Write whichever of the folder's own files are not there yet; return the replicas' stamp.
 
-        The checks are made again under the lock, since another job may have come first.
+        Whether the job `belongs` here is asked under the lock, since another may have come first.
         """
+        contents: dict[str, Callable[[], str | bytes]] = {
+            "filter.yml": lambda: text,
+            "md5": lambda: digest(self.path / "filter.yml", "md5"),
+            "md5fk": lambda: "".join(
+                f"{file.name.removesuffix('.pineappl.lz4')} {digest(file, 'md5')}\n"
+                for file in fk_files
+            ),
+            "provenance.json": lambda: record_text(asdict(now), indent=2),
+        }
         (self.path / "nnfit").mkdir(parents=True, exist_ok=True)
         with self._lock():
-            if check:
-                self.check_runcard(runcard)
-                self.check_inputs(inputs)
-            self.check_validation(validation)
-            contents: dict[str, Callable[[], str | bytes]] = {
-                "filter.yml": lambda: runcard,
-                "md5": lambda: digest(self.path / "filter.yml", "md5"),
-                "md5fk": lambda: "".join(
-                    f"{file.name.removesuffix('.pineappl.lz4')} {digest(file, 'md5')}\n"
-                    for file in fk_files
-                ),
-                "provenance.json": lambda: json.dumps(
-                    {**self.fingerprint(runcard, inputs, validation), "inputs": inputs}, indent=2
-                ),
-            }
+            if not belongs():
+                return now.stamp | {"unchecked": True}
             for name, content in contents.items():
                 if not (self.path / name).exists():
                     write_file(self.path / name, content())
+            return (Provenance.read(self.path) or now).stamp
 
     @contextmanager
     def new_replica(self, number: int, *, replace: bool) -> Iterator[Path]:
@@ -157,16 +167,44 @@ class FitFolder:
             with self._lock():
                 require_kind(self.path, "fit")
                 if not self.is_finished(number) or (replace and draft.exists()):
+                    if target.exists():
+                        copy_linked_members(self.path)
+                    keep_other_files(target, draft, f"{self.name}.dat")
                     move_into_place(draft, target)
+
+    def _has_other_md5(self) -> bool:
+        """Tell whether `filter.yml` was edited, by the only record that NNPDF's folders have."""
+        with suppress(FileNotFoundError):
+            recorded = (self.path / "md5").read_bytes().strip()
+            return recorded != digest(self.path / "filter.yml", "md5").encode()
+        return False
 
     def _lock(self) -> FileLock:
         return FileLock(self.path / ".lock")
 
 
+def has_recorded_chi2(fit: StoredFit, problem: Problem) -> bool:
+    """Tell whether a fit's first few replicas have, in `problem`, the χ² that they recorded."""
+    replicas = [replica for replica in fit.replicas if replica.converged][:8]
+    if not replicas:
+        return False
+    xf = replica_partons(replicas, np.minimum(problem.x, 1)) @ EVOLUTION_FROM_PARTONS.T
+    chi2 = problem.covariance.chi2(problem.data - problem.predict(xf)) / len(problem.data)
+    recorded = np.array([replica.weighted_chi2 for replica in replicas], dtype=float)
+    return bool(np.allclose(chi2, recorded, rtol=_SAME_CHI2, atol=0))
+
+
+def copy_linked_members(fit_path: Path) -> None:
+    """Give a set its own files where they are links into `nnfit/`, which is about to change.
+
+    NNPDF's `postfit` makes such links, and so did ours up to version 0.6.
+    """
+    for member in fit_path.glob("postfit/*/*.dat"):
+        if member.is_symlink() and member.is_file():
+            write_file(member, member.read_bytes())
+
+
 def recorded_inputs(folder: Path) -> dict[str, str]:
     """Return the hashes of the inputs that a fit was made from. NNPDF's folders have none."""
-    path = folder / "provenance.json"
-    if not path.is_file():
-        return {}
-    with read_record(path, FOLDER_VERSION, "Remove it, and it is written again.") as record:
-        return dict(record["inputs"])
+    recorded = Provenance.read(folder)
+    return recorded.inputs if recorded else {}

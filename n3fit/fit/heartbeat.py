@@ -6,7 +6,6 @@ that has not been touched for a while counts for nothing.
 
 import json
 import os
-import platform
 import threading
 import time
 import uuid
@@ -14,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from n3fit.files import write_file
+from n3fit.files import has_ended, this_machine, write_file
 
 #: Seconds between beats, and the silence after which a job is taken for dead. The gap allows for
 #: the attribute caches of network file systems, and for clocks that differ a little.
@@ -26,7 +25,7 @@ def heartbeat(folder_path: Path, numbers: Iterable[int]) -> Iterator[None]:
     """Mark the replicas `numbers` of the fit in `folder_path` as running."""
     ours, stop = set(numbers), threading.Event()
     path = folder_path.absolute() / f".running-{uuid.uuid4().hex[:12]}"
-    text = json.dumps({"machine": _machine(), "pid": os.getpid(), "replicas": sorted(ours)})
+    text = json.dumps({"machine": this_machine(), "pid": os.getpid(), "replicas": sorted(ours)})
 
     def beat() -> None:
         # A disk that stumbles must not end the fit.
@@ -68,16 +67,8 @@ def _beats(folder_path: Path) -> Iterator[tuple[Path, set[int], bool]]:
         try:
             job = json.loads(path.read_bytes())
             replicas = set(map(int, job["replicas"]))
-            is_gone = job["machine"] == _machine() and not Path(f"/proc/{job['pid']}").exists()
+            is_gone = has_ended(job["machine"], job["pid"])
             is_silent = time.time() - path.stat().st_mtime > SILENCE
-        except (OSError, ValueError, KeyError, TypeError):
+        except (OSError, ValueError, KeyError, TypeError, OverflowError):
             continue
         yield path, replicas, not (is_gone or is_silent)
-
-
-def _machine() -> str:
-    """Name the place where our process id is valid, so that a death there shows at once."""
-    try:
-        return f"{platform.node()} {os.getuid()} {Path('/proc/self/ns/pid').readlink()}"
-    except OSError:
-        return uuid.uuid4().hex

@@ -7,7 +7,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,24 +18,33 @@ from threadpoolctl import threadpool_limits
 from n3fit.cluster import available_cores
 from n3fit.compression.whitening import Sharing
 from n3fit.errors import InputError
+from n3fit.files import digest
 from n3fit.fit.checkpoints import Checkpoints
 from n3fit.fit.folder import FitFolder, recorded_inputs
 from n3fit.fit.heartbeat import heartbeat
 from n3fit.fit.t0 import inputs_with_t0, stored_t0
 from n3fit.fit.user_code import code_hashes
+from n3fit.problem.fingerprints import fingerprints
 from n3fit.problem.inputs import Inputs, resolve_inputs
 from n3fit.problem.named_pdfs import find_start_weights, first_guess
 from n3fit.problem.problem import Problem, load_problem
 from n3fit.problem.replica import ReplicaData, make_replica
 from n3fit.problem.trial_specs import trial_cards, trial_hashes
-from n3fit.replicas.folders import require_kind, runcard_for, with_stored_penalty
+from n3fit.replicas.folders import (
+    any_replica_stamp,
+    replica_stamps,
+    require_kind,
+    runcard_for,
+    with_stored_penalty,
+)
+from n3fit.replicas.provenance import ChangedInputs, Provenance
+from n3fit.resources import MissingResource
 from n3fit.runcard import (
     Runcard,
     RuncardLike,
     as_mapping,
     as_runcard,
     find_runcard,
-    runcard_differences,
 )
 from n3fit.training.runtime import start_keras
 from n3fit.training.solver import GPU_BATCH, Event, Result, SolverFactory, Started, batch_size
@@ -60,10 +69,6 @@ def read_job(runcard: RuncardLike, output: Path | str | None) -> tuple[Runcard, 
     if output is None:
         raise InputError("This runcard has no file to name its folder. Give one with `output=`.")
     card, folder = as_runcard(runcard), Path(output)
-    copy = folder / "filter.yml"
-    # The same settings in other words are still the folder's runcard.
-    if copy.is_file() and not runcard_differences(runcard_for(folder), card):
-        return card, copy.read_bytes(), folder
     return card, as_yaml(as_mapping(card)).encode(), folder
 
 
@@ -87,7 +92,7 @@ class FitJob:
         job = cls(card, text, FitFolder(path), **options)
         require_kind(path, "fit")
         if job.check_folder:
-            job.folder.check_runcard(text)
+            job.folder.check_runcard(card, text)
         job.folder.check_validation(card.validation)
         for note in card.notes():
             log.info("Note: %s", note)
@@ -101,25 +106,29 @@ class FitJob:
     @cached_property
     def inputs(self) -> Inputs:
         """The files that the fit reads. If the runcard names no t0 PDF, short fits find one."""
-        return inputs_with_t0(self.card, self.folder.path)
+        return inputs_with_t0(self.card, self.folder.path, has_begun=self.folder.has_begun)
 
     @cached_property
     def problem(self) -> Problem:
         return load_problem(self.inputs)
 
     @cached_property
-    def hashes(self) -> dict[str, str]:
-        """All that the fit depends on beside its runcard."""
+    def provenance(self) -> Provenance:
+        """All that the job's replicas would depend on."""
         hashes = dict(self.problem.hashes) | trial_hashes(self.card)
         activations = self.card.parameters.activation_per_layer
         recorded = recorded_inputs(self.folder.path)
         hashes |= code_hashes(recorded, activations, self.network, self.solver)
-        return hashes
+        depends_on = fingerprints(self.problem, self.inputs.theory)
+        return Provenance.of(self.folder.path, self.card, self.text, hashes, depends_on)
 
     def check_inputs(self) -> None:
-        """Load the problem, and refuse a folder that was fitted with other inputs."""
-        if self.check_folder:
-            self.folder.check_inputs(self.hashes)
+        """Refuse a folder that was fitted with other inputs, and restore its record if lost."""
+        if self.check_folder and self.folder.has_begun:
+            self._belongs()
+            self._check_start_weights()
+            if not Provenance.read(self.folder.path) and any_replica_stamp(self.folder.path):
+                self.set_up()
 
     def input_files(self) -> list[Path]:
         """Return the files that the fit reads, without loading any or iterating t0."""
@@ -128,10 +137,34 @@ class FitJob:
         return [*inputs.files.values(), *weights.values()]
 
     def set_up(self) -> dict[str, Any]:
-        """Write the folder's own files, and return what identifies the fit in each replica."""
-        identity = self.text, self.hashes, self.card.validation
-        self.folder.set_up(*identity, self.inputs.fk_files, check=self.check_folder)
-        return self.folder.fingerprint(*identity)
+        """Write the folder's own files, and return the stamp for the job's replicas."""
+        return self.folder.set_up(self.text, self.provenance, self.inputs.fk_files, self._belongs)
+
+    def _belongs(self) -> bool:
+        """Tell whether the folder has the job's runcard and inputs. Unless allowed, it must."""
+        self.folder.check_validation(self.card.validation)
+        try:
+            self.folder.check_runcard(self.card, self.text)
+            self.folder.check_inputs(self.provenance, self.problem)
+        except ChangedInputs:
+            if self.check_folder:
+                raise
+            return False
+        return True
+
+    def _check_start_weights(self) -> None:
+        """Refuse a folder whose replicas started from other weights than they would now."""
+        if not (self.card.load or self.card.load_weights_from_fit):
+            return
+        for number, stamp in replica_stamps(self.folder.path):
+            with suppress(MissingResource):  # Only replicas that are yet to be fitted need theirs.
+                path = find_start_weights(self.card, [number])[number]
+                if stamp.get("first_weights_sha256") not in (None, digest(path)):
+                    raise ChangedInputs(
+                        f"{self.folder.path} holds results of other inputs: {path} changed since "
+                        f"replica {number} started from it. Undo that, or choose another folder "
+                        "with `output=`."
+                    )
 
 
 def fit_replicas(

@@ -13,7 +13,7 @@ import keras
 import numpy as np
 
 from n3fit.csv_files import write_csv
-from n3fit.files import as_json, digest
+from n3fit.files import as_json, checksum, digest, record_text
 from n3fit.fit.job import ReplicaGroup, read_clocks
 from n3fit.fit.setup_files import POINT_LABELS, point_labels
 from n3fit.fit.weights import load_weights, save_weights
@@ -67,7 +67,6 @@ class ReplicaWriter:
         for point in curve.values():
             point["validation_loss"] = [point["validation_loss"]]
         texts = {
-            f"{job.folder.name}.json": as_json(summary, indent=2) + "\n",
             f"{job.folder.name}.exportgrid": grid,
             "chi2exps.log": as_json(curve, indent=2) + "\n",
         }
@@ -78,6 +77,11 @@ class ReplicaWriter:
                 _write_pseudodata(folder, job.problem, result.member)
             if job.card.save:
                 save_weights(folder / job.card.save, self._architecture, result.weights)
+            summary["checksums"] = {
+                path.name: checksum(path.read_bytes()) for path in sorted(folder.iterdir())
+            }
+            text = record_text(summary, indent=2) + "\n"
+            (folder / f"{job.folder.name}.json").write_text(text, encoding="utf-8")
         return result
 
     def _summary(self, result: Result, arcs: list[float], small_x: list[float]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,15 +12,11 @@ from n3fit.errors import InputError
 from n3fit.files import digest, write_file
 from n3fit.fit.evolve import FitEvolution
 from n3fit.fit.export import (
-    SOURCE_KEY,
     choose,
-    is_up_to_date,
-    name_damaged,
-    new_set,
-    set_folder,
     set_info,
-    writing,
 )
+from n3fit.fit.folder import copy_linked_members
+from n3fit.fit.set_folder import is_up_to_date, new_set, set_folder, writing
 from n3fit.pdf.lhagrid import MemberFile, info_text, member_header, member_path
 from n3fit.replicas.selection import DEFAULT_THRESHOLDS, Thresholds
 from n3fit.replicas.stored import StoredFit, StoredReplica, read_fit
@@ -38,13 +35,13 @@ def evolve_fit(
         raise InputError(
             f"{fit.path} is already evolved, as {record.name} shows. Add `force=True`."
         )
-    name_damaged(fit)
     finite = [replica for replica in fit.replicas if np.isfinite(replica.partons).all()]
     if not finite:
         raise InputError(f"{fit.path} has no replica to evolve. Fit some first.")
     evolution = FitEvolution(fit, operator_file)
     evolver = evolution.evolver()
     with writing(fit, fit.path / "nnfit"):
+        copy_linked_members(fit.path)
         # These two come back last, so that `postfit` never takes a mix of two evolutions.
         record.unlink(missing_ok=True)
         _info_file(fit).unlink(missing_ok=True)
@@ -64,7 +61,7 @@ def postfit(
     at_least: bool = False,
     force: bool = False,
 ) -> Path:
-    """Select among the evolved replicas; return the folder of a set that links to their files."""
+    """Select among the evolved replicas; return the folder of a set with copies of their files."""
     fit = read_fit(fit_path)
     if not _info_file(fit).is_file():
         raise InputError(f"{fit.path} is not evolved. Run: evolven3fit evolve {fit.path}")
@@ -85,10 +82,10 @@ def postfit(
                 raise InputError(f"{file} has other nodes than {files[0]}. {_evolve_again(fit)}")
             total += other.values
         mean = MemberFile(member_header(None), first.subgrids, total / len(files))
-        with new_set(fit, selection, chosen, info | {SOURCE_KEY: source}) as folder:
+        with new_set(fit, selection, chosen, info, source, force=force) as folder:
             member_path(folder, 0).write_text(mean.text())
             for member, file in enumerate(files, start=1):
-                member_path(folder, member).symlink_to(Path("../..", file.relative_to(fit.path)))
+                shutil.copyfile(file, member_path(folder, member))
     return set_folder(fit.path)
 
 
@@ -104,6 +101,8 @@ def _evolved_part(fit: StoredFit, scales: object) -> StoredFit:
             damaged[replica.number] = f"it is not evolved. {_evolve_again(fit)}"
         except InputError as error:
             damaged[replica.number] = f"{error} {_evolve_again(fit)}"
+    for number in damaged.keys() - fit.damaged.keys():
+        log.warning("Replica %d is left out: %s.", number, damaged[number])
     sound = tuple(replica for replica in fit.replicas if replica.number not in damaged)
     return replace(fit, replicas=sound, damaged=dict(sorted(damaged.items())))
 

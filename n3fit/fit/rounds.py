@@ -1,7 +1,6 @@
 """Fitting replicas in rounds, here or on a cluster, until enough of them pass the vetoes."""
 
 import itertools
-import json
 import logging
 import math
 from collections import Counter
@@ -13,7 +12,7 @@ from pathlib import Path
 
 from n3fit.cluster import ClusterConfig, Context, Executor, available_cores, open_executor
 from n3fit.errors import InputError
-from n3fit.files import read_record, remove_drafts, write_file
+from n3fit.files import read_record, record_text, remove_drafts, write_file
 from n3fit.fit.folder import FitFolder
 from n3fit.fit.job import FitJob, Watcher, train_jobs
 from n3fit.fit.t0 import stored_t0
@@ -32,7 +31,7 @@ USUAL_PASS_RATE = 0.95
 MIN_TRIED, MIN_PASS_RATE = 10, 0.2
 #: The most replicas that are fitted before the vetoes are looked at: first, and later.
 FIRST_ROUND, LATER_ROUND = 128, 1024
-ROUND_FORMAT = 1
+ROUND_FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,8 @@ class Round:
     numbers: tuple[int, ...]
     #: How many replicas train together.
     batch: int
+    #: How many replicas were asked for. Format 1 does not say.
+    wanted: int | None = None
 
     @classmethod
     def read(cls, folder: Path) -> "Round | None":
@@ -53,32 +54,36 @@ class Round:
         with suppress(FileNotFoundError), read_record(path, ROUND_FORMAT, remedy) as record:
             if not all(type(n) is int and n > 0 for n in (*record["replicas"], record["batch"])):
                 raise ValueError
-            return cls(tuple(record["replicas"]), record["batch"])
+            return cls(tuple(record["replicas"]), record["batch"], record.get("wanted"))
         return None
 
     def write(self, folder: Path) -> None:
         record = {"format_version": ROUND_FORMAT, "replicas": self.numbers, "batch": self.batch}
         _round_path(folder).parent.mkdir(parents=True, exist_ok=True)
-        write_file(_round_path(folder), json.dumps(record))
+        write_file(_round_path(folder), record_text(record | {"wanted": self.wanted}))
 
 
 def fit_enough(
     job: FitJob, wanted: int, thresholds: Thresholds, cluster: ClusterConfig | None, watch: Watcher
 ) -> StoredFit:
-    """Add replicas to the fit until `wanted` of them pass. An unfinished round comes first."""
+    """Add replicas until `wanted` of them pass. An unfinished round for as many comes first."""
     if not 1 <= wanted <= MAX_MEMBER:
         raise InputError(f"`replicas=` must be from 1 to {MAX_MEMBER}, not {wanted}.")
     folder, cores = job.folder, available_cores(job.card.maxcores)
+    job.check_inputs()
     # Until the folder has its runcard, a round may be that of a card which failed to start.
     current = Round.read(folder.path) if folder.has_begun else None
+    if current and current.wanted not in (wanted, None):
+        current = None
     fit, executor = StoredFit(folder.name, folder.path, (), {}), None
     with _tidy_if_refused(folder), ExitStack() as stack:
         for count in itertools.count():
-            if current is None and folder.has_begun:
-                fit = read_fit(folder.path, known=fit.replicas)
-            numbers = (
-                current.numbers if current else _next_round(fit, wanted, thresholds, count > 0)
-            )
+            if current and current.wanted:
+                numbers = current.numbers
+            else:
+                fit = read_fit(folder.path, fit.replicas, quiet=True) if folder.has_begun else fit
+                numbers = _next_round(fit, wanted, thresholds, count > 0)
+                numbers = current.numbers if current and numbers else numbers
             if not numbers:
                 break
             if cluster and not executor:
@@ -87,7 +92,7 @@ def fit_enough(
                 executor = stack.enter_context(opening)
                 cores = executor.workers * executor.cores
             if current is None:
-                current = Round(numbers, batch_size(len(numbers), cores))
+                current = Round(numbers, batch_size(len(numbers), cores), wanted)
                 current.write(folder.path)
             left = tuple(number for number in numbers if not folder.is_finished(number))
             if left and executor:
@@ -96,6 +101,7 @@ def fit_enough(
                 train_jobs([(job, left)], current.batch, cores, watch)
             _remove_round(folder, numbers)
             current = None
+    fit.warn()
     return fit
 
 

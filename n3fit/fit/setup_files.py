@@ -26,18 +26,21 @@ def set_up_fit(runcard: RuncardLike, output: Path | str | None = None) -> Path:
     """Write the fit folder's own files and fill the cache of data and tables; return the folder.
 
     A fit does not need this, and never reads `filter/` or `tables/`: they are for other programs.
+    What is already there is kept.
     """
     job = FitJob.open(runcard, output)
+    job.check_inputs()
     job.set_up()
     card, folder, inputs, problem = job.card, job.folder, job.inputs, job.problem
     compress_tables(problem, card.fitting, first_accuracy(card.parameters, card.exact_tables))
 
-    with staged(folder.path / "filter") as draft:
-        for dataset, entry in zip(problem.datasets, inputs.datasets, strict=True):
-            _write_dataset(
-                draft / dataset.name, dataset, entry.info.ndata if card.closure else None
-            )
-    (folder.path / "tables").mkdir(exist_ok=True)
+    for name in ("filter", "tables"):
+        (folder.path / name).mkdir(exist_ok=True)
+    for dataset, entry in zip(problem.datasets, inputs.datasets, strict=True):
+        target = folder.path / "filter" / dataset.name
+        if not target.exists():
+            with staged(target) as draft:
+                _write_dataset(draft, dataset, entry.info.ndata if card.closure else None)
     parts = theory_matrices(inputs, problem.datasets)
     if len(parts) > 1:
         parts["total_theory_covmat"] = np.sum(list(parts.values()), axis=0)
@@ -51,13 +54,15 @@ def set_up_fit(runcard: RuncardLike, output: Path | str | None = None) -> Path:
         tables["fitting_covmat_table"] = _matrix_rows(problem, experiments, matrix)
     prefix = "datacuts_theory_theorycovmatconfig" if parts else "datacuts_theory"
     for name, rows in tables.items():
-        write_csv(folder.path / "tables" / f"{prefix}_{name}.csv", rows, tabs=True)
+        target = folder.path / "tables" / f"{prefix}_{name}.csv"
+        if not target.exists():
+            write_csv(target, rows, tabs=True)
     return folder.path
 
 
 def _write_dataset(folder: Path, dataset: Dataset, uncut: int | None) -> None:
     """`uncut` asks for this many points, with zeros for those that are cut."""
-    folder.mkdir(parents=True)
+    folder.mkdir()
     if uncut:
         central, errors = np.zeros(uncut), np.zeros((uncut, len(dataset.types)))
         central[dataset.kept], errors[dataset.kept] = dataset.central, dataset.errors

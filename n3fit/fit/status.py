@@ -57,7 +57,7 @@ def fit_status(fit: Path | str, n: int | None = None) -> dict[int, ReplicaStatus
     found |= {number: ReplicaStatus(ReplicaPhase.RUNNING) for number in running}
     is_early = any(any(folder.glob(sign)) for sign in _EARLY_SIGNS)
     if (folder / "filter.yml").exists() or not is_early:
-        stored = read_fit(folder)
+        stored = read_fit(folder, quiet=True)
         for number, damage in stored.damaged.items():
             if number not in running:
                 found[number] = ReplicaStatus(ReplicaPhase.DAMAGED, damage)

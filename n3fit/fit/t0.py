@@ -5,11 +5,9 @@ time the next t0, until that no longer moves.
 """
 
 import hashlib
-import json
 import logging
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from filelock import FileLock
@@ -17,7 +15,7 @@ from filelock import FileLock
 from n3fit.arrays import Weights
 from n3fit.cluster import available_cores
 from n3fit.errors import InputError
-from n3fit.files import read_record, write_file
+from n3fit.files import read_record, record_text, write_file
 from n3fit.flavours import PARTONS_FROM_EVOLUTION
 from n3fit.pdf.single import GridPdf
 from n3fit.problem.inputs import Inputs, resolve_inputs
@@ -32,7 +30,7 @@ from n3fit.xgrids import EXPORT_X
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 NETWORKS, EPOCHS, ROUNDS = 6, 3000, 6
 #: Fixed, so that t0 does not depend on the cores of the job that finds it.
 BATCH = 2
@@ -42,42 +40,48 @@ GOOD = 1.1
 STABLE = 0.05
 
 
-def stored_t0(card: Runcard, folder: Path) -> GridPdf | None:
-    """Return the t0 PDF that the fit in `folder` keeps for this card, if any."""
+def stored_t0(card: Runcard, folder: Path, origin: str | None = None) -> GridPdf | None:
+    """Return the t0 PDF that `folder` keeps for this card, if it has one and of any `origin`."""
     path = folder / "t0.json"
     if not path.is_file():
         return None
-    with read_record(path, FORMAT_VERSION, "Restore it, or fit into a new folder.") as record:
-        # Until the folder has its runcard, this may be left over from a card that failed to start.
-        is_stale = record["card"] != card_hash(card) and not (folder / "filter.yml").exists()
-        if is_stale or record["t0pdfset"] != card.datacuts.t0pdfset:
+    with read_record(path, FORMAT_VERSION, "Restore it from a copy, or remove it.") as record:
+        if (
+            origin not in (None, record.get("origin"))
+            or record["t0pdfset"] != card.datacuts.t0pdfset
+        ):
             return None
         x, partons = (np.array(record[key], float) for key in ("x", "partons"))
         return GridPdf(str(path), float(record["q0"]), x, partons.reshape(len(x), 14))
 
 
-def inputs_with_t0(card: Runcard, folder: Path) -> Inputs:
-    """Find a card's inputs for the fit in `folder`, first storing its t0 PDF if need be."""
-    stored = stored_t0(card, folder)
+def inputs_with_t0(card: Runcard, folder: Path, *, has_begun: bool) -> Inputs:
+    """Find a card's inputs for the job in `folder`, first storing its t0 PDF if need be.
+
+    Until the job `has_begun`, a t0 PDF in the folder may be left from other settings or data.
+    """
+    stored = stored_t0(card, folder) if has_begun else None
     inputs = resolve_inputs(card, stored, fallback=first_guess())
     if stored or not isinstance(inputs.t0, GridPdf):
         return inputs
     problem = load_problem(inputs)
+    settings = card.model_dump_json(exclude={*KEYS_WITHOUT_EFFECT, "scan"})
+    origin = hashlib.sha256(f"{settings}{problem.hashes}".encode()).hexdigest()
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".t0.lock"):
-        if stored_t0(card, folder) is None:
+        if stored_t0(card, folder, origin) is None:
             if (folder / "t0.json").exists() and (folder / "filter.yml").exists():
                 raise InputError(f"{folder} keeps another t0 PDF. {ANOTHER_FOLDER}")
             t0 = inputs.t0 if card.datacuts.t0pdfset else iterate_t0(inputs, problem)
             record = {
                 "format_version": FORMAT_VERSION,
-                "card": card_hash(card),
+                "origin": origin,
                 "t0pdfset": card.datacuts.t0pdfset,
                 "q0": t0.q0,
                 "x": t0.x.tolist(),
                 "partons": t0.partons.tolist(),
             }
-            write_file(folder / "t0.json", json.dumps(record))
+            write_file(folder / "t0.json", record_text(record))
     inputs.t0 = stored_t0(card, folder) or inputs.t0
     return inputs
 
@@ -133,13 +137,3 @@ def _replicas(problem: Problem, card: Runcard) -> list[ReplicaData]:
     problem = replace(problem, sampling_covariance=problem.unweighted_covariance)
     card = card.model_copy(update={"separate_multiplicative": False})
     return [make_replica(problem, card, n) for n in numbers]
-
-
-def card_hash(card: Runcard) -> str:
-    """Hash what a fit depends on. Keys added since version 1 count only where they act."""
-    exclude: dict[str, Any] = dict.fromkeys([*KEYS_WITHOUT_EFFECT, "scan"], True)
-    if card.validation == "split":
-        exclude["validation"] = True
-    if card.closuretest and not card.closuretest.theory_noise:
-        exclude["closuretest"] = {"theory_noise"}
-    return hashlib.sha256(card.model_dump_json(exclude=exclude).encode()).hexdigest()

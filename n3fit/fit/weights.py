@@ -11,6 +11,7 @@ from n3fit.files import check_version
 from n3fit.model.architecture import Architecture
 from n3fit.model.network import DenseNetwork
 from n3fit.model.pdf import PdfModel
+from n3fit.replicas.stored import check_replica_file
 
 _NNPDF_LAYERS = "layers/meta_model/layers/meta_model/layers"
 
@@ -28,6 +29,7 @@ def save_weights(path: Path, architecture: Architecture, weights: Weights) -> No
 
 def load_weights(path: Path, architecture: Architecture) -> Weights:
     """Read the network's weights and the preprocessing exponents."""
+    check_replica_file(path)
     model = PdfModel(architecture)
     try:
         with h5py.File(path, "r") as file:

@@ -36,16 +36,18 @@ from n3fit.pdf.member import Member
 from n3fit.pdf.single import PDF, GridPdf, evolution_values
 from n3fit.problem.inputs import INTEGRABILITY, POSITIVITY, Inputs
 from n3fit.problem.predictions import dataset_observables, predict_data, theory_matrices, true_pdf
-from n3fit.runcard import Runcard
+from n3fit.runcard import KEYS_WITHOUT_EFFECT, Runcard
 from n3fit.theory import FKTable, Observable, common_grid, load_observable
 
-#: The runcard's keys that a problem depends on, beside the files that they name.
-_KEYS = {
-    "dataset_inputs", "datacuts", "theory", "positivity", "integrability",
-    "added_filter_rules", "filter_rules", "drop_internal_rules",
-    "diagonal_basis", "metadata_group", "use_t0_sampling", "separate_multiplicative",
-    "theorycovmatconfig",
-}  # fmt: skip
+#: The runcard's keys that only later steps read. Every other key names the problem in the cache,
+#: so one that is forgotten here costs time, and never gives stale tables.
+LATER_KEYS = (
+    "parameters", "fitting", "validation", "trvlseed", "nnseed", "mcseed", "genrep",
+    "same_trvl_per_replica", "diagonal_frac", "threshold", "resample_negative_pseudodata",
+    "save", "load", "load_weights_from_fit", "exact_tables", "double_precision",
+    "hyperscan_config", "kfold", "scan", "trial_specs", "closuretest", "study",
+    "positivity", "integrability", *KEYS_WITHOUT_EFFECT,
+)  # fmt: skip
 #: A hadronic table makes products of hundreds of kilobytes for each PDF, so they go in batches.
 _BATCH = 128
 
@@ -160,13 +162,16 @@ def real_problem(inputs: Inputs) -> Problem:
     for role, pdf in (("t0", inputs.t0), ("variations", inputs.variations_pdf)):
         if pdf is not None and not isinstance(pdf, Member):
             hashes += ((role, _pdf_digest(pdf, inputs.theory.q0)),)
-    seed_names = [entry.info.seed_name for entry in inputs.all_entries]
-    settings = inputs.card.model_dump(mode="json", include=_KEYS)
-    key = cache_key(settings, _weights_in_sampling(inputs.card), hashes, seed_names)
-    return cached("data", key, lambda: _build(inputs, key, hashes), _CLASSES)
+    names = [(entry.info.name, entry.info.seed_name) for entry in inputs.all_entries]
+    settings = inputs.card.model_dump(mode="json", exclude=set(LATER_KEYS))
+    weighted = _weights_in_sampling(inputs.card)
+    key = cache_key(settings, weighted, hashes, names)
+    return cached("data", key, lambda: _build(inputs, weighted, key, hashes), _CLASSES)
 
 
-def _build(inputs: Inputs, key: str, hashes: tuple[tuple[str, str], ...]) -> Problem:
+def _build(
+    inputs: Inputs, weighted: bool, key: str, hashes: tuple[tuple[str, str], ...]
+) -> Problem:
     card, theory = inputs.card, inputs.theory
     datasets = tuple(
         load_dataset(entry.info, inputs.kept(entry.info), entry.weight) for entry in inputs.datasets
@@ -187,7 +192,7 @@ def _build(inputs: Inputs, key: str, hashes: tuple[tuple[str, str], ...]) -> Pro
         fitting_theory = matrix if config.use_thcovmat_in_fitting else None
         sampling_theory = matrix if config.use_thcovmat_in_sampling else None
     t0 = predict_data(inputs, datasets, inputs.t0, inputs.t0_theory_id, observables)
-    fitting, sampling = _covariances(card, datasets, t0, fitting_theory, sampling_theory)
+    fitting, sampling = _covariances(card, weighted, datasets, t0, fitting_theory, sampling_theory)
     return Problem(
         key=key,
         hashes=hashes,
@@ -221,14 +226,14 @@ _CLASSES = (
 
 def _covariances(
     card: Runcard,
+    weighted: bool,
     datasets: Sequence[Dataset],
     t0: Floats,
     fitting_theory: Floats | None,
     sampling_theory: Floats | None,
 ) -> tuple[Covariance, Covariance]:
-    """Return the covariances of the χ² and of the pseudodata."""
+    """Return the covariances of the χ² and of the pseudodata, which may be `weighted`."""
     fitting = covariance(datasets, t0).plus(fitting_theory)
-    weighted = _weights_in_sampling(card)
     if (
         card.use_t0_sampling
         and not card.separate_multiplicative
@@ -287,12 +292,13 @@ def with_fake_data(real: Problem, inputs: Inputs, card: Runcard) -> Problem:
         for matrix in (real.fitting_theory, real.sampling_theory)
     ]
     problem = replace(problem, fitting_theory=theory[0], sampling_theory=theory[1])
+    weighted = _weights_in_sampling(card)
     with threadpool_limits(1, "blas"):
-        _, sampling = _covariances(card, datasets, real.t0_predictions, *theory)
+        _, sampling = _covariances(card, weighted, datasets, real.t0_predictions, *theory)
         if changes:
             # Errors relative to the real data give every fake experiment the very same matrix.
             known = known_errors(real.datasets, closure)
-            fitting, _ = _covariances(card, known, real.t0_predictions, *theory)
+            fitting, _ = _covariances(card, weighted, known, real.t0_predictions, *theory)
             key, modes = cache_key(real.key, changes), eigenmodes(fitting) if real.modes else None
             problem = replace(problem, key=key, covariance=fitting, modes=modes)
     return replace(problem, sampling_covariance=sampling)

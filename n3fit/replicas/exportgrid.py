@@ -1,7 +1,6 @@
 """The `.exportgrid` file: a replica's partons at Q0, from which it is evolved."""
 
 import re
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,9 +30,9 @@ def exportgrid_text(xf: Floats, replica: int, theory: TheoryCard) -> str:
     return yaml.dump(content, Dumper=yaml.CSafeDumper, default_flow_style=None)
 
 
-def read_exportgrid(path: Path) -> tuple[Floats, float, Floats]:
+def read_exportgrid(file: bytes) -> tuple[Floats, float, Floats]:
     """Return x, Q0² and the partons xf (len(x), 14). A malformed file raises one of `DAMAGE`."""
-    text = path.read_text(encoding="utf-8").replace(".nan", "nan").replace(".inf", "inf")
+    text = file.decode().replace(".nan", "nan").replace(".inf", "inf")
     # YAML takes far longer over each number than NumPy does, so rows pass through it as text.
     quoted = re.sub(r"\[([^\[\]]*)\]", lambda row: f'"{row[1]}"', text)
     content = yaml.load(quoted, yaml.CBaseLoader)

@@ -1,17 +1,18 @@
 """What a folder holds, and in which format, which decides what its runcard means.
 
 Version 1 splits the data and gives NNPDF's defaults to whatever `parameters` leaves out, as NNPDF's
-own folders do. Version 2 records its `validation`. A folder keeps the version that it began with.
+own folders do. Version 2 records its `validation`. Version 3 records what its results depend on,
+and has checksums. A folder keeps the version that it began with.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
 from n3fit.errors import InputError
-from n3fit.files import DAMAGE, read_record
+from n3fit.files import DAMAGE, check_record, read_record
 from n3fit.replicas.tries import TRIES
 from n3fit.runcard import (
     SELF_CONSISTENT_IS_GONE,
@@ -21,9 +22,7 @@ from n3fit.runcard import (
     load_runcard,
 )
 
-FOLDER_VERSION = 2
-
-
+FOLDER_VERSION = 3
 ANOTHER_FOLDER = "Choose another folder with `output=`."
 
 
@@ -66,6 +65,31 @@ def validation_of(provenance: Mapping[str, Any]) -> str:
     return str(provenance.get("validation", "split"))
 
 
+def replica_stamps(folder: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield each replica's number and `provenance`, which is empty if NNPDF's code fitted it."""
+    for path in folder.glob(f"nnfit/replica_*/{folder.absolute().name}.json"):
+        with suppress(OSError, *DAMAGE):
+            summary = json.loads(path.read_bytes())
+            check_record(summary)
+            yield (
+                int(path.parent.name.removeprefix("replica_")),
+                dict(summary.get("provenance", {})),
+            )
+
+
+def any_replica_stamp(folder: Path) -> dict[str, Any] | None:
+    """Return the stamp of a replica that was checked against its folder, if there is one."""
+    return next((stamp for _, stamp in replica_stamps(folder) if not stamp.get("unchecked")), None)
+
+
+def record_remedy(path: Path) -> str:
+    """Say what to do if a folder's `provenance.json` or `scan.json` is damaged or lost."""
+    if path.name == "scan.json":
+        return "Restore it from a copy, or choose another folder with `output=`."
+    command = f"n3fit {path.parent / 'filter.yml'} 1 -o {path.parent}"
+    return f"Restore it from a copy. Or remove it, and write it again with: {command}"
+
+
 def with_stored_penalty(card: Runcard, folder: Path) -> Runcard:
     """Spell out `regularizer: self_consistent` with the strength that the fit in `folder` found.
 
@@ -90,14 +114,8 @@ def _records(folder: Path) -> list[tuple[int, str]]:
     found = []
     studied = folder.glob("fits/*/provenance.json")
     for path in (folder / "provenance.json", folder / "scan.json", *studied):
-        with suppress(OSError, *DAMAGE):
-            record = json.loads(path.read_bytes())
+        with suppress(OSError), read_record(path, FOLDER_VERSION, record_remedy(path)) as record:
             found.append((int(record["format_version"]), validation_of(record)))
-    if found:
-        return found
     # NNPDF writes no provenance, and ours may have been removed. Then any replica tells.
-    for path in folder.glob(f"nnfit/replica_*/{folder.absolute().name}.json"):
-        with suppress(OSError, *DAMAGE):
-            record = json.loads(path.read_bytes()).get("provenance", {})
-            return [(int(record.get("format_version", 1)), validation_of(record))]
-    return []
+    stamp = None if found else any_replica_stamp(folder)
+    return found if stamp is None else [(stamp.get("format_version", 1), validation_of(stamp))]

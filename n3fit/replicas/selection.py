@@ -7,7 +7,7 @@ This is the selection of NNPDF's `postfit`.
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -142,7 +142,7 @@ def select(
 ) -> Selection:
     """Apply the vetoes."""
     ordered = tuple(sorted(replicas, key=lambda replica: str(replica.number)))
-    chi2 = _comparable_chi2([each.summary for each in ordered])
+    chi2 = _comparable_chi2(ordered)
     arcs, small_x = (
         np.array([each.summary[key] for each in ordered], dtype=float).reshape(-1, DIAGNOSTICS).T
         for key in ("arc_lengths", "integrability")
@@ -163,11 +163,11 @@ def select(
     return Selection(ordered, passes, thresholds)
 
 
-def _comparable_chi2(summaries: list[dict[str, Any]]) -> Floats:
+def _comparable_chi2(replicas: Sequence[StoredReplica]) -> Floats:
     """Return the unweighted χ², unless some replicas are so old that their `chi2` is weighted."""
-    if all("weighted_chi2" in each for each in summaries):
-        return np.array([each["chi2"] for each in summaries], dtype=float)
-    return np.array([each.get("weighted_chi2", each["chi2"]) for each in summaries], dtype=float)
+    if all("weighted_chi2" in replica.summary for replica in replicas):
+        return np.array([replica.summary["chi2"] for replica in replicas], dtype=float)
+    return np.array([replica.weighted_chi2 for replica in replicas], dtype=float)
 
 
 def _is_typical(values: Floats, sample: Mask, sigmas: float) -> Mask:

@@ -1,6 +1,7 @@
 """Reading a fit folder, whether we wrote it or NNPDF's code did."""
 
 import json
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -13,13 +14,16 @@ import numpy as np
 import yaml
 
 from n3fit.arrays import Floats
-from n3fit.errors import InputError
-from n3fit.files import DAMAGE
+from n3fit.errors import InputError, listed
+from n3fit.files import DAMAGE, check_record, checksum
 from n3fit.replicas.exportgrid import read_exportgrid
-from n3fit.replicas.folders import validation_of
+from n3fit.replicas.folders import record_remedy, validation_of
+from n3fit.replicas.provenance import Provenance
 from n3fit.resources import MissingResource, find_fit
 from n3fit.runcard import read_unchecked
 from n3fit.xgrids import spline_in_log_x
+
+log = logging.getLogger(__name__)
 
 #: How many arc-lengths, and how many integrability numbers, a summary holds.
 DIAGNOSTICS = 5
@@ -42,19 +46,29 @@ class StoredReplica:
         return bool(self.summary["pos_state"] == "POS_PASS")
 
     @property
+    def weighted_chi2(self) -> float | None:
+        """Its χ²/N with the weights of the datasets. Before format 2, `chi2` had them."""
+        chi2: float | None = self.summary.get("weighted_chi2", self.summary["chi2"])
+        return chi2
+
+    @property
+    def stamp(self) -> dict[str, Any]:
+        """What it records of its origin. It is empty if NNPDF's code fitted it."""
+        return self.summary.get("provenance") or {}
+
+    @property
     def validation(self) -> str:
         """`mirrored` or `split`."""
-        return validation_of(self.summary.get("provenance") or {})
+        return validation_of(self.stamp)
 
     def curve(self) -> dict[int, dict[str, Any]]:
         """Return the losses recorded during training, by epoch."""
         path = self.folder / "chi2exps.log"
         try:
-            return {int(epoch): dict(at) for epoch, at in json.loads(path.read_bytes()).items()}
-        except (ValueError, TypeError, AttributeError):
-            raise InputError(
-                f"{path} is damaged. Fit the replica again, with `refit=True`."
-            ) from None
+            curve = json.loads(_checked_bytes(path, self.summary))
+            return {int(epoch): dict(at) for epoch, at in curve.items()}
+        except DAMAGE:
+            raise InputError(f"{path} is damaged. {_refit(self.folder)}") from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +79,21 @@ class StoredFit:
     replicas: tuple[StoredReplica, ...]
     #: What is wrong with each replica that was left out.
     damaged: dict[int, str]
+
+    def warn(self) -> None:
+        """Name the replicas that are left out, and those that are not from the folder's inputs."""
+        for number, why in self.damaged.items():
+            folder = self.path / "nnfit" / f"replica_{number}"
+            log.warning("%s is left out: %s. %s", folder, why, _refit(folder))
+        if others := self.of_other_inputs():
+            text = "%s mixes in replica %s of another runcard or other inputs. Use `refit=True`."
+            log.warning(text, self.path, listed(others))
+
+    def of_other_inputs(self) -> list[int]:
+        """Return the replicas that were let in unchecked, though their inputs were others."""
+        recorded = Provenance.read(self.path)
+        stamped = (replica for replica in self.replicas if replica.stamp)
+        return [r.number for r in stamped if recorded and not recorded.has_stamped(r.stamp)]
 
     def runcard(self) -> dict[str, Any]:
         """Return the content of `filter.yml`, unvalidated: it may be a card that we cannot fit."""
@@ -96,12 +125,15 @@ def is_fit(name: Path | str) -> bool:
     return False
 
 
-def read_fit(path: Path | str, known: Iterable[StoredReplica] = ()) -> StoredFit:
+def read_fit(
+    path: Path | str, known: Iterable[StoredReplica] = (), *, quiet: bool = False
+) -> StoredFit:
     """Read the files of all the replicas of a fit. To use the fit as a PDF, see `n3fit.open_fit`.
 
     Args:
         path: The fit's folder, or its name in the `results_path` of your NNPDF profile.
         known: Replicas from an earlier call, which are not read again.
+        quiet: Do not warn of the replicas that are left out.
 
     Returns:
         The replicas that are sound, vetoed ones too, and what is wrong with the others.
@@ -116,12 +148,17 @@ def read_fit(path: Path | str, known: Iterable[StoredReplica] = ()) -> StoredFit
     if not (folder / "filter.yml").is_file():
         raise InputError(f"{folder} is not a fit folder: it has no filter.yml.")
     check_name(folder)
+    recorded = Provenance.read(folder)
+    if recorded:
+        recorded.check_copy(folder)
     already, replicas, damaged = {replica.folder: replica for replica in known}, [], {}
     for entry in folder.glob("nnfit/replica_*"):
         if re.fullmatch(r"replica_[1-9][0-9]*", entry.name):
             number = int(entry.name.removeprefix("replica_"))
             try:
-                replicas.append(already.get(entry) or _read_replica(entry, folder.name, number))
+                replica = already.get(entry) or _read_replica(entry, folder.name, number)
+                _check_belongs(replica, folder, recorded)
+                replicas.append(replica)
             except _Damage as damage:
                 damaged[number] = str(damage)
     replicas.sort(key=lambda replica: replica.number)
@@ -141,7 +178,24 @@ def read_fit(path: Path | str, known: Iterable[StoredReplica] = ()) -> StoredFit
             f"{mirrored[0]}, and {len(split)} with a split, such as {split[0]}. Their spreads "
             "differ, so they cannot share a set. Move one kind out of nnfit/."
         )
-    return StoredFit(folder.name, folder, sound, dict(sorted(damaged.items())))
+    fit = StoredFit(folder.name, folder, sound, dict(sorted(damaged.items())))
+    if not quiet:
+        fit.warn()
+    return fit
+
+
+def check_replica_file(path: Path) -> None:
+    """Refuse a file in a replica's folder, such as its weights, that is not as it was written."""
+    folder = path.absolute().parent
+    file = folder / f"{folder.parent.parent.name}.json"
+    if file.is_file():
+        try:
+            summary = json.loads(file.read_bytes())
+            check_record(summary)
+            file = path
+            _checked_bytes(path, summary)
+        except DAMAGE:
+            raise InputError(f"{file} is damaged. {_refit(folder)}") from None
 
 
 def check_name(folder: Path) -> None:
@@ -157,19 +211,43 @@ class _Damage(Exception):
     """Why a replica cannot be used."""
 
 
+def _refit(folder: Path) -> str:
+    fit, number = folder.parent.parent, folder.name.removeprefix("replica_")
+    return f"Restore it, or fit it again with: n3fit {fit / 'filter.yml'} {number} -o {fit} --refit"
+
+
+def _checked_bytes(path: Path, summary: dict[str, Any]) -> bytes:
+    """Return a file's content, which must have the checksum that the summary has for it, if any."""
+    content = path.read_bytes()
+    if summary.get("checksums", {}).get(path.name) not in (None, checksum(content)):
+        raise ValueError("wrong checksum")
+    return content
+
+
+def _check_belongs(replica: StoredReplica, folder: Path, recorded: Provenance | None) -> None:
+    """From format 3, a replica of other inputs counts only if the user asked for no check."""
+    if recorded is None and replica.stamp.get("format_version", 1) >= 3:
+        path = folder / "provenance.json"
+        raise InputError(f"{path} is lost. {record_remedy(path)}")
+    is_strict = recorded and recorded.format_version >= 3 and not replica.stamp.get("unchecked")
+    if recorded and is_strict and not recorded.has_stamped(replica.stamp):
+        raise _Damage("it is from a fit with another runcard or other inputs")
+
+
 def _read_replica(folder: Path, name: str, number: int) -> StoredReplica:
     file = folder / f"{name}.json"
     try:
         summary = json.loads(file.read_bytes())
+        check_record(summary)
         numbers = _vetoed_on(summary)
         file = folder / "chi2exps.log"
         file.stat()
         file = folder / f"{name}.exportgrid"
-        x, q20, partons = read_exportgrid(file)
+        x, q20, partons = read_exportgrid(_checked_bytes(file, summary))
     except OSError as error:
         raise _Damage(f"{file.name}: {error.strerror}") from None
     except (*DAMAGE, yaml.YAMLError):
-        raise _Damage(f"{file.name} is truncated or malformed") from None
+        raise _Damage(f"{file.name} is damaged or edited") from None
     replica = StoredReplica(number, folder, summary, x, q20, partons)
     if replica.converged and not (np.isfinite(numbers).all() and np.isfinite(partons).all()):
         raise _Damage("it is marked POS_PASS, but holds numbers that are not finite")
@@ -182,7 +260,7 @@ def _vetoed_on(summary: Any) -> Floats:
     numbers = [summary["chi2"], *lists[0], *lists[1]]
     if (
         summary["pos_state"] not in ("POS_PASS", "POS_VETO")
-        or not isinstance(summary.get("provenance") or {}, dict)
+        or not isinstance((summary.get("provenance") or {}).get("format_version", 1), int)
         or any(len(each) != DIAGNOSTICS for each in lists)
         or not all(isinstance(each, int | float | None) for each in numbers)
     ):

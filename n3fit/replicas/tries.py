@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from n3fit.errors import InputError
-from n3fit.files import DAMAGE, check_version
+from n3fit.files import DAMAGE, check_record, check_version
 from n3fit.runcard import layer_activations
 
 TRIES = Path("nnfit", "replica_1", "tries.json")
@@ -45,14 +45,19 @@ def read_tries(folder: Path) -> list[Trial]:
     """Return the finished trials of the scan in `folder`, by number."""
     path = folder / TRIES
     try:
-        records = [each for each in json.loads(path.read_bytes()) if each["state"] == FINISHED]
+        records = json.loads(path.read_bytes())
         for record in records:
+            check_record(record)
             check_version(path, record.get("n3fit_format_version", 0), FORMAT_VERSION)
-        return sorted(map(Trial.of, records), key=lambda trial: trial.number)
+            record.pop("checksum", None)
+        finished = (record for record in records if record["state"] == FINISHED)
+        return sorted(map(Trial.of, finished), key=lambda trial: trial.number)
     except FileNotFoundError:
         raise InputError(f"{folder} is no scan: it has no {TRIES}. Name a scan's folder.") from None
     except DAMAGE:
-        raise InputError(f"{path} is damaged, or is no list of trials. Restore it.") from None
+        raise InputError(
+            f"{path} is damaged, or is no list of trials. Restore it, or remove it to scan again."
+        ) from None
 
 
 def best_first(trials: list[Trial]) -> list[Trial]:

@@ -21,13 +21,13 @@ from matplotlib.figure import Figure
 
 from n3fit.csv_files import write_csv
 from n3fit.errors import InputError
-from n3fit.files import as_json, staged
+from n3fit.files import DAMAGE, as_json, checksum, staged
 from n3fit.plots import style
 from n3fit.replicas.folders import ANOTHER_FOLDER
 
 #: A longer table is only in its CSV file.
 MOST_ROWS = 1000
-#: Lists the files of a report, by which we know our own folders.
+#: Lists the files of a report and their checksums, by which we know our own folders.
 MANIFEST = ".n3fit-report.json"
 
 Cell: TypeAlias = str | int | float | None
@@ -193,7 +193,7 @@ def publish(folder: Path, fill: Callable[[Path], None], force: bool = False) -> 
         with staged(folder) as draft:
             draft.mkdir()
             fill(draft)
-            (draft / MANIFEST).write_text(json.dumps(sorted(_contents(draft))), encoding="utf-8")
+            (draft / MANIFEST).write_text(json.dumps(_contents(draft)), encoding="utf-8")
             check_replaceable(folder, force)
     except OSError as error:
         raise InputError(
@@ -204,22 +204,35 @@ def publish(folder: Path, fill: Callable[[Path], None], force: bool = False) -> 
 
 
 def check_replaceable(folder: Path, force: bool) -> None:
-    """Refuse to replace anything but a report of ours, or without `force` any files added to it."""
+    """Refuse to replace anything but a report of ours, or without `force` one that was edited."""
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return
     try:
-        written = set(json.loads((folder / MANIFEST).read_bytes()))
-    except (OSError, ValueError, TypeError):
+        manifest, now = (folder / MANIFEST).read_bytes(), _contents(folder)
+    except OSError:
         raise InputError(
             f"{folder} exists, and is not a report that n3fit wrote. {ANOTHER_FOLDER}"
         ) from None
-    added = sorted(_contents(folder) - written)
-    if added and not force:
+    if force:
+        return
+    try:
+        written = json.loads(manifest)
+        if isinstance(written, list):  # Up to version 0.6 it had only the names.
+            written = {name: now.get(name) for name in written}
+        edited = [name for name in now if written.get(name) != now[name]]
+    except DAMAGE:
+        edited = [MANIFEST]
+    if edited:
         raise InputError(
-            f"{folder / added[0]} is not part of the report there, and would be lost. Move it, "
-            "choose another folder with `output=`, or add `force=True`."
+            f"{folder / edited[0]} was added to the report there, or changed, and would be lost. "
+            "Move it, choose another folder with `output=`, or add `force=True`."
         )
 
 
-def _contents(folder: Path) -> set[str]:
-    return {path.relative_to(folder).as_posix() for path in folder.rglob("*")} - {MANIFEST}
+def _contents(folder: Path) -> dict[str, str]:
+    """Return the checksum of each file, by its path within the folder."""
+    paths = (path for path in sorted(folder.rglob("*")) if path != folder / MANIFEST)
+    return {
+        path.relative_to(folder).as_posix(): checksum(path.read_bytes()) if path.is_file() else ""
+        for path in paths
+    }

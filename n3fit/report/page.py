@@ -10,6 +10,7 @@ from n3fit.analysis.fit import Fit, open_fit
 from n3fit.analysis.pdf_set import PdfLike
 from n3fit.errors import InputError
 from n3fit.plots import style
+from n3fit.replicas.provenance import ChangedInputs
 from n3fit.report import data, outliers, pdfs, replicas, runcards, verdict
 from n3fit.report.document import Grade, Item, check_replaceable, publish, write_document
 from n3fit.report.shown import ShownPdfs, look_up
@@ -49,7 +50,8 @@ def report(
         fit: The fit, or its folder.
         others: PDFs to show beside it: anything that `n3fit.open_pdf` takes, or a list of such.
         output: The report's folder; by default, `report` in the fit's.
-        force: Replace an earlier report even if files have been added to it.
+        force: Replace an earlier report even if it has been edited. If the fit's data, tables or
+            theory have changed since, write what needs none of them.
 
     Returns:
         The page, `index.html`. Beside it are `report.json`, `figures` and `tables`.
@@ -63,6 +65,8 @@ def report(
     folder = (fit.path / "report" if output is None else Path(output)).resolve()
     check_replaceable(folder, force)
     shown = ShownPdfs(fit, others if isinstance(others, list | tuple) else [others])
+    if shown.changed_inputs and not force:
+        raise ChangedInputs(f"{shown.changed_inputs} `force=True` gives a report without them.")
     return publish(folder, lambda draft: _write_page(shown, draft), force)
 
 

@@ -10,12 +10,10 @@ from n3fit.analysis.comparison import Comparison
 from n3fit.analysis.fit import Fit
 from n3fit.errors import InputError, listed
 from n3fit.problem.inputs import DATA
-from n3fit.problem.problem import load_problem
 from n3fit.report.data import covariance_name
 from n3fit.report.document import Cell, Gap, Item, Table
 from n3fit.report.shown import ShownPdfs
 from n3fit.runcard import KEYS_WITHOUT_EFFECT
-from n3fit.theory import read_card
 
 #: These can change the points of a χ², or their values and covariance.
 _DATA_KEYS = (
@@ -35,7 +33,7 @@ def fit_differences(first: Fit, second: Fit) -> dict[str, tuple[Any, Any]]:
         cards = [fit.stored.runcard() for fit in (first, second)]
     found: dict[str, tuple[Any, Any]] = {}
     with suppress(InputError):  # The theories need not be on this machine.
-        theories = [asdict(read_card(f.stored.theory_id)) | {"id": None} for f in (first, second)]
+        theories = [asdict(fit.theory) | {"id": None} for fit in (first, second)]
         found.update(_changes("theory card: ", *theories))
     found.update(_changes("", *cards))
     return {key: values for key, values in found.items() if key not in KEYS_WITHOUT_EFFECT}
@@ -96,7 +94,7 @@ def runcards(shown: ShownPdfs) -> Iterator[Item]:
     for label, fit in with_other_data.items():
         try:
             # `fit.compare` would keep that fit's FK tables in memory.
-            problem = load_problem(fit.inputs)
+            problem = fit.load_problem()
             (total,) = Comparison(fit, fit.inputs, problem).scores("total")
             rows.append([label, covariance_name(problem), total.points, total.chi2])
         except InputError as error:

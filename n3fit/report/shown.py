@@ -12,6 +12,7 @@ from n3fit.arrays import Floats
 from n3fit.data import DatasetInfo, find_dataset
 from n3fit.errors import InputError
 from n3fit.problem.inputs import DATA, Inputs
+from n3fit.replicas.provenance import ChangedInputs, Provenance
 from n3fit.report.document import Gap
 from n3fit.resources import data_roots
 from n3fit.theory import Observable, find_fkspec, find_tables, load_observable
@@ -76,9 +77,14 @@ class ShownPdfs:
     @property
     def comparison(self) -> Comparison:
         """The fit beside its data."""
-        if isinstance(self._comparison, str):
-            raise InputError(self._comparison)
+        if isinstance(self._comparison, InputError):
+            raise InputError(f"The fit cannot be compared with its data. {self._comparison}")
         return self._comparison
+
+    @property
+    def changed_inputs(self) -> ChangedInputs | None:
+        """How the fit's data, tables or theory have changed since it was made, if they have."""
+        return self._comparison if isinstance(self._comparison, ChangedInputs) else None
 
     @cached_property
     def comparisons(self) -> dict[int, Comparison]:
@@ -110,18 +116,20 @@ class ShownPdfs:
         try:
             inputs = self.comparison.inputs
         except InputError:
+            if self.changed_inputs:
+                raise
             inputs = Inputs(self.fit.runcard)
         if not inputs.cuts or len(inputs.infos[DATA]) < len(inputs.card.dataset_inputs):
             inputs.complete()
         return [(info, inputs.kinematics(info)) for info in inputs.infos[DATA]]
 
     @cached_property
-    def _comparison(self) -> Comparison | str:
+    def _comparison(self) -> Comparison | InputError:
         """The fit's comparison, or why there is none, so that a failure too is found only once."""
         try:
             return self.require_replicas().compare()
         except InputError as error:
-            return f"The fit cannot be compared with its data. {error}"
+            return error
 
     def _compare(self, index: int) -> Comparison:
         pdf = self.pdfs[index]
@@ -148,6 +156,7 @@ class ShownPdfs:
                     cfactors[info.name] = entry.cfac
         except InputError as error:
             self._add_gap(index, "is given the C-factors of the first fit", error)
+        _check_unchanged(fit)
         inputs, problem = self.comparison.inputs, self.comparison.problem
         folder, observables = find_tables(fit.theory.id), list(problem.observables)
         for place, files in enumerate(inputs.datasets):
@@ -159,6 +168,17 @@ class ShownPdfs:
 
     def _add_gap(self, index: int, text: str, error: InputError) -> None:
         self.comparison_gaps.append(Gap(f"{self.labels[index]} {text}. {error}"))
+
+
+def _check_unchanged(fit: Fit) -> None:
+    """Raise `ChangedInputs` if a fit's inputs are on this machine, and are no longer its own."""
+    try:
+        if Provenance.read(fit.path):
+            fit.load_problem()
+    except ChangedInputs:
+        raise
+    except InputError:
+        pass
 
 
 def look_up(content: Any, *keys: str) -> Any:

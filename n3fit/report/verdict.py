@@ -200,15 +200,16 @@ def _sum_rules(shown: ShownPdfs) -> tuple[Grade, str]:
 
 @_check(
     "Consistency",
-    f"Warns if a replica's χ² is over {CHI2_TOLERANCE:.1%} from the one that it recorded.",
+    f"Warns if a replica's χ² is over {CHI2_TOLERANCE:.1%} from the one that it recorded, or if it "
+    "had other inputs than its folder.",
 )
 def _consistency(shown: ShownPdfs) -> tuple[Grade, str]:
     again = data.weighted_chi2(shown.comparison.problem, shown.comparison.predictions.members)
-    # Where a replica records no `weighted_chi2`, its `chi2` has the weights, if there are any.
-    weighted, plain = (recorded(shown.fit.replicas, key) for key in ("weighted_chi2", "chi2"))
-    before = np.where(np.isnan(weighted), plain, weighted)
+    before = np.array([replica.weighted_chi2 for replica in shown.fit.replicas], dtype=float)
     change = np.max(abs(again - before) / np.maximum(before, 1))
     text = f"Computed again from the stored grids, χ² changes by at most {change:.0e} of itself."
     if change > CHI2_TOLERANCE:
         text += " The data, theory, t0 set or conventions here are not those of the fit."
-    return Grade.of(warn=change > CHI2_TOLERANCE), text
+    if others := shown.fit.stored.of_other_inputs():
+        text += f" Replica {listed(others)} had another runcard or other inputs."
+    return Grade.of(warn=change > CHI2_TOLERANCE or others), text

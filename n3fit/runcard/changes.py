@@ -10,7 +10,9 @@ from n3fit.runcard.methodology import layer_activations
 from n3fit.runcard.scans import TRIAL_KEYS
 
 #: No result of a fit depends on these keys.
-KEYS_WITHOUT_EFFECT = frozenset({"description", "maxcores"})
+KEYS_WITHOUT_EFFECT = frozenset(
+    {"description", "maxcores", "parallel_models", "debug", "tensorboard", "lhagrid"}
+)
 
 
 #: What serves wherever a runcard is wanted. Text may be the name of one that comes with n3fit.
@@ -106,7 +108,7 @@ def changed(
 
 
 def runcard_differences(before: Runcard, now: Runcard) -> list[str]:
-    """Find the keys in which two runcards differ, apart from `description` and `maxcores`.
+    """Find the keys in which two runcards differ, apart from those without effect on a fit.
 
     Args:
         before: One runcard.

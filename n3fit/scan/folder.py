@@ -3,17 +3,18 @@
 import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from n3fit.errors import InputError
-from n3fit.files import as_json, read_record, remove_drafts, write_file
+from n3fit.files import read_record, record_text, remove_drafts, write_file
 from n3fit.fit.heartbeat import running_replicas
 from n3fit.replicas import folders
 from n3fit.replicas.folders import ANOTHER_FOLDER, FOLDER_VERSION
+from n3fit.replicas.provenance import Provenance, stored_runcard
 from n3fit.replicas.tries import TRIES, Trial, read_tries
 from n3fit.runcard import SCOPES, Partition, Runcard, read_unchecked, runcard_differences
 from n3fit.scan.holdout import Holdout
@@ -25,7 +26,6 @@ SCAN_KEYS = ("hyperscan_config", "kfold", "scan")
 #: These may change between the runs of a scan, since no trial depends on them.
 _FREE_KEYS = ("scan.finalists", "scan.refits", "scan.comparison_replicas")
 _STAMP = "# Written by `n3fit scan`, with the hash "
-_REMEDY = "Restore it, or choose another folder."
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,11 @@ class ScanFolder:
         if running_replicas(self.path):
             raise InputError(f"{self.path} holds a running fit. {ANOTHER_FOLDER}")
         copy = self.path / "filter.yml"
-        if copy.is_file() and not self._is_unused():
-            cards = folders.runcard_for(self.path), card
+        recorded = self.provenance()
+        if recorded:
+            recorded.check_copy(self.path)
+        if recorded or (copy.is_file() and not (self.path / "scan.json").exists()):
+            cards = stored_runcard(self.path, recorded), card
             before, now = (c.model_copy(update={"scan": c.scan_settings}) for c in cards)
             keys = [key for key in runcard_differences(before, now) if key not in _FREE_KEYS]
             if keys:
@@ -72,22 +75,20 @@ class ScanFolder:
                 path.unlink()
             lock.release()
 
-    def set_up(
-        self, text: bytes, hashes: dict[str, str], validation: str, holdout: Holdout, replicas: int
-    ) -> Holdout:
+    def set_up(self, text: bytes, now: Provenance, holdout: Holdout, replicas: int) -> Holdout:
         """Record all that the trials depend on, or check it. Return the holdout of the record."""
         copy, record = self.path / "filter.yml", self.path / "scan.json"
-        if not copy.exists() or self._is_unused():
-            write_file(copy, text)
-        if not record.exists() or self._is_unused():
+        recorded = self.provenance()
+        if recorded:
+            recorded.check_inputs(now, self.path, "choose another folder with `output=`.")
+        else:
+            # The scan starts afresh, and no earlier refit may pick its winner.
+            self._set_aside(self.path / "refits.json", "earlier")
             content = vars(holdout) | {"folds": [fold.model_dump() for fold in holdout.folds]}
-            self._write(record, **content, replicas=replicas, inputs=hashes, validation=validation)
-        with read_record(record, FOLDER_VERSION, _REMEDY) as stored:
-            changed = [label for label, _ in stored["inputs"].items() ^ hashes.items()]
-            if changed:
-                raise InputError(
-                    f"{min(changed)} has changed since the scan in {self.path}. {ANOTHER_FOLDER}"
-                )
+            write_file(record, record_text(asdict(now) | content | {"replicas": replicas}, 1))
+        if not (recorded and copy.exists()):
+            write_file(copy, text)
+        with read_record(record, FOLDER_VERSION, folders.record_remedy(record)) as stored:
             if stored["replicas"] != replicas:
                 raise InputError(
                     f"The trials in {self.path} have {stored['replicas']} replicas, not "
@@ -96,12 +97,9 @@ class ScanFolder:
             folds = tuple(Partition(**fold) for fold in stored["folds"])
             return Holdout(folds, stored["is_test_set"], tuple(stored["set_aside"]))
 
-    def recorded_inputs(self) -> dict[str, str]:
-        """Return the hashes of the inputs of the trials so far."""
-        if not (self.path / "scan.json").exists() or self._is_unused():
-            return {}
-        with read_record(self.path / "scan.json", FOLDER_VERSION, _REMEDY) as stored:
-            return dict(stored["inputs"])
+    def provenance(self) -> Provenance | None:
+        """Return what the trials so far were made from. Until there is one, all may change."""
+        return Provenance.read(self.path, "scan.json") if (self.path / TRIES).exists() else None
 
     def count_start(self, number: int) -> int:
         """Return how often a trial has begun, with this time, since the last orderly end."""
@@ -114,28 +112,28 @@ class ScanFolder:
 
     def store_trials(self, trials: list[Trial]) -> None:
         (self.path / TRIES).parent.mkdir(parents=True, exist_ok=True)
-        lines = (as_json(trial.record) for trial in sorted(trials, key=lambda trial: trial.number))
+        lines = (record_text(t.record) for t in sorted(trials, key=lambda trial: trial.number))
         write_file(self.path / TRIES, "[\n" + ",\n".join(lines) + "\n]\n")
 
     def refits(self) -> dict[str, dict[str, Any]]:
         """Return the results of the refits and of the comparison, by name."""
         if not (self.path / "refits.json").exists():
             return {}
-        with read_record(self.path / "refits.json", FOLDER_VERSION, _REMEDY) as stored:
+        remedy = "Remove it, and the refits are made again."
+        with read_record(self.path / "refits.json", FOLDER_VERSION, remedy) as stored:
             return dict(stored["results"])
 
     def store_refits(self, results: Mapping[str, dict[str, Any]]) -> None:
-        self._write(self.path / "refits.json", results=results)
+        record = {"format_version": folders.folder_version(self.path), "results": results}
+        write_file(self.path / "refits.json", record_text(record, indent=1))
 
     def write_best(self, winner: Candidate | None) -> None:
         """Write `best.yml`. An earlier one is renamed if it was edited, or if nothing wins now."""
         path = self.path / "best.yml"
         if path.exists():
-            old = path.read_bytes()
-            stamp, _, rest = old.partition(b"\n")
+            stamp, _, rest = path.read_bytes().partition(b"\n")
             if not winner or stamp != (_STAMP + _hash(rest)).encode():
-                why = "edited" if winner else "earlier"
-                path.rename(self.path / f"best_{why}_{_hash(old)}.yml")
+                self._set_aside(path, "edited" if winner else "earlier")
         if winner:
             content = _without_scan(read_unchecked(self.path / "filter.yml").content)
             content["parameters"] = winner.parameters.as_written()
@@ -143,13 +141,9 @@ class ScanFolder:
             body += as_yaml(content)
             write_file(path, f"{_STAMP}{_hash(body.encode())}\n{body}")
 
-    def _is_unused(self) -> bool:
-        """Tell whether the scan has begun but has no trial, so that its runcard may change."""
-        return (self.path / "scan.json").exists() and not (self.path / TRIES).exists()
-
-    def _write(self, path: Path, **content: Any) -> None:
-        version = folders.folder_version(self.path)
-        write_file(path, as_json({"format_version": version, **content}, indent=1))
+    def _set_aside(self, path: Path, why: str) -> None:
+        if path.exists():
+            path.rename(path.with_stem(f"{path.stem}_{why}_{_hash(path.read_bytes())}"))
 
 
 def _without_scan(content: dict[str, Any]) -> dict[str, Any]:

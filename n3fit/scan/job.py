@@ -18,10 +18,12 @@ from n3fit.fit.job import read_job
 from n3fit.fit.t0 import inputs_with_t0
 from n3fit.fit.user_code import code_hashes
 from n3fit.pdf.single import GridPdf
+from n3fit.problem.fingerprints import fingerprints
 from n3fit.problem.inputs import resolve_inputs
 from n3fit.problem.named_pdfs import first_guess
 from n3fit.problem.problem import load_problem
 from n3fit.problem.subset import with_datasets
+from n3fit.replicas.provenance import Provenance
 from n3fit.replicas.tries import FINISHED, FORMAT_VERSION, Trial, best_first
 from n3fit.report.document import check_replaceable
 from n3fit.runcard import Parameters, RuncardLike, runcard_name
@@ -109,15 +111,18 @@ def scan(
 
     with folder.locked(), threadpool_limits(1, "blas"):
         folder.check(card)  # Another scan may have come first.
-        t0 = None
+        t0, recorded = None, folder.provenance()
         if isinstance(inputs.t0, GridPdf):
             # An iterated t0 must not know the held-out data, as that of `vp-setupfit` does.
             fitted = with_datasets(card, holdout.ever_fitted(problem))
-            inputs.t0 = t0 = cast(GridPdf, inputs_with_t0(fitted, path / "t0").t0)
+            found = inputs_with_t0(fitted, path / "t0", has_begun=recorded is not None)
+            inputs.t0 = t0 = cast(GridPdf, found.t0)
             problem = load_problem(inputs)
         activations = {name for each in space.extremes for name in each.activation_per_layer}
-        hashes = dict(problem.hashes) | code_hashes(folder.recorded_inputs(), sorted(activations))
-        holdout = folder.set_up(text, hashes, card.validation, holdout, replicas)
+        code = code_hashes(recorded.inputs if recorded else {}, sorted(activations))
+        hashes, depends_on = dict(problem.hashes) | code, fingerprints(problem, inputs.theory)
+        now = Provenance.of(path, card, text, hashes, depends_on)
+        holdout = folder.set_up(text, now, holdout, replicas)
         held_out = list(holdout.describe(problem))
         for line in held_out:
             log.info("%s", line)

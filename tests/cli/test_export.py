@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from n3fit.cli.main import main, main_evolven3fit, main_postfit, main_vp_setupfit
+from n3fit.fit.folder import FitFolder
 from n3fit.runcard import load_runcard
 from n3fit.yaml_files import read_mapping
 from tests.toy import problem_of, read_partons
@@ -31,12 +32,27 @@ def test_the_two_steps_give_the_set_of_export(fit, capsys):
     assert main_postfit(["2", "toy"]) == main_postfit(["2", "toy"]) == 0
 
     files = [fit / f"postfit/toy/toy_000{member}.dat" for member in range(3)]
-    assert str(files[2].readlink()) == "../../nnfit/replica_2/toy.dat"
+    assert files[2].read_bytes() == (fit / "nnfit/replica_2/toy.dat").read_bytes()
     assert read_mapping(fit / "postfit/toy/toy.info")["NumMembers"] == 3
-    linked = [read_partons(file)[1] for file in files]
+    selected = [read_partons(file)[1] for file in files]
     assert main(["export", "toy", "-n", "2", "--force"]) == 0
-    assert not files[2].is_symlink()
-    np.testing.assert_allclose([read_partons(file)[1] for file in files], linked, 2e-8, 1e-12)
+    np.testing.assert_allclose([read_partons(file)[1] for file in files], selected, 2e-8, 1e-12)
+
+
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_a_refit_keeps_the_set_and_the_users_notes(fit, is_linked):
+    assert main_evolven3fit(["evolve", "toy"]) == main_postfit(["1", "toy"]) == 0
+    member, replica = fit / "postfit/toy/toy_0001.dat", fit / "nnfit/replica_1"
+    before = member.read_bytes()
+    if is_linked:
+        member.unlink()
+        member.symlink_to("../../nnfit/replica_1/toy.dat")
+    (replica / "note.txt").write_text("mine")
+    with FitFolder(fit).new_replica(1, replace=True) as draft:
+        (draft / "toy.json").write_text("new")
+    assert member.read_bytes() == before
+    assert [(replica / name).read_text() for name in ("note.txt", "toy.json")] == ["mine", "new"]
+    assert not (replica / "toy.dat").exists()
 
 
 def test_postfit_leaves_out_what_is_not_evolved_or_is_cut_short(fit, capsys):

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from n3fit.cli.main import main
+from n3fit.files import record_text
 from n3fit.fit.t0 import stored_t0
 from n3fit.problem.inputs import resolve_inputs
 from n3fit.problem.problem import load_problem
@@ -50,7 +51,7 @@ def test_an_earlier_fit_serves_as_t0_and_stays_put(write_card):
     assert main([write_card(), "1", "-r", "2"]) == 0
     card = write_card("later", {"epochs": 100}, datacuts={"t0pdfset": "./toy"})
     for path in Path("toy").glob("nnfit/*/toy.json"):
-        path.write_text(json.dumps(json.loads(path.read_text()) | {"integrability": [0] * 5}))
+        path.write_text(record_text(json.loads(path.read_text()) | {"integrability": [0] * 5}))
     assert main([card, "1"]) == 0
     grids = [yaml_grid(f"toy/nnfit/replica_{n}/toy.exportgrid") for n in (1, 2)]
     kept = stored_t0(load_runcard(card), Path("later"))

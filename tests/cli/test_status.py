@@ -37,7 +37,7 @@ def test_every_state_is_shown_without_keras(tmp_path):
             "vetoed          1  4  (positivity)",
             "vetoed          1  6  (convergence or positivity)",
             "vetoed          1  7  (integrability of T3)",
-            "damaged         1  8  (fit.json is truncated or malformed)",
+            "damaged         1  8  (fit.json is damaged or edited)",
             "missing         7  9,15-20",
         ]
 

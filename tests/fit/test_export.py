@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 from scipy.integrate import simpson
 
+from n3fit.analysis.fit import open_fit, open_whole_set
 from n3fit.errors import InputError
-from n3fit.fit.export import TooFewReplicas, export, exported_set
+from n3fit.fit.export import TooFewReplicas, export
+from n3fit.fit.set_folder import exported_set
 from n3fit.flavours import PARTON_IDS
 from n3fit.pdf.member import find_member
 from n3fit.xgrids import EXPORT_X
@@ -100,10 +102,50 @@ def test_only_force_replaces_a_set_but_the_same_one_may_be_asked_for_again(fit):
     assert len(list(export(fit, 1, at_least=True, force=True).glob("*.dat"))) == 4
 
 
-def test_a_set_that_lost_a_member_is_written_again(fit):
-    (export(fit, 1) / "toy_0001.dat").unlink()
+def test_a_lost_member_is_written_again_and_what_the_user_keeps_there_stays(fit):
+    folder = export(fit, 2)
+    kept = [fit / "postfit/note.txt", fit / "postfit/mine/mine.info", folder / "plots/gluon.txt"]
+    for path in kept:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("mine")
+    info = folder / "toy.info"
+    info.write_text(info.read_text().replace("SetIndex: 0", "SetIndex: 123"))
+    member = (folder / "toy_0001.dat").read_bytes()
+    (folder / "toy_0001.dat").unlink()
     assert exported_set(fit) is None
-    assert export(fit, 1) == exported_set(fit)
+    assert export(fit, 2) == exported_set(fit)
+    assert (folder / "toy_0001.dat").read_bytes() == member
+    assert read_mapping(info)["SetIndex"] == 123
+
+    export(fit, 1, force=True)
+    assert [path.read_text() for path in kept] == ["mine"] * 3
+    assert [path.name for path in fit.glob("postfit/replica_*")] == ["replica_1"]
+    assert len(list(folder.glob("*.dat"))) == 2
+
+
+def test_credits_can_be_given_at_once_or_later(fit):
+    member = export(fit, 1, authors="A. Müller,\n B: #2") / "toy_0001.dat"
+    before = member.stat().st_ino
+    info = read_mapping(export(fit, 1, reference="arXiv:0912.2276") / "toy.info")
+    assert (info["Authors"], info["Reference"]) == ("A. Müller, B: #2", "arXiv:0912.2276")
+    assert member.stat().st_ino == before
+
+
+def test_the_draft_of_a_killed_export_is_cleared_even_from_another_node(fit):
+    export(fit, 1)
+    for name in (".n3fit-0123456789ab-1-01234567.postfit", ".0123456789ab.postfit"):
+        (fit / name / "toy").mkdir(parents=True)
+    export(fit, 1)
+    assert not list(fit.glob(".*.postfit"))
+
+
+def test_a_set_is_no_longer_the_fits_once_a_replica_is_fitted_again(fit, caplog):
+    export(fit, 1)
+    write_replica(fit, 1, toy_partons(EXPORT_X, member=5))
+    assert len(open_fit(fit)) == 3
+    assert "Replica 1 was fitted again" in caplog.text
+    with pytest.raises(InputError, match="Export the fit again"):
+        open_whole_set(fit)
 
 
 def test_too_few_names_the_vetoes_and_the_next_replicas(fit):
@@ -120,7 +162,8 @@ def test_a_damaged_replica_is_named_and_left_out(fit, caplog):
     (fit / "nnfit/replica_1/toy.exportgrid").write_text("pdfgrid:\n- [0.1, ")
     assert read_mapping(export(fit, 1) / "toy.info")["N3fitReplicas"] == [10]
     for text in caplog.text, (fit / "postfit/postfit.log").read_text():
-        assert "Replica 1 is left out: toy.exportgrid is truncated" in text
+        assert "1 is left out: toy.exportgrid is damaged" in text
+    assert f"n3fit {fit}/filter.yml 1 -o {fit} --refit" in caplog.text
 
 
 def test_a_full_disk_leaves_the_old_set_and_nothing_else(fit):
@@ -139,11 +182,7 @@ def test_a_full_disk_leaves_the_old_set_and_nothing_else(fit):
     assert contents(fit) == before
 
 
-def test_another_theory_is_noticed(fit, tmp_path, caplog):
-    record = {"format_version": 2, "inputs": {"theory/theory_99000900/theory.yaml": "another hash"}}
-    (fit / "provenance.json").write_text(json.dumps(record))
-    export(fit, 1)
-    assert "has changed since the fit" in caplog.text
+def test_even_a_fit_without_provenance_must_start_at_the_theorys_scale(fit, tmp_path):
     write_theory(tmp_path, Q0=2.0)
     with pytest.raises(InputError, match=r"at Q0 = 1\.65 GeV"):
         export(fit, 1)

@@ -28,7 +28,7 @@ def test_a_killed_job_stops_counting_and_its_successor_tidies_up(tmp_path, monke
     if sys.platform == "linux":
         assert running_replicas(tmp_path) == set()
 
-    monkeypatch.setattr(module, "_machine", lambda: "another node")
+    monkeypatch.setattr("n3fit.files.this_machine", lambda: "another node")
     assert running_replicas(tmp_path) == {3}
     os.utime(left, (0, time.time() - module.SILENCE - 1))
     assert running_replicas(tmp_path) == set()

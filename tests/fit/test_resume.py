@@ -51,7 +51,7 @@ def contents(folder):
     """Return every file's bytes, but for the timing."""
     files = {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
     for name in [name for name in files if name.endswith("toy.json")]:
-        files[name] = json.loads(files[name]) | {"timing": None}
+        files[name] = json.loads(files[name]) | {"timing": None, "checksum": None}
     return files
 
 

@@ -82,12 +82,19 @@ def test_the_plan_of_a_card_that_never_began_is_ignored(trainer, card, tmp_path)
     assert batches(fit_until(card, 1, tmp_path / "toy")) == {1: 1, 2: 1}
 
 
+@pytest.mark.parametrize("wanted", [100, None])
+def test_the_plan_for_a_larger_fit_does_not_hold_up_a_finished_one(trainer, card, tmp_path, wanted):
+    finished = batches(fit_until(card, 2, tmp_path / "toy"))
+    Round(tuple(range(4, 101)), 16, wanted).write(tmp_path / "toy")
+    assert batches(fit_until(card, 2, tmp_path / "toy")) == finished
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("{", "damaged"),
         ('{"format_version": 1, "replicas": [0], "batch": 1}', "damaged"),
-        ('{"format_version": 2}', "later n3fit"),
+        ('{"format_version": 3}', "later n3fit"),
     ],
 )
 def test_a_plan_that_cannot_be_read_is_named(trainer, card, tmp_path, text, message):
@@ -95,7 +102,7 @@ def test_a_plan_that_cannot_be_read_is_named(trainer, card, tmp_path, text, mess
     with pytest.raises(KeyboardInterrupt):
         fit_until(card, 2, tmp_path / "toy")
     plan = tmp_path / "toy/checkpoints/round.json"
-    assert json.loads(plan.read_text()) == {"format_version": 1, "replicas": [1, 2, 3], "batch": 2}
+    assert Round.read(tmp_path / "toy") == Round((1, 2, 3), batch=2, wanted=2)
     plan.write_text(text)
     with pytest.raises(InputError, match=f"round.json .*{message}"):
         fit_until(card, 2, tmp_path / "toy")

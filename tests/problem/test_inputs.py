@@ -6,10 +6,11 @@ import yaml
 
 from n3fit.data import split_by_dataset
 from n3fit.errors import InputError
+from n3fit.problem import problem
 from n3fit.problem.inputs import resolve_inputs
-from n3fit.problem.problem import load_problem
+from n3fit.problem.problem import LATER_KEYS, load_problem
 from n3fit.runcard import parse_runcard
-from tests.toy import THEORY_CARD, THEORY_ID, write_toy
+from tests.toy import THEORY_CARD, THEORY_ID, problem_of, write_toy
 
 
 @pytest.fixture
@@ -99,3 +100,18 @@ def test_t0_can_have_a_theory_of_its_own(card, tmp_path):
     for ours, theirs, factor in zip(usual, t0_predictions(card), [1, 1, 1, 2, 1], strict=True):
         np.testing.assert_allclose(theirs, factor * ours)
     assert "theory/theory_7/CF_QCD_Z.dat" in resolve_inputs(parse_runcard(card)).files
+
+
+def test_no_key_that_the_cache_ignores_is_read_to_build_the_problem(toy_card):
+    inputs = resolve_inputs(parse_runcard(toy_card()))
+    for key in LATER_KEYS:
+        del vars(inputs.card)[key]
+    assert len(problem._build(inputs, False, "", ()).data) == 102
+
+
+def test_the_strength_of_a_constraint_needs_no_other_problem(toy_card):
+    weaker = toy_card()
+    weaker["positivity"]["posdatasets"][0]["maxlambda"] = 10.0
+    assert problem_of(weaker).key == problem_of(toy_card()).key
+    del weaker["positivity"]["posdatasets"][0]
+    assert problem_of(weaker).key != problem_of(toy_card()).key

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -23,6 +24,7 @@ from n3fit.replicas.tries import TRIES, read_tries
 from n3fit.runcard import CUSTOM_ACTIVATIONS, load_runcard
 from n3fit.scan import scan
 from n3fit.scan.tasks import run_task
+from tests.damage import ROUNDS, damaged
 from tests.scan import stub
 
 ROOT = str(Path(__file__).parents[2])
@@ -202,3 +204,43 @@ def test_a_scan_goes_on_only_with_the_same_code_for_an_activation(card, write_ca
         CUSTOM_ACTIVATIONS["mine"] = lambda h: h**3
         with pytest.raises(InputError, match="your code"):
             scan(card, 4, parallel=1)
+
+
+def test_a_scan_that_starts_afresh_takes_no_refit_of_other_cuts(card, write_card):
+    scan(card, 3, "toy", parallel=1)
+    shutil.rmtree("toy/nnfit")
+    Path("starts.txt").unlink()
+    cuts = {"t0pdfset": "toy", "q2min": 1, "w2min": 0}
+    write_card(hyperscan_config=stub.SPACE, scan=stub.SETTINGS, datacuts=cuts)
+    scan(card, 3, "toy", parallel=1)
+    assert sum(kind == "refit" for _, kind, *_ in starts()) == 3 * 2
+    assert len(list(Path("toy").glob("refits_earlier_*.json"))) == 1
+
+
+def test_an_edit_of_the_scans_own_runcard_is_refused_but_not_a_comment(card):
+    scan(card, 2, "toy", parallel=1)
+    copy = Path("toy/filter.yml")
+    copy.write_text(f"# A comment\n{copy.read_text()}")
+    assert len(scan(copy, 3, "toy", parallel=1).trials) == 3
+    copy.write_text(copy.read_text().replace("mcseed: 3", "mcseed: 4"))
+    with pytest.raises(InputError, match=r"filter\.yml has another mcseed"):
+        scan(copy, 4, "toy", parallel=1)
+
+
+def test_damage_anywhere_gives_the_right_result_or_names_the_file(card, caplog):
+    def results():
+        found = scan(card, 3, "toy", parallel=1)
+        ranking = [(each.name, each.loss) for each in found.ranking]
+        return settings("toy"), ranking, found.best.read_text()
+
+    rng, expected = random.Random(2), results()
+    paths = sorted(path for path in Path("toy").rglob("*") if path.suffix in (".json", ".yml"))
+    assert len(paths) == 5
+    for path in paths * 2 * ROUNDS:
+        caplog.clear()
+        with damaged(path, rng) as how:
+            try:
+                is_right, said = results() == expected, caplog.text
+            except InputError as error:
+                is_right, said = False, str(error)
+        assert is_right or path.name in said, how

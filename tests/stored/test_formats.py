@@ -13,18 +13,23 @@ import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 
 import n3fit
+from n3fit.data import catalogue, package_folder
 from n3fit.errors import InputError
+from n3fit.fit.job import FitJob
 from n3fit.replicas.folders import FOLDER_VERSION, runcard_for
+from n3fit.replicas.provenance import ChangedInputs
 from n3fit.replicas.stored import read_fit
 from n3fit.report.shown import ShownPdfs
 from n3fit.report.verdict import Grade, checks
+from n3fit.resources import embedded_folder
 from n3fit.scan import scan
 
 HERE = Path(__file__).parent
 #: The same runcard's validation, `threshold_chi2` and `clipnorm` in each format.
-MEANINGS = {1: ("split", 10, 1), 2: ("mirrored", 3.5, 6.073e-6)}
+MEANINGS = {1: ("split", 10, 1), 2: ("mirrored", 3.5, 6.073e-6), 3: ("mirrored", 3.5, 6.073e-6)}
 
 
 @pytest.fixture(params=range(1, FOLDER_VERSION + 1))
@@ -81,6 +86,46 @@ def test_the_two_kinds_of_validation_never_share_a_set(version):
     with pytest.raises(InputError, match="another validation"):
         scan("other.yml", 3, "scan")
 
-    shutil.copytree(HERE / f"format_{3 - version}/fit/nnfit/replica_1", "fit/nnfit/replica_3")
+    shutil.copytree(
+        HERE / f"format_{1 + (version == 1)}/fit/nnfit/replica_1", "fit/nnfit/replica_3"
+    )
     with pytest.raises(InputError, match="cannot share a set"):
         read_fit("fit")
+
+
+def test_an_update_of_the_data_closes_a_stored_fit_only_if_it_matters(version, monkeypatch):
+    names = Path("dataset_names.yml")
+    names.write_text(f"# A comment\n{catalogue._renamings_file().read_text()}")
+    Path("commondata").mkdir()
+    names = names.rename("commondata" / names).absolute()
+    monkeypatch.setattr(catalogue, "_renamings_file", lambda: names)
+    monkeypatch.setenv("N3FIT_PATH", str(Path.cwd()))
+    name = "commondata/HERA_NC_300GEV"
+    data = shutil.copytree(package_folder() / name, Path(name)) / "data_EP-SIGMARED.yaml"
+    content = yaml.safe_load(data.read_text())
+
+    data.write_text(f"# Checked again\n{yaml.safe_dump(content)}")
+    FitJob.open("fit/filter.yml", "fit").check_inputs()
+    n3fit.open_fit("fit").load_problem()
+
+    content["data_central"][80] *= 1.002
+    data.write_text(yaml.safe_dump(content))
+    with pytest.raises(ChangedInputs, match="data_EP-SIGMARED"):
+        FitJob.open("fit/filter.yml", "fit").check_inputs()
+    with pytest.raises(ChangedInputs, match="data_EP-SIGMARED"):
+        n3fit.open_fit("fit").load_problem()
+
+
+def test_a_stored_fit_is_not_mixed_with_an_edited_runcard_or_theory(version, monkeypatch):
+    name = "theories/theory_90000001/theory.yaml"
+    Path(name).parent.mkdir(parents=True)
+    Path(name).write_text((embedded_folder() / name).read_text().replace("0.118", "0.122"))
+    with monkeypatch.context() as patch:
+        patch.setenv("N3FIT_PATH", str(Path.cwd()))
+        with pytest.raises(ChangedInputs, match="another theory"):
+            _ = n3fit.open_fit("fit").theory
+
+    with Path("fit/filter.yml").open("a") as card:
+        card.write("mcseed: 7\n")
+    with pytest.raises(ChangedInputs, match=r"filter\.yml"):
+        n3fit.fit_replicas("fit/filter.yml", [3], "fit")

@@ -1,0 +1,179 @@
+"""The folder `postfit/` of a fit, with its LHAPDF set. Whatever else a user keeps there stays."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import astuple, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from n3fit.errors import InputError
+from n3fit.files import (
+    DAMAGE,
+    checksum,
+    keep_other_files,
+    move_into_place,
+    remove_drafts,
+    scratch,
+)
+from n3fit.pdf.lhagrid import info_path, info_text, member_path, read_header
+from n3fit.replicas.selection import Selection, Thresholds
+from n3fit.replicas.stored import StoredFit, StoredReplica
+from n3fit.resources import find_fit
+from n3fit.yaml_files import read_mapping
+
+#: The `.info` key with a hash of all that the set was made from.
+SOURCE_KEY = "N3fitSource"
+_MEMBERS = "_[0-9][0-9][0-9][0-9].dat"
+_AGAIN = "Export the fit again, with `force=True`."
+
+
+def set_folder(fit_path: Path) -> Path:
+    return fit_path / "postfit" / fit_path.name
+
+
+def set_keys(fit_path: Path) -> dict[str, Any]:
+    """Return the keys of the `.info` file of a fit's set, or none if it has no set."""
+    path = info_path(set_folder(fit_path))
+    try:
+        return read_mapping(path) if path.exists() else {}
+    except InputError:
+        raise InputError(f"{path} is damaged, or was edited. {_AGAIN}") from None
+
+
+def exported_set(fit_path: Path | str) -> Path | None:
+    """Return the folder of a fit's LHAPDF set, if it has one with all its members."""
+    path = find_fit(fit_path)
+    folder, count = set_folder(path), set_keys(path).get("NumMembers")
+    if not isinstance(count, int) or count < 1:
+        return None
+    return folder if all(member_path(folder, n).is_file() for n in range(count)) else None
+
+
+@dataclass(frozen=True)
+class Export:
+    """How a fit was exported."""
+
+    #: The replica behind each member from 1. It is empty if there is no set, or it does not say.
+    replicas: tuple[int, ...]
+    thresholds: Thresholds | None
+
+
+def read_export(fit: StoredFit) -> Export:
+    """Return how a fit was exported. Refuse a set whose replicas were fitted again."""
+    keys, folder = set_keys(fit.path), set_folder(fit.path)
+    if "N3fitGrids" not in keys:  # NNPDF's code wrote it, or ours up to version 0.6.
+        files = sorted(folder.glob(f"*{_MEMBERS}"))
+        numbers = tuple(_origin(file) for file in files if not file.stem.endswith("_0000"))
+        return Export(numbers if any(numbers) else (), _thresholds(fit.path))
+    now = {replica.number: _grid_checksum(replica) for replica in fit.replicas}
+    for number, before in zip(keys["N3fitReplicas"], keys["N3fitGrids"], strict=True):
+        if now.get(number, before) != before:
+            raise InputError(f"Replica {number} was fitted again after {folder} was made. {_AGAIN}")
+    return Export(tuple(keys["N3fitReplicas"]), Thresholds(*keys["N3fitThresholds"]))
+
+
+def is_up_to_date(fit: StoredFit, source: str, *, force: bool) -> bool:
+    """Tell whether the whole set from `source` is there. Raise if another is in its way."""
+    folder = set_folder(fit.path)
+    files = list(folder.glob(f"{fit.name}{_MEMBERS}"))
+    if force or not (files or info_path(folder).exists()):
+        return False
+    if set_keys(fit.path).get(SOURCE_KEY) != source:
+        raise InputError(
+            f"{folder.parent} holds a set made from other replicas or settings. "
+            "Add `force=True` to replace it."
+        )
+    return exported_set(fit.path) is not None
+
+
+@contextmanager
+def writing(fit: StoredFit, what: Path) -> Iterator[None]:
+    """Wait for other exports of this fit, and say what could not be written if that fails."""
+    try:
+        with FileLock(fit.path / ".export.lock"):
+            remove_drafts(fit.path / "postfit")
+            yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {what}: {error.strerror or error}. No half-written file is left. "
+            "Free some space or fix the permissions, and run again."
+        ) from None
+
+
+@contextmanager
+def new_set(
+    fit: StoredFit,
+    selection: Selection,
+    chosen: Sequence[StoredReplica],
+    info: Mapping[str, Any],
+    source: str,
+    *,
+    force: bool,
+) -> Iterator[Path]:
+    """Yield a folder to fill with members, which then becomes the set all at once.
+
+    Without `force`, any set that is there must be from `source`, and only gains what it lacks.
+    """
+    numbers = [replica.number for replica in chosen]
+    lines = [
+        *(f"Replica {number} is left out: {why}." for number, why in fit.damaged.items()),
+        selection.describe(),
+        *(f"Member {member} is replica {number}." for member, number in enumerate(numbers, 1)),
+    ]
+    keys = {
+        **info,
+        "NumMembers": len(numbers) + 1,
+        "N3fitReplicas": numbers,
+        "N3fitGrids": list(map(_grid_checksum, chosen)),
+        "N3fitThresholds": list(map(float, astuple(selection.thresholds))),
+        SOURCE_KEY: source,
+    }
+    texts = {
+        f"{fit.name}/{fit.name}.info": info_text(keys),
+        "postfit.log": "\n".join(lines) + "\n",
+        "veto_count.json": json.dumps(selection.record()) + "\n",
+    }
+    target = set_folder(fit.path)
+    with scratch(target.parent) as draft:
+        folder = draft / fit.name
+        folder.mkdir(parents=True)
+        for name, text in texts.items():
+            (draft / name).write_text(text, encoding="utf-8")
+        for member, number in enumerate(numbers, 1):
+            (draft / f"replica_{member}").symlink_to(f"../nnfit/replica_{number}")
+        yield folder
+
+        if not force and info_path(target).exists():
+            for file in folder.iterdir():
+                if not (target / file.name).exists():
+                    file.replace(target / file.name)
+            return
+        keep_other_files(target, folder, f"{fit.name}{_MEMBERS}")
+        target.parent.mkdir(exist_ok=True)
+        move_into_place(folder, target)
+        for link in target.parent.glob("replica_*"):
+            if link.is_symlink() and link.readlink().parent.name == "nnfit":
+                link.unlink()
+        for path in draft.iterdir():
+            path.replace(target.parent / path.name)
+
+
+def _grid_checksum(replica: StoredReplica) -> int:
+    return int(checksum(replica.partons.astype("<f8").tobytes()), 16)
+
+
+def _origin(member: Path) -> int:
+    """Return the number of the replica behind a member of a set, or 0 if it does not say."""
+    with suppress(OSError, InputError, ValueError, TypeError):
+        return int(read_header(member).get("FromMCReplica", 0))
+    return 0
+
+
+def _thresholds(fit_path: Path) -> Thresholds | None:
+    with suppress(OSError, *DAMAGE):
+        record = json.loads((fit_path / "postfit" / "veto_count.json").read_bytes())
+        return Thresholds(*(record[f"{each.name}_threshold"] for each in fields(Thresholds)))
+    return None

@@ -1,0 +1,188 @@
+"""What a fit or a scan was made from, and the checks that keep it from mixing with anything else.
+
+A folder is judged by what its results depend on: by the meaning of its runcard, and by the
+fingerprints of the data, tables and theory. The hashes of the files only help to name a change.
+Folders that began before format 3 have nothing but those hashes.
+"""
+
+import hashlib
+import json
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from n3fit.errors import InputError, listed
+from n3fit.files import digest, read_record
+from n3fit.replicas.folders import (
+    FOLDER_VERSION,
+    folder_version,
+    record_remedy,
+    runcard_for,
+    validation_of,
+)
+from n3fit.runcard import Runcard, as_mapping, parse_runcard, runcard_differences
+from n3fit.theory import TheoryCard, find_card
+
+log = logging.getLogger(__name__)
+
+#: Fingerprints that are closer than this differ only by rounding.
+TOLERANCE = 1e-6
+#: The labels among the `inputs` that begin so are no files. They tell how replicas are trained.
+_METHOD = ("network", "solver", "your code", "trial_specs")
+#: This only translates old names of datasets, whose own files are recorded too.
+_RENAMINGS = "data/commondata/dataset_names.yml"
+
+
+class ChangedInputs(InputError):
+    """Something that a stored result depends on is no longer what it was."""
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """The content of a fit's `provenance.json`, which a scan's `scan.json` has too."""
+
+    format_version: int
+    validation: str
+    runcard_sha256: str
+    inputs_sha256: str
+    #: The SHA-256 of each input file, and what identifies a user's own code.
+    inputs: dict[str, str]
+    #: The runcard's keys, and the `fingerprints` of the problem. Both are None before format 3.
+    runcard: dict[str, Any] | None
+    depends_on: dict[str, Any] | None
+
+    @classmethod
+    def of(
+        cls,
+        folder: Path,
+        card: Runcard,
+        text: bytes,
+        inputs: Mapping[str, str],
+        depends_on: dict[str, Any],
+    ) -> "Provenance":
+        """Describe what a job would now put into `folder`. `text` is the runcard as written."""
+        hashes = _sha256(text), _sha256(json.dumps(inputs, sort_keys=True).encode())
+        version, keys = folder_version(folder), as_mapping(card)
+        return cls(version, card.validation, *hashes, dict(inputs), keys, depends_on)
+
+    @classmethod
+    def read(cls, folder: Path, name: str = "provenance.json") -> "Provenance | None":
+        """Return a folder's record, if it has one. NNPDF's folders have none."""
+        path = folder / name
+        if not path.is_file():
+            return None
+        with read_record(path, FOLDER_VERSION, record_remedy(path)) as record:
+            return cls(
+                record["format_version"],
+                validation_of(record),
+                record.get("runcard_sha256", ""),
+                record.get("inputs_sha256", ""),
+                dict(record["inputs"]),
+                record.get("runcard"),
+                record.get("depends_on"),
+            )
+
+    @property
+    def stamp(self) -> dict[str, Any]:
+        """What each replica and checkpoint records, to show which fit it belongs to."""
+        keys = ["format_version", "runcard_sha256", "inputs_sha256", "validation"]
+        return {key: getattr(self, key) for key in (keys if self.format_version > 1 else keys[:3])}
+
+    def has_stamped(self, stamp: Mapping[str, Any]) -> bool:
+        hashes = stamp.get("runcard_sha256"), stamp.get("inputs_sha256")
+        return hashes == (self.runcard_sha256, self.inputs_sha256)
+
+    def is_edited(self, folder: Path) -> bool:
+        """Tell whether the folder's `filter.yml` has other bytes than it began with."""
+        copy = folder / "filter.yml"
+        return bool(self.runcard_sha256) and copy.is_file() and digest(copy) != self.runcard_sha256
+
+    def check_copy(self, folder: Path) -> None:
+        """Refuse a `filter.yml` that no longer means what the results were made from."""
+        if self.runcard is None or not self.is_edited(folder):
+            return
+        copy, before = folder / "filter.yml", stored_runcard(folder, self)
+        remedy = "Copy the original runcard there again. To change a key, use a new folder."
+        try:
+            now = runcard_for(folder)
+        except InputError:
+            raise ChangedInputs(f"{copy} is damaged, or was edited. {remedy}") from None
+        keys = runcard_differences(before, now)
+        if keys:
+            raise ChangedInputs(
+                f"{copy} has another {listed(keys, 4)} than the results beside it. {remedy}"
+            )
+        if now.description != before.description:
+            log.warning("%s has a new `description`. Restore the file if that is not meant.", copy)
+
+    def check_inputs(
+        self,
+        now: "Provenance",
+        folder: Path,
+        remedy: str,
+        *,
+        method: bool = True,
+        has_same_chi2: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """Refuse the inputs of `now` unless they are the recorded ones in all that matters.
+
+        Without `method`, a user's code is not compared. Before format 3, a changed file of data
+        passes only if `has_same_chi2` tells that the stored replicas still have their χ².
+        """
+        labels = {label for label, _ in self.inputs.items() ^ now.inputs.items()} - {_RENAMINGS}
+        files = sorted(label for label in labels if not label.startswith(_METHOD))
+        changes = sorted(labels.difference(files)) if method else []
+        if self.depends_on is not None:
+            changes += _changes(self.depends_on, now.depends_on or {})
+        else:
+            files = [label for label in files if label in self.inputs]
+            files += ["filter.yml"] if self.is_edited(folder) else []
+            can_tell = all(label.startswith(("data/", "t0/", "filter.yml")) for label in files)
+            if files and not (can_tell and has_same_chi2()):
+                changes, files = changes + files, []
+        if changes:
+            where = f" These files differ: {listed(files, 3)}." if files else ""
+            raise ChangedInputs(
+                f"{folder} holds results of other inputs: {listed(changes, 3)} changed since."
+                f"{where} Undo that, or {remedy}"
+            )
+
+    def check_theory(self, theory: TheoryCard, folder: Path) -> None:
+        """Refuse a theory card that is not the one of the fit. It needs no data and no tables."""
+        path, name = find_card(theory.id), "the theory card"
+        if self.depends_on is not None:
+            changes = list(_changes({name: self.depends_on[name]}, {name: asdict(theory)}))
+        else:
+            recorded = self.inputs.get(f"theory/{path.parent.name}/{path.name}", digest(path))
+            is_known = any(f"/theory_{theory.id}/" in label for label in self.inputs)
+            changes = [] if is_known and recorded == digest(path) else [name]
+        if changes:
+            raise ChangedInputs(
+                f"{folder} was fitted with another theory than {path}: {listed(changes, 3)} "
+                "changed since. Undo that, or fit again into another folder."
+            )
+
+
+def stored_runcard(folder: Path, recorded: Provenance | None) -> Runcard:
+    """Return the runcard that a folder's results were made from."""
+    return parse_runcard(recorded.runcard) if recorded and recorded.runcard else runcard_for(folder)
+
+
+def _changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]:
+    """Name the fingerprints that differ. Only recorded ones count, as later versions add more."""
+    for name, old in before.items():
+        new = json.loads(json.dumps(now.get(name)))
+        if isinstance(old, dict) and isinstance(new, dict):
+            keys = [key for key in old if old[key] != new.get(key)]
+            yield from (f"{key} in {name} (it was {old[key]})" for key in keys)
+        elif isinstance(old, float) and isinstance(new, float):
+            if abs(old - new) > TOLERANCE:
+                yield name
+        elif old != new:
+            yield name
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
