@@ -63,11 +63,12 @@ def pack(folder: Path, card: Path, count: int) -> None:
     np.savez_compressed(folder / "inputs.npz", *leaves, calls=settings.epochs // LOG_INTERVAL)
 
 
-def run(folder: Path) -> None:
+def run(folder: Path, deterministic: bool) -> None:
     import jax
 
     start = time.perf_counter()
-    loop = jax.jit(jax.export.deserialize(bytearray((folder / "loop.bin").read_bytes())).call)
+    program = jax.export.deserialize(bytearray((folder / "loop.bin").read_bytes()))
+    loop = jax.jit(program.call, compiler_options={"xla_gpu_deterministic_ops": deterministic})
     arrays = dict(np.load(folder / "inputs.npz"))
     calls, leaves = int(arrays.pop("calls")), jax.device_put(list(arrays.values()))
     for _ in range(calls):
@@ -106,10 +107,14 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("card", type=Path, nargs="?")
     parser.add_argument("--replicas", type=int, default=1000)
+    parser.add_argument("--any-order", action="store_true", help="run without deterministic sums")
     arguments = parser.parse_args()
     os.environ["KERAS_BACKEND"] = "jax"
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if arguments.step != "run":
+        os.environ["JAX_PLATFORMS"] = "cpu"  # A program with a GPU's options cannot be packed.
     if arguments.step == "run":
-        run(arguments.folder)
+        run(arguments.folder, not arguments.any_order)
     elif arguments.card is None:
         parser.error(f"{arguments.step} needs the runcard")
     elif arguments.step == "pack":

@@ -38,7 +38,7 @@ from n3fit.runcard import (
     runcard_differences,
 )
 from n3fit.training.runtime import start_keras
-from n3fit.training.solver import GPU_BATCH, Event, Result, SolverFactory, Started, batch_size
+from n3fit.training.solver import Event, Result, SolverFactory, Started, batch_size
 from n3fit.yaml_files import as_yaml
 
 if TYPE_CHECKING:
@@ -252,14 +252,14 @@ def _train(
     from n3fit.training.backend import backend
     from n3fit.training.look_back import LookBack
     from n3fit.training.objective import Objective
-    from n3fit.training.train import train
+    from n3fit.training.train import device_batch, train
 
     first, card, *_ = groups[0]
     problem = first.problem
     log.info("%d data points from %d datasets.", len(problem.data), len(problem.datasets))
     replicas = [replica for group in groups for replica in group.replicas]
-    batch = GPU_BATCH if backend.has_gpu() else batch
-    objective = Objective(card, problem, replicas, batch, first.network)
+    log.info("Training on %s.", backend.device_name())
+    objective = Objective(card, problem, replicas, device_batch(batch), first.network)
 
     writers, weights, results = {}, {}, []
     with ExitStack() as stack:

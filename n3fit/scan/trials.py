@@ -1,6 +1,7 @@
 """Running a trial: training one methodology on all folds as one batch, and scoring it."""
 
 import functools
+import logging
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -24,15 +25,19 @@ from n3fit.scan import losses
 from n3fit.scan.holdout import dataset_mask
 from n3fit.scan.padding import padded_solver
 from n3fit.scan.tasks import Pruner, ScanSetup, TrialTask, failure
+from n3fit.training.backend import backend
 from n3fit.training.objective import Objective, PdfEvaluator
 from n3fit.training.solver import LARGEST_BATCH, Progress, Result
-from n3fit.training.train import train
+from n3fit.training.train import device_batch, train
+
+log = logging.getLogger(__name__)
 
 
 class TrialRunner:
     """Holds the data of a scan, which all of its trials share."""
 
     def __init__(self, scan: ScanSetup) -> None:
+        log.info("Training on %s.", backend.device_name())
         card, holdout = scan.card, scan.holdout
         self._scan, self._settings = scan, card.scan_settings
         self._scoring = card.kfold or self._settings
@@ -119,7 +124,7 @@ class TrialRunner:
         pruner = Pruner(len(replicas), task.parameters.epochs, task.limits)
         card = self._scan.card.model_copy(update={"parameters": task.parameters})
         batch = math.ceil(len(replicas) / math.ceil(len(replicas) / LARGEST_BATCH))
-        objective = Objective(card, data.problem, replicas, batch)
+        objective = Objective(card, data.problem, replicas, device_batch(batch))
         # Only refits may move to more accurate tables, where poor trials would waste most time.
         options = self._scan.extremes, self._scan.token, task.kind != "trial"
         results = []

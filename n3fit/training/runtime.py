@@ -52,6 +52,9 @@ def _variables(cores: int) -> dict[str, str]:
         "TF_OVERRIDE_GLOBAL_THREADPOOL": "1",
         "TF_NUM_INTRAOP_THREADS": "1",
         "PJRT_NPROC": str(cores),
+        # Otherwise the first process takes most of a GPU's memory, and the next one fails.
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+        "TF_FORCE_GPU_ALLOW_GROWTH": "true",
         "TF_CPP_MIN_LOG_LEVEL": "3",
         # oneDNN has no part in compiled programs, but announces itself.
         "TF_ENABLE_ONEDNN_OPTS": "0",

@@ -29,8 +29,6 @@ State = TypeVar("State")
 
 #: More replicas in a batch would no longer fit a core's cache.
 LARGEST_BATCH = 16
-#: A GPU takes little longer for many than for one, so it has one size for all jobs.
-GPU_BATCH = 256
 
 
 def batch_size(replicas: int, cores: int) -> int:

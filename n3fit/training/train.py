@@ -26,6 +26,8 @@ from n3fit.training.solver import Event, Progress, SolverFactory, Started
 
 #: The batches that each thread has under way. Taking turns, they finish together.
 BATCHES_UNDER_WAY = 4
+#: A GPU takes little longer for many than for one, so it has one size for all jobs.
+GPU_BATCH = 256
 
 Item = TypeVar("Item")
 Pair: TypeAlias = tuple[ReplicaData, Any]
@@ -39,6 +41,11 @@ class StateStore(Protocol):
 
     def keep(self, replica: ReplicaData, state: Any, steps: int) -> None:
         """Take its latest state."""
+
+
+def device_batch(on_cpu: int) -> int:
+    """Return how many replicas train together on this process's device."""
+    return GPU_BATCH if backend.has_gpu() else on_cpu
 
 
 def train(

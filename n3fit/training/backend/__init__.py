@@ -19,6 +19,9 @@ class Backend(Protocol):
     def has_gpu(self) -> bool:
         """Tell whether programs run on a GPU."""
 
+    def device_name(self) -> str:
+        """Say where programs run, as in "the CPU, with JAX"."""
+
     def prepare_threads(self, count: int) -> None:
         """Start the backend, for this many threads that run programs side by side."""
 

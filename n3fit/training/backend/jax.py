@@ -7,6 +7,8 @@ from typing import Any
 import jax
 import keras
 
+from n3fit.training.backend.xla import DETERMINISTIC, needs_determinism
+
 
 def set_precision(dtype: str) -> None:
     if dtype == "float64" and keras.config.x64_mode() == "off":
@@ -17,6 +19,11 @@ def set_precision(dtype: str) -> None:
 
 def has_gpu() -> bool:
     return jax.default_backend() != "cpu"
+
+
+def device_name() -> str:
+    device = f"the GPU {jax.devices()[0].device_kind}" if has_gpu() else "the CPU"
+    return f"{device}, with JAX"
 
 
 def prepare_threads(count: int) -> None:
@@ -35,7 +42,9 @@ def compile(function: Callable[..., Any]) -> Callable[..., Any]:
         with jax.default_matmul_precision("highest"):
             return function(*arguments)
 
-    return jax.jit(precise)
+    # An option holds for this program alone, and XLA_FLAGS is read only once for the process.
+    options = {DETERMINISTIC: True} if needs_determinism(has_gpu()) else None
+    return jax.jit(precise, compiler_options=options)
 
 
 def gradient(function: Callable[[Any], tuple[Any, Any]], weights: Any) -> tuple[Any, Any]:

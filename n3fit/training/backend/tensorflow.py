@@ -7,6 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from n3fit.training.backend.xla import needs_determinism
+
 _tracing = threading.Lock()
 
 
@@ -20,6 +22,14 @@ def has_gpu() -> bool:
     return bool(tf.config.get_visible_devices("GPU"))
 
 
+def device_name() -> str:
+    if not has_gpu():
+        return "the CPU, with TensorFlow"
+    gpu = tf.config.get_visible_devices("GPU")[0]
+    name = tf.config.experimental.get_device_details(gpu).get("device_name", gpu.name)
+    return f"the GPU {name}, with TensorFlow"
+
+
 def prepare_threads(count: int) -> None:
     """Split the CPU into devices: threads that share one lose a third in waiting for its pool."""
     parts = [tf.config.LogicalDeviceConfiguration()] * count
@@ -27,6 +37,8 @@ def prepare_threads(count: int) -> None:
         tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], parts)
     # This makes the devices, which read the environment.
     tf.config.list_logical_devices()
+    if needs_determinism(has_gpu()):
+        tf.config.experimental.enable_op_determinism()  # This passes the flag on to XLA.
 
 
 def thread_device(index: int) -> AbstractContextManager[Any]:
