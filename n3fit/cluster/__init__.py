@@ -1,7 +1,8 @@
 """Running work on other cores and machines. Nothing here knows about fits.
 
 `executor` is the parallel map, and the place to start reading. On Dask, `dispatch` hands out the
-tasks, `worker` runs them, and `pool` starts and ends the workers. `scripts` writes array jobs.
+tasks, `worker` runs them, and `pool` keeps up the number of `jobs` that hold the workers.
+`scripts` writes array jobs.
 """
 
 from n3fit.cluster.config import CORES, MEMORY, WORKERS, ClusterConfig, JobRequest, available_cores

@@ -23,7 +23,8 @@ from distributed.utils import silence_logging_cmgr
 
 from n3fit.cluster.config import CORES, WORKERS, ClusterConfig, available_cores
 from n3fit.cluster.executor import Abandoned, Context, Executor, Lost, ResultT, TaskT, Watch, ignore
-from n3fit.cluster.pool import JobPool, configured, open_pool
+from n3fit.cluster.jobs import configured
+from n3fit.cluster.pool import JobPool, open_pool
 from n3fit.cluster.worker import CallerEnvironment, run_task, wait_until_idle
 from n3fit.errors import InputError
 from n3fit.files import scratch

@@ -1,18 +1,10 @@
-"""Starting a Dask scheduler and its workers, as local processes or as batch jobs.
+"""Starting a Dask scheduler, and keeping up the number of its workers.
 
-dask-jobqueue writes, submits and cancels each job. How many there are is decided here, because
-Dask's `adapt()` neither notices a job that dies before it connects nor reports a refused one.
+Dask's own `adapt()` neither notices a job that ends before it connects nor reports a refused one.
 """
 
-import asyncio
 import logging
 import math
-import os
-import shlex
-import shutil
-import signal
-import subprocess
-import sys
 import tempfile
 import time
 import uuid
@@ -22,18 +14,11 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-import dask.config
 from distributed import Client, Scheduler, Security, SpecCluster
 
-from n3fit.cluster import scripts
-from n3fit.cluster.config import MEMORY, ClusterConfig, mebibytes
+from n3fit.cluster.config import ClusterConfig
+from n3fit.cluster.jobs import LOOPBACK, BatchJob, LocalJob, WorkerSetup, configured, queued_ids
 from n3fit.errors import InputError
-
-# Importing dask-jobqueue makes Ctrl-C end the program silently, with status 0. This undoes that.
-_on_interrupt = signal.getsignal(signal.SIGINT)
-from dask_jobqueue import HTCondorCluster, PBSCluster, SLURMCluster  # noqa: E402
-
-signal.signal(signal.SIGINT, _on_interrupt)
 
 log = logging.getLogger(__name__)
 
@@ -43,9 +28,9 @@ FAILED_STARTS = 3
 IDLE = 60.0
 #: Seconds before another job is submitted, after one was refused.
 PAUSE = 60.0
+#: Seconds between looks at the queue, while a job waits there. All users share its server.
+QUEUE_INTERVAL = 30.0
 
-#: A worker's HTTP server cannot be turned off, and has no password.
-LOOPBACK = "127.0.0.1"
 #: Without a nanny a worker ends with its job, and the batch system alone watches its memory.
 _WORKER_OPTIONS = (
     "--no-nanny",
@@ -55,12 +40,11 @@ _WORKER_OPTIONS = (
     f"--dashboard-address={LOOPBACK}:0",
     "--protocol=tls",
 )
-_BATCH_SYSTEMS = {"slurm": SLURMCluster, "htcondor": HTCondorCluster, "pbs": PBSCluster}
 
 
-def configured(cluster: ClusterConfig, key: str) -> Any:
-    """Return a setting of the user's `jobqueue.yaml`, or else dask-jobqueue's default."""
-    return dask.config.get(f"jobqueue.{cluster.kind}.{key}", None)
+class _SchedulerWithoutPages(Scheduler):
+    def start_http_server(self, *arguments: Any, **options: Any) -> None:
+        """Even without a dashboard, Dask would show its logs and tasks to any local user."""
 
 
 @contextmanager
@@ -78,14 +62,9 @@ def open_pool(cluster: ClusterConfig, cores: int, logs: Path) -> Iterator[tuple[
         elif "host" not in options:
             options.setdefault("interface", configured(cluster, "interface"))
     security = Security.temporary()
-    enforced = {
-        "protocol": "tls",
-        "security": security,
-        "dashboard": False,
-        "dashboard_address": f"{LOOPBACK}:0",
-    }
+    enforced = {"protocol": "tls", "security": security, "dashboard": False, "jupyter": False}
     try:
-        spec = {"cls": Scheduler, "options": {"port": 0} | options | enforced}
+        spec = {"cls": _SchedulerWithoutPages, "options": {"port": 0} | options | enforced}
         server = SpecCluster(scheduler=spec, security=security)
     except RuntimeError as error:
         raise InputError(f"{error}. Check `interface=` and Dask's configuration.") from None
@@ -105,18 +84,22 @@ class JobPool:
         self, cluster: ClusterConfig, cores: int, server: Any, logs: Path, private: Path
     ) -> None:
         """`private` is a folder on the shared disk that only this user can read."""
-        self.cluster, self.cores, self.logs, self.private = cluster, cores, logs, private
-        self.address = server.scheduler.contact_address or server.scheduler_address
-        self.worker_options = list(_WORKER_OPTIONS)
+        self.cluster, self.logs = cluster, logs
+        options = list(_WORKER_OPTIONS)
         for key, text in server.security.get_tls_config_for_role("worker").items():
             if key != "ciphers":
                 (private / key).write_text(text)
-                self.worker_options.append(f"--tls-{key.replace('_', '-')}={private / key}")
-        self._jobs: dict[str, _LocalJob | _BatchJob] = {}
+                options.append(f"--tls-{key.replace('_', '-')}={private / key}")
+        address = server.scheduler.contact_address or server.scheduler_address
+        self._setup = WorkerSetup(cluster, cores, address, options, private)
+        self._jobs: dict[str, LocalJob | BatchJob] = {}
         #: For each worker that has connected: when it did so, or when it was last busy.
         self._last_active: dict[str, float] = {}
         self._failed_starts: list[str] = []
+        #: The jobs that have left the queue without starting, since a worker last connected.
+        self._withdrawn = 0
         self._paused_until = 0.0
+        self._next_look = time.monotonic() + QUEUE_INTERVAL
         # Signals reach only the main thread. In another, none can strike between the submission
         # of a job and the noting of its id.
         self._thread = ThreadPoolExecutor(1)
@@ -133,16 +116,26 @@ class JobPool:
             elif name in connected:
                 self._last_active[name] = now
                 self._failed_starts.clear()
+                self._withdrawn = 0
             elif job.has_ended():
                 self._failed_starts.append(name)
                 self._cancel(name)
+        if now >= self._next_look:
+            self._forget_withdrawn()
         # Of the jobs that are too many, those that still queue go first, then the longest idle.
         idle = {name: now - self._last_active.get(name, -math.inf) for name in self._jobs}
         for name in sorted(idle, key=lambda name: -idle[name]):
             if len(self._jobs) > wanted and idle[name] > IDLE:
                 self._cancel(name)
         usable = connected & self._jobs.keys()
-        if len(self._failed_starts) < FAILED_STARTS:
+        if self._withdrawn >= FAILED_STARTS * max(wanted, 1):
+            if not usable:
+                raise InputError(
+                    f"{self._withdrawn} jobs in a row were cancelled or held before they started. "
+                    f"See the batch system's records, and {self.logs}. The nodes must be able to "
+                    "write to that folder."
+                )
+        elif len(self._failed_starts) < FAILED_STARTS:
             # One at a time, so that the first can be put to work while the rest are submitted.
             if len(self._jobs) < wanted and now >= self._paused_until:
                 self._thread.submit(self._submit).result()
@@ -156,11 +149,26 @@ class JobPool:
         with ThreadPoolExecutor(8) as threads:
             list(threads.map(lambda job: job.cancel(), self._jobs.values()))
 
+    def _forget_withdrawn(self) -> None:
+        """Drop the jobs that no longer wait in the queue and never ran, so that others follow."""
+        waiting = {
+            name: job
+            for name, job in self._jobs.items()
+            if isinstance(job, BatchJob) and name not in self._last_active
+        }
+        queued = queued_ids(next(iter(waiting.values())).listing) if waiting else None
+        self._next_look = time.monotonic() + QUEUE_INTERVAL
+        for name, job in waiting.items():
+            if queued is not None and job.id not in queued and not job.has_ended():
+                log.info("Job %s was cancelled or held before its worker started.", job.id)
+                self._withdrawn += 1
+                self._cancel(name)
+
     def _submit(self) -> None:
         name = f"worker-{uuid.uuid4().hex[:8]}"
-        start = _BatchJob if self.cluster.is_batch else _LocalJob
+        start = BatchJob if self.cluster.is_batch else LocalJob
         try:
-            self._jobs[name] = start(self, name, self.logs / f"{name}.log")
+            self._jobs[name] = start(self._setup, name, self.logs / f"{name}.log")
         except (ValueError, TypeError, KeyError) as error:
             raise InputError(
                 f"Fix `jobqueue: {self.cluster.kind}` in Dask's configuration: {error}"
@@ -175,99 +183,6 @@ class JobPool:
 
     def _cancel(self, name: str) -> None:
         self._thread.submit(self._jobs.pop(name).cancel).result()
-
-
-class _LocalJob:
-    """A worker in a process on this machine, which starts when this is made."""
-
-    def __init__(self, pool: JobPool, name: str, log_file: Path) -> None:
-        command = [sys.executable, "-P", "-m", "distributed.cli.dask_worker", pool.address]
-        command += [f"--name={name}", f"--nthreads={pool.cores}", f"--host={LOOPBACK}"]
-        with log_file.open("ab") as stream:
-            # In a new session Ctrl-C misses it, so that it can be told to save its work.
-            self._process = subprocess.Popen(
-                [*command, *pool.worker_options, "--death-timeout=60"],
-                stdin=subprocess.DEVNULL,
-                stdout=stream,
-                stderr=stream,
-                start_new_session=True,
-            )
-
-    def has_ended(self) -> bool:
-        return self._process.poll() is not None
-
-    def cancel(self) -> None:
-        self._process.kill()
-        self._process.wait()
-
-
-class _BatchJob:
-    """A worker in a batch job, which is submitted when this is made."""
-
-    def __init__(self, pool: JobPool, name: str, log_file: Path) -> None:
-        cluster, memory = pool.cluster, pool.cluster.request.memory
-        # This file tells of a job that died before it could connect, without polling the queue.
-        self._end_marker = pool.private / f"{name}.ended"
-        mark_end = f"touch {shlex.quote(str(self._end_marker))} 2> /dev/null"
-        prologue = [
-            f"exec >> {shlex.quote(scripts.batch_path(log_file))} 2>&1",
-            f"trap {shlex.quote(mark_end)} EXIT",
-        ]
-        # dask-jobqueue joins all these words without quoting them.
-        words = [shlex.quote(word) for word in pool.worker_options]
-        if cluster.kind == "htcondor":
-            prologue = [scripts.htcondor_text(line) for line in prologue]
-            words = [scripts.htcondor_text(word) for word in words]
-        default_memory = configured(cluster, "memory") or f"{mebibytes(MEMORY)}MiB"
-        self._job = _BATCH_SYSTEMS[cluster.kind].job_cls(
-            pool.address,
-            name=name,
-            job_name="n3fit",
-            cores=pool.cores,
-            processes=1,
-            nanny=False,
-            memory=f"{mebibytes(memory)}MiB" if memory else default_memory,
-            interface=cluster.interface,
-            python=f"{configured(cluster, 'python') or shlex.quote(sys.executable)} -P",
-            job_script_prologue=[*prologue, *(configured(cluster, "job-script-prologue") or [])],
-            worker_extra_args=[*(configured(cluster, "worker-extra-args") or []), *words],
-            **_header_arguments(cluster, log_file),
-        )
-        command = self._job.submit_command.split()[0]
-        if not shutil.which(command):
-            raise InputError(f"{command} was not found. Run this where jobs can be submitted.")
-        try:
-            asyncio.run(self._job.start())
-        except (RuntimeError, ValueError) as error:
-            reason = " ".join(str(error).rpartition("stderr:")[2].split()) or "it gave no reason"
-            raise InputError(f"{command} refused the worker's job: {reason}") from None
-
-    def has_ended(self) -> bool:
-        return self._end_marker.exists()
-
-    def cancel(self) -> None:
-        asyncio.run(self._job.close())
-
-
-def _header_arguments(cluster: ClusterConfig, log_file: Path) -> dict[str, Any]:
-    """Return the arguments that differ between batch systems. The user's directives come last."""
-    request, site_directives = cluster.request, configured(cluster, "job-extra-directives")
-    if cluster.kind == "htcondor":
-        settings = dict(site_directives or {}) | scripts.htcondor_settings(request)
-        return {"disk": configured(cluster, "disk") or "1GB", "job_extra_directives": settings}
-    # The pool replaces a worker that is lost, so the batch system must not start it again.
-    if cluster.kind == "slurm":
-        directives, output = ["--no-requeue"], scripts.slurm_log(log_file.parent, log_file.name)
-    else:
-        directives, output = ["-r n"], [f"-o {os.devnull}", f"-e {os.devnull}"]
-    if not configured(cluster, "log-directory"):
-        directives += output
-    return {
-        "queue": request.queue,
-        "account": request.account,
-        "walltime": scripts.hours_minutes_seconds(request.walltime),
-        "job_extra_directives": [*directives, *(site_directives or []), *request.directives],
-    }
 
 
 def _no_worker_starts(log_file: Path) -> InputError:

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -16,6 +17,21 @@ VARIABLES = (
     "XDG_CONFIG_HOME",
     "XDG_DATA_HOME",
 )
+#: A job needs these before Python or the backend starts. Only Slurm passes them on unasked.
+START_VARIABLES = (
+    "HOME",
+    "PYTHONPATH",
+    "TF_FORCE_GPU_ALLOW_GROWTH",
+    "XLA_FLAGS",
+    "XLA_PYTHON_CLIENT_PREALLOCATE",
+)
+#: Jobs use the shared disk. "NO" would say so too, but ties them to nodes of the submitting host's
+#: FileSystemDomain, which by default is that host alone. So transfers are allowed, of no files.
+HTCONDOR_TRANSFERS = {
+    "should_transfer_files": "IF_NEEDED",
+    "transfer_executable": "False",
+    "transfer_output_files": '""',
+}
 
 
 def array_scripts(
@@ -59,7 +75,7 @@ def array_scripts(
             f"--array=0-{jobs - 1}",
             "--ntasks=1",
             f"--cpus-per-task={cores}",
-            f"--mem={memory}M",
+            *([] if slurm_has_memory(request.directives) else [f"--mem={memory}M"]),
             *(f"--{key}={value}" for key, value in optional.items() if value),
             "--requeue",
             *slurm_log(folder / "logs", "%A_%a.log"),
@@ -68,36 +84,38 @@ def array_scripts(
         header = [f"#SBATCH {option}" for option in options]
         return {folder / "array.slurm": _bash_script(header, cores, "$SLURM_ARRAY_TASK_ID", body)}
 
-    script, logs = folder / "array.sh", htcondor_text(batch_path(folder / "logs"))
+    script, logs = folder / "array.sh", folder / "logs"
     settings = {
         "batch_name": name,
         "executable": htcondor_text(batch_path(script)),
-        "arguments": "$(ProcId)",
-        "should_transfer_files": "NO",
+        "arguments": "$(ProcId) $(ClusterId)_$(ProcId).log",
         "request_cpus": cores,
         "request_memory": f"{memory}MB",
-        "output": f"{logs}/$(ClusterId)_$(ProcId).log",
-        "error": f"{logs}/$(ClusterId)_$(ProcId).err",
-        "log": f"{logs}/$(ClusterId).events",
-    } | htcondor_settings(request)
+    } | htcondor_settings(request, logs, "$(ClusterId).events")
     lines = [*(f"{key} = {value}" for key, value in settings.items()), f"queue {jobs}", ""]
-    return {folder / "array.sub": "\n".join(lines), script: _bash_script([], cores, "$1", body)}
+    # HTCondor's own `output` replaces its file at each start, and may come only when the job ends.
+    header = [f'[ -z "$2" ] || exec >> {shlex.quote(batch_path(logs))}/"$2" 2>&1']
+    return {folder / "array.sub": "\n".join(lines), script: _bash_script(header, cores, "$1", body)}
 
 
 def _bash_script(header: list[str], cores: int, index: str, body: str) -> str:
-    # HTCondor gives a job no environment, and a login shell's OMP_NUM_THREADS is not the job's.
-    kept = {name: os.environ[name] for name in ("HOME", "PYTHONPATH") if name in os.environ}
-    exports = kept | inherited_variables() | {"OMP_NUM_THREADS": str(cores)}
     lines = [
         "#!/bin/bash",
         *header,
         "set -e",
         f"cd {shlex.quote(batch_path(Path.cwd()))}",
-        *(f"export {name}={shlex.quote(value)}" for name, value in exports.items()),
+        # A login shell's OMP_NUM_THREADS is not the job's.
+        *exports(inherited_variables() | {"OMP_NUM_THREADS": str(cores)}),
         f"index={index}",
         body,
     ]
     return "\n".join(lines) + "\n"
+
+
+def exports(variables: Mapping[str, str]) -> list[str]:
+    """Return the shell commands that set these variables, and those with which a job starts."""
+    kept = {name: os.environ[name] for name in START_VARIABLES if name in os.environ}
+    return [f"export {name}={shlex.quote(value)}" for name, value in {**kept, **variables}.items()]
 
 
 def inherited_variables() -> dict[str, str]:
@@ -131,16 +149,31 @@ def slurm_log(folder: Path, pattern: str) -> list[str]:
     return [f'--output="{name}/{pattern}"', "--open-mode=append"]
 
 
+def slurm_has_memory(directives: Iterable[str]) -> bool:
+    """Tell whether the user asks for memory by the core or the GPU, which excludes `--mem`."""
+    return any("--mem-per-" in line for line in directives)
+
+
 def htcondor_text(text: str) -> str:
     """Keep HTCondor from expanding macros."""
+    if "$$" in text:  # Those that begin so are expanded again when the job is matched.
+        raise InputError(f"HTCondor cannot be given {text!r}. Choose a path without $$.")
     return text.replace("$", "$(DOLLAR)")
 
 
-def htcondor_settings(request: JobRequest) -> dict[str, str]:
-    """Return the submit file's lines for all of a request but its cores and memory."""
+def htcondor_settings(
+    request: JobRequest, logs: Path, events: str, site: Mapping[str, str] | None = None
+) -> dict[str, str]:
+    """Return the submit file's lines for all of a request but its cores and memory.
+
+    HTCondor appends its record of the job to `events`, in the folder `logs`. The request overrides
+    the settings of the `site`, and those override ours.
+    """
     if request.queue:
         raise InputError("HTCondor has no queues. In place of `queue=`, use `directives=`.")
-    settings = {}
+    # A node may have to enter `initialdir`, which by default is wherever the job is submitted.
+    place = {"initialdir": htcondor_text(batch_path(logs)), "log": events}
+    settings = {**place, **HTCONDOR_TRANSFERS, **(site or {})}
     if request.walltime:
         settings["+MaxRuntime"] = str(seconds(request.walltime))
     if request.account:

@@ -10,6 +10,7 @@ import time
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from distributed import get_worker
 from distributed.protocol.pickle import dumps
@@ -117,11 +118,16 @@ async def wait_until_idle(timeout: float) -> None:
         await asyncio.sleep(0.02)
 
 
-def dask_teardown(worker: object) -> None:
-    """Make sure that a closing worker ends: Dask can hang there, and so hold on to a node.
+def dask_setup(worker: Any) -> None:
+    """Close the worker's HTTP server, which has no password, and no option to turn it off.
 
-    Dask calls this by its name, because the workers that we start preload this module.
+    Dask calls this and the next by their names, since the workers that we start preload this file.
     """
+    worker.services.pop("dashboard").stop()
+
+
+def dask_teardown(worker: object) -> None:
+    """Make sure that a closing worker ends: Dask can hang there, and so hold on to a node."""
     timer = threading.Timer(SHUTDOWN_TIMEOUT, os._exit, [1])
     timer.daemon = True
     timer.start()

@@ -71,7 +71,10 @@ def write_array_jobs(
     request = replace(request, cores=cores)
     scripts = array_scripts(system, folder.name, jobs, body, request, folder.path.absolute())
     for path, text in scripts.items():
-        if not force and path.exists() and path.read_bytes() != os.fsencode(text):
+        if path.is_dir():
+            raise InputError(f"{path} is a folder, where a script is to go. Move it away.")
+        is_same = path.is_file() and path.read_bytes() == os.fsencode(text)
+        if os.path.lexists(path) and not (is_same or force):
             raise InputError(f"{path} exists, with other content. `force=True` replaces it.")
     # A job whose log has no folder fails without a word.
     (folder.path / "logs").mkdir(parents=True, exist_ok=True)

@@ -63,6 +63,7 @@ def test_the_request_goes_into_the_header(card, capsys):
     assert set(Path("toy/array.sub").read_text().splitlines()) > {
         *("request_cpus = 4", "request_memory = 1536MB", "accounting_group = qcd"),
         *("+MaxRuntime = 88200", '+JobFlavour = "workday"'),
+        *("should_transfer_files = IF_NEEDED", "transfer_executable = False"),
         f"executable = {str(Path.cwd()).replace('$', '$(DOLLAR)')}/toy/array.sh",
     }
 
@@ -78,6 +79,28 @@ def test_a_script_is_not_replaced_unasked(card, capsys):
     assert Path("toy/array.slurm").read_text() != "mine"
 
 
+def test_a_link_or_a_folder_in_the_place_of_a_script_is_kept(card, capsys):
+    Path("toy/array.slurm").mkdir(parents=True)
+    assert main(["jobs", card, "-n", "4", "--slurm", "--force"]) == 1
+    assert "array.slurm is a folder" in capsys.readouterr().err
+    Path("toy/array.sh").symlink_to("unmounted/mine.sh")
+    assert main(["jobs", card, "-n", "4", "--htcondor"]) == 1
+    assert Path("toy/array.sh").is_symlink()
+    assert not Path("toy/array.sub").exists()
+
+
+def test_an_htcondor_job_adds_to_its_log(card):
+    assert main(["jobs", card, "-n", "4", "--htcondor"]) == 0
+    (log := Path("toy/logs/7_0.log")).write_text("earlier\n")
+    subprocess.run([Path("toy/array.sh").absolute(), "0", log.name], cwd="/", env={}, check=True)
+    assert log.read_text().splitlines()[:2] == ["earlier", str(Path.cwd())]
+
+
+def test_memory_per_core_takes_the_place_of_memory_per_job(card):
+    assert main(["jobs", card, "-n", "4", "--slurm", "--directive=--mem-per-cpu=1G"]) == 0
+    assert "--mem=" not in Path("toy/array.slurm").read_text()
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -87,6 +110,7 @@ def test_a_script_is_not_replaced_unasked(card, capsys):
         ("jobs --slurm --queue 'a b'", "without spaces"),
         ("jobs --slurm --directive 'a\nb'", "one line"),
         ("jobs --slurm -o 'a\nb/fit'", "line breaks"),
+        ("jobs --htcondor -o '$$(a)/fit'", "without $$"),
         ("jobs --htcondor --queue long", "no queues"),
         ("jobs --htcondor --directive long", "KEY = VALUE"),
         ("run --workers 2", "Add --local"),

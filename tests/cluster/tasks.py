@@ -6,6 +6,8 @@ import signal
 import sys
 import threading
 import time
+from contextlib import closing, suppress
+from http.client import BadStatusLine, HTTPConnection
 from pathlib import Path
 
 from n3fit.errors import InputError
@@ -77,6 +79,15 @@ def wait_for(condition, timeout=30):
         time.sleep(0.02)
 
 
+def check_no_page(port):
+    with (
+        closing(HTTPConnection("127.0.0.1", port, timeout=5)) as browser,
+        suppress(ConnectionError, BadStatusLine),
+    ):
+        browser.request("GET", "/health")
+        raise AssertionError(f"Port {port} answers with status {browser.getresponse().status}.")
+
+
 #: It keeps the script, starts it as the batch system would, and gives its process as the job's id.
 _SUBMIT = """#!{python}
 import pathlib, re, shlex, subprocess, sys
@@ -86,14 +97,18 @@ if (folder / "refuse").exists() or ((folder / "two only").exists() and earlier >
     sys.exit("error: invalid partition")
 is_held = (folder / "hold").exists() or ((folder / "two only").exists() and earlier)
 command = ["sleep", "60"] if is_held else ["bash", "-c", text]
-if condor := re.search('(?m)^Arguments = "-c \\'(.*)\\'"$', text):
+if not is_held and (condor := re.search('(?m)^Arguments = "-c \\'(.*)\\'"$', text)):
     command[-1] = condor[1].replace("''", "'").replace('""', '"').replace("$(DOLLAR)", "$")
 quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
 job = subprocess.Popen(command, start_new_session=True, cwd="/", **quiet).pid
 (folder / f"{{job}}.job").write_text(text)
 print(f"submitted to cluster {{job}}")
 """
-_CANCEL = '#!/bin/bash\ntouch "${0%/*}/${1%.0}.cancelled"; kill -9 -- "-${1%.0}"\n'
+_CANCEL = '#!/bin/bash\njob=${!#}; touch "${0%/*}/${job%.0}.cancelled"; kill -9 -- "-${job%.0}"\n'
+_LIST = """#!/bin/bash
+cd "${0%/*}"; echo "$@" > listing; [ -e down ] && exit 1
+for job in *.job; do [ -e "${job%.job}.cancelled" ] || echo "${job%.job}"; done
+"""
 
 
 def write_batch_commands(folder):
@@ -101,6 +116,7 @@ def write_batch_commands(folder):
     for names, text in (
         (("sbatch", "qsub", "condor_submit"), _SUBMIT.format(python=sys.executable)),
         (("scancel", "qdel", "condor_rm"), _CANCEL),
+        (("squeue", "qselect", "condor_q"), _LIST),
     ):
         for name in names:
             (folder / name).write_text(text)

@@ -34,16 +34,6 @@ def local(tmp_path_factory):
         yield executor
 
 
-@pytest.fixture
-def queue(tmp_path, monkeypatch):
-    """The folder of stand-in batch commands, which keep each job's script and fate there."""
-    tasks.write_batch_commands(tmp_path / "bin")
-    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
-    yield tmp_path / "bin"
-    jobs, cancelled = ({p.stem for p in tmp_path.glob(f"bin/*.{e}")} for e in ("job", "cancelled"))
-    assert jobs == cancelled
-
-
 def test_results_come_in_order_with_all_events_and_each_log_line_once(local, caplog):
     events = []
     with caplog.at_level(logging.INFO, "n3fit"):
@@ -59,6 +49,12 @@ def test_a_local_cluster_listens_on_loopback_only_and_wants_its_key(local):
         sockets = [c for c in psutil.Process(pid).net_connections() if c.status == "LISTEN"]
         assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
     assert "--protocol=tls" in psutil.Process(worker).cmdline()
+
+
+def test_a_worker_has_one_port_which_serves_no_page(local):
+    worker = psutil.Process(*local.map(tasks.process_id, [0]))
+    (port,) = (each.laddr.port for each in worker.net_connections() if each.status == "LISTEN")
+    tasks.check_no_page(port)
 
 
 def test_errors_arrive_as_themselves(local):
@@ -155,7 +151,10 @@ def test_batch_jobs_carry_the_request_and_the_configuration(
         assert executor.map(tasks.environment, [0]) == [(odd, "relative", 3)]
         assert next(odd.glob("logs/.keys-*")).stat().st_mode & 0o077 == 0
     (script,) = (path.read_text() for path in queue.glob("*.job"))
-    assert all(line in script for line in [*lines, "unset N3FIT_PATH", "tls://127.0.0.1"])
+    assert all(
+        line in script
+        for line in [*lines, "unset N3FIT_PATH", "export PYTHONPATH=", "tls://127.0.0.1"]
+    )
 
 
 @pytest.mark.parametrize(
