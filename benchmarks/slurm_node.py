@@ -3,12 +3,13 @@
 import ipaddress
 import os
 import socket
-import subprocess
-import time
 from contextlib import ExitStack, contextmanager
 
 import psutil
 
+from benchmarks.cluster_trials import check_loopback, daemon, free_ports, output, wait_for
+
+KIND, KEEP_QUEUED = "slurm", "--hold"
 # The node claims more than it has, so that all jobs start at once.
 CONFIGURATION = """\
 ClusterName=trial
@@ -35,30 +36,33 @@ PartitionName=trial Nodes={host} Default=YES State=UP
 """
 
 
-def output(*command):
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
-
-
-def wait_for(condition, timeout=900, interval=0.3):
-    deadline = time.monotonic() + timeout
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError
-        time.sleep(interval)
-
-
 def queued():
     return output("squeue", "--noheader", "--array", "--format=%i").split()
 
 
-def listening(processes):
-    """Return the addresses on which these processes listen."""
-    sockets = (found for process in processes for found in process.net_connections())
-    return {found.laddr.ip for found in sockets if found.status == "LISTEN"}
+def submit_array(fit):
+    return output("sbatch", "--parsable", fit / "array.slurm")
+
+
+def requeue(job, index):
+    output("scontrol", "requeue", f"{job}_{index}")
+
+
+def cancel(job):
+    output("scancel", job)
+
+
+def let_start(job):
+    output("scontrol", "release", job)
+
+
+def processes(job):
+    rows = output("scontrol", "listpids", job).splitlines()[1:]
+    return [psutil.Process(pid) for row in rows if (pid := int(row.split()[0])) > 0]
 
 
 @contextmanager
-def slurm(folder):
+def running(folder):
     """Run the daemons with their files in `folder`, and point the Slurm commands at them."""
     host = socket.gethostname().partition(".")[0]
     # Slurm binds the address of the host's name, whatever NodeAddr says.
@@ -66,33 +70,22 @@ def slurm(folder):
         raise SystemExit(f"{host} must resolve to a loopback address, in /etc/hosts.")
     for name in ("state", "spool"):
         (folder / name).mkdir(parents=True)
-    with (
-        socket.create_server(("127.0.0.1", 0)) as one,
-        socket.create_server(("127.0.0.1", 0)) as two,
-    ):
-        ports = one.getsockname()[1], two.getsockname()[1]
+    ports = free_ports(2)
     (folder / "slurm.conf").write_text(CONFIGURATION.format(host=host, folder=folder, ports=ports))
     os.environ["SLURM_CONF"] = str(folder / "slurm.conf")
     output("mungekey", "--create", f"--keyfile={folder}/munge.key")
     files = {"socket": "socket", "key-file": "key", "pid-file": "pid", "seed-file": "seed"}
     with ExitStack() as stack:
-
-        def start(*command):
-            log = stack.enter_context((folder / f"{command[0]}.log").open("w"))
-            daemon = psutil.Popen(command, stdout=log, stderr=log)
-            stack.callback(daemon.wait)
-            stack.callback(daemon.terminate)
-            return daemon
-
-        start("munged", "--foreground", *(f"--{k}={folder}/munge.{v}" for k, v in files.items()))
+        paths = (f"--{option}={folder}/munge.{ending}" for option, ending in files.items())
+        stack.enter_context(daemon(folder, "munged", "--foreground", *paths))
         wait_for((folder / "munge.socket").exists, 10)
-        daemons = start("slurmctld", "-D"), start("slurmd", "-D")
+        daemons = [stack.enter_context(daemon(folder, d, "-D")) for d in ("slurmctld", "slurmd")]
         wait_for(lambda: output("sinfo", "--noheader", "--format=%T") == "idle", 60)
-        assert all(ipaddress.ip_address(address).is_loopback for address in listening(daemons))
+        check_loopback(daemons)
+        print(output("sinfo", "--version"))
         try:
             yield
         finally:
-            jobs = queued()
-            if jobs:
+            if jobs := queued():
                 output("scancel", *jobs)
                 wait_for(lambda: not queued(), 60)

@@ -11,10 +11,12 @@ import pytest
 
 FOLDER = Path(__file__).parents[1] / "benchmarks"
 NAMES = sorted(path.stem for path in FOLDER.glob("*.py"))
+CLUSTER_HELPERS = ("cluster_trials", "htcondor_node", "slurm_node")
 #: What some of them import beside n3fit's dependencies.
-NEEDS = {"sampling": "vegas", "slurm_node": "psutil", "slurm_trial": "psutil"}
+NEEDS = dict.fromkeys([*CLUSTER_HELPERS, "htcondor_trial", "slurm_trial"], "psutil")
+NEEDS["sampling"] = "vegas"
 #: These have no `--help`, and so are only imported.
-WITHOUT_HELP = ("slurm_node", "slurm_trial", "template_models")
+WITHOUT_HELP = (*CLUSTER_HELPERS, "template_models")
 
 
 @pytest.mark.parametrize("name", NAMES)
