@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from n3fit.cli.common import Runner, add_force, print_verdict
 from n3fit.cli.constraints import EXPORTED_SET, add_patch_arguments
 from n3fit.errors import InputError
-from n3fit.files import check_target, write_file
 
 if TYPE_CHECKING:
     from n3fit.likelihood.workspace import Workspace
@@ -66,12 +65,12 @@ def export(parser: ArgumentParser) -> Runner:
 
     def execute(args: Namespace) -> None:
         from n3fit.likelihood import read_model
-        from n3fit.likelihood.workspace_edits import WIDENING, export
+        from n3fit.likelihood.workspace_edits import WIDENING, check_output, export, write_output
 
-        check_target(args.output, "-o", args.force)
+        check_output(args.output, _inputs(args), args.force)
         model = read_model(args.path)
         spec, differences = export(model)
-        write_file(args.output, json.dumps(spec) + "\n")
+        write_output(spec, args.output, _inputs(args), args.force)
         print(
             "HistFactory adds shape variations where we multiply them, and smooths over ±1σ, "
             "not ±½σ."
@@ -89,7 +88,7 @@ def export(parser: ArgumentParser) -> Runner:
 def cls(parser: ArgumentParser) -> Runner:
     """Print the observed and expected CLs as JSON."""
     _add_workspace_arguments(parser, has_test=True)
-    return lambda args: print(json.dumps(_workspace(args).cls(args.mu)._asdict(), indent=4))
+    return lambda args: print(json.dumps(_workspace(args).cls(args.mu).as_json(), indent=4))
 
 
 def simplify(parser: ArgumentParser) -> Runner:
@@ -99,14 +98,14 @@ def simplify(parser: ArgumentParser) -> Runner:
 
     def execute(args: Namespace) -> None:
         from n3fit.likelihood.workspace import Workspace
-        from n3fit.likelihood.workspace_edits import simplified
+        from n3fit.likelihood.workspace_edits import check_output, simplified, write_output
 
-        check_target(args.output, "-o", args.force)
+        check_output(args.output, _inputs(args), args.force)
         workspace = _workspace(args)
         spec = simplified(workspace)
         full, simple = workspace.cls(args.mu), Workspace(spec, "the simple form").cls(args.mu)
-        write_file(args.output, json.dumps(spec) + "\n")
-        result = {"full": full._asdict(), "simplified": simple._asdict()}
+        write_output(spec, args.output, _inputs(args), args.force)
+        result = {"full": full.as_json(), "simplified": simple.as_json()}
         print(json.dumps(result | {"CLs_obs_difference": simple.CLs_obs - full.CLs_obs}, indent=4))
 
     return execute
@@ -125,21 +124,21 @@ def pdf(parser: ArgumentParser) -> Runner:
     def execute(args: Namespace) -> None:
         from n3fit.analysis.fit import open_whole_set
         from n3fit.constrain.table_files import read_matrix
-        from n3fit.likelihood.workspace_edits import pdf_patch
+        from n3fit.likelihood.workspace_edits import check_output, pdf_patch, write_output
 
-        check_target(args.output, "-o", args.force)
+        check_output(args.output, _inputs(args), args.force)
         yields = {(channel, name): read_matrix(Path(file)) for channel, name, file in args.yields}
         if len(yields) < len(args.yields):
             raise InputError("--yields names a sample twice. Keep one.")
         patch = pdf_patch(_workspace(args), open_whole_set(args.pdf), yields)
-        write_file(args.output, json.dumps(patch) + "\n")
+        write_output(patch, args.output, _inputs(args), args.force)
 
     return execute
 
 
 def _add_output(parser: ArgumentParser, text: str, required: bool = True) -> None:
     parser.add_argument("-o", "--output", type=Path, required=required, help=text)
-    add_force(parser, "replace an earlier one")
+    add_force(parser, "replace an earlier result there")
 
 
 def _add_workspace_arguments(parser: ArgumentParser, has_test: bool) -> None:
@@ -149,6 +148,10 @@ def _add_workspace_arguments(parser: ArgumentParser, has_test: bool) -> None:
     if has_test:
         parser.add_argument("--mu", type=float, default=1.0, help="the strength (default: 1)")
         parser.add_argument("--measurement", metavar="NAME", help="if not the workspace's first")
+
+
+def _inputs(args: Namespace) -> list[Path]:
+    return [args.path, *getattr(args, "patch", ())]
 
 
 def _workspace(args: Namespace) -> "Workspace":

@@ -4,7 +4,9 @@ The arrays are checked, and the large ones are read and written a block of bins 
 """
 
 import re
+import tokenize
 import zipfile
+import zlib
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
@@ -16,7 +18,7 @@ from scipy import sparse
 
 from n3fit.arrays import Floats
 from n3fit.errors import InputError, naming, suggestion
-from n3fit.files import check_version, staged
+from n3fit.files import DAMAGE, check_target, check_version, staged
 from n3fit.likelihood.base import Origin, data_fingerprint, pdf_names
 from n3fit.likelihood.templates import BLOCK, Templates, Variations, dense
 
@@ -27,6 +29,8 @@ MAX_CELLS, MAX_PARAMETERS, MAX_NUMBERS = 10**8, 10**4, 2 * 10**9
 _NAME_KEYS = ("processes", "signals", "nuisances", "groups", "unconstrained", "datasets")
 _PDF_KEYS = ("pdf_set", "pdf_fingerprint")
 KEYS = ("data", "nominal", *_NAME_KEYS, "log_up", "log_down", "entries", *_PDF_KEYS)
+#: What h5py, NumPy and zipfile raise for a damaged file.
+_UNREADABLE = (OSError, RuntimeError, EOFError, zipfile.BadZipFile, zlib.error, tokenize.TokenError)
 
 
 def template_model(**arrays: Any) -> Templates:
@@ -119,48 +123,66 @@ def read_model(path: Path | str) -> Templates:
             if h5py.is_hdf5(path):
                 arrays = stack.enter_context(h5py.File(path))
             elif zipfile.is_zipfile(path):
-                arrays = stack.enter_context(np.load(path, allow_pickle=False))
+                arrays = np.load(stack.enter_context(path.open("rb")), allow_pickle=False)
                 if sum(entry.file_size for entry in arrays.zip.infolist()) > 16 * MAX_NUMBERS:
                     raise ValueError(f"it unpacks to over {16 * MAX_NUMBERS:,} bytes, the limit")
+                # A wrong length in the archive's index would hide the arrays that follow.
+                is_cut = any(b"PK\1\2" in e.comment + e.extra for e in arrays.zip.infolist())
+                if is_cut or arrays.zip.testzip():
+                    raise ValueError("it is damaged")
             else:
                 raise ValueError("it is neither HDF5 nor a NumPy archive")
             return template_model(**{"datasets": [path.stem], **arrays})
-        except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
+        except (*_UNREADABLE, *DAMAGE) as error:
             raise InputError(f"Cannot be read: {error}. Write the model again.") from None
 
 
 def write_model(model: Templates, path: Path | str, *, force: bool = False) -> None:
     """Write a template model as HDF5, which is sparse if the model is.
 
+    The file has HDF5's own checksums, so reading it fails if it has been damaged.
+
     Args:
         model: The model.
         path: The file to write.
-        force: Replace the file if it exists.
+        force: Replace an earlier model in that file.
 
     Example:
         >>> write_model(template_model(data=[100], nominal=[[50]], processes=["W"]), "counts.h5")
         >>> read_model("counts.h5").data
         array([100.])
     """
-    if Path(path).exists() and not force:
-        raise InputError(f"{path} exists. Choose another name, or add `force=True`.")
+    path = Path(path)
+    if path.is_file() and not (path.suffix.lower() in MODEL_SUFFIXES or h5py.is_hdf5(path)):
+        raise InputError(f"{path} exists, and is no model. Choose another name.")
+    check_target(path, "The model", force)
     words = {
         "processes": model.processes,
         "signals": model.names[: len(model.signals)],
         "nuisances": model.nuisances,
         "groups": model.groups,
         "unconstrained": sorted(model.unconstrained),
-        "datasets": model.origin.datasets or [Path(path).stem],
+        "datasets": model.origin.datasets or [path.stem],
         "pdf_set": [model.origin.pdf_set],
         "pdf_fingerprint": [model.origin.pdf_fingerprint],
     }
     nominal = model.by_bin_and_process(model.nominal)
-    with staged(Path(path)) as draft, h5py.File(draft, "w") as file:
-        file.update({"format_version": FORMAT_VERSION, "data": model.data, "nominal": nominal})
+    # Older layouts of HDF5 have no checksums for a file's structure.
+    with staged(path) as draft, h5py.File(draft, "w", libver=("v110", "v110")) as file:
+        # A scalar cannot have a checksum, but any other number here is harmless or refused.
+        file["format_version"] = FORMAT_VERSION
+        _store(file, "data", model.data)
+        _store(file, "nominal", nominal)
         for key, names in words.items():
-            file[key] = np.array(list(names), dtype=h5py.string_dtype())
+            # Nor can strings of varying length have one.
+            text = np.array([name.encode() for name in names], dtype=bytes)
+            _store(file, key, text.astype(h5py.string_dtype(length=text.itemsize)))
         if model.nuisances:
             _write_variations(model, file)
+
+
+def _store(file: Any, key: str, values: Any) -> None:
+    file.create_dataset(key, data=values, fletcher32=values.size > 0)
 
 
 def _write_variations(model: Templates, file: Any) -> None:
@@ -169,14 +191,14 @@ def _write_variations(model: Templates, file: Any) -> None:
         varied = [model.log_factors(sign, slice(None)) for sign in signs.values()]
         cells, columns = (abs(varied[0]) + abs(varied[-1])).nonzero()
         entries = model.cell_bins[cells], model.cell_processes[cells], columns
-        file["entries"] = np.stack(entries, axis=1)
+        _store(file, "entries", np.stack(entries, axis=1))
         for key, matrix in zip(signs, varied, strict=True):
-            file[key] = dense(matrix[cells, columns]) if len(cells) else np.zeros(0)
+            _store(file, key, dense(matrix[cells, columns]) if len(cells) else np.zeros(0))
         return
     shape = len(model.data), len(model.processes), len(model.nuisances)
     step = min(_bins_per_block(shape), shape[0])
     for key, sign in signs.items():
-        stored = file.create_dataset(key, shape, float, chunks=(step, *shape[1:]))
+        stored = file.create_dataset(key, shape, float, chunks=(step, *shape[1:]), fletcher32=True)
         for start in range(0, shape[0], step):
             cells = slice(*np.searchsorted(model.cell_bins, [start, start + step]))
             block = np.zeros((min(step, shape[0] - start), *shape[1:]))

@@ -31,9 +31,18 @@ MOST_SHOWN = 40
 
 
 def check_folder(folder: Path, force: bool) -> None:
-    """Refuse a folder with anything in it, unless that is an earlier result and `force` is set."""
-    check_replaceable(folder, force)
-    if folder.exists() and any(folder.iterdir()) and not (force and (folder / RESULT).exists()):
+    """Refuse a folder with anything in it, unless that is only an earlier result and `force`."""
+    check_replaceable(folder, force=True)
+    if not folder.exists() or not any(folder.iterdir()):
+        return
+    try:
+        check_replaceable(folder, force=False)
+    except InputError:
+        raise InputError(
+            f"{folder} holds files that n3fit did not write, which would be lost. Move them, or "
+            "choose another folder with `output=`."
+        ) from None
+    if not (force and (folder / RESULT).exists()):
         remedy = ", or add `force=True`" if (folder / RESULT).exists() else ""
         raise InputError(
             f"{folder} holds an earlier result. Choose another with `output=`{remedy}."
@@ -58,6 +67,8 @@ def write_report(result: Analysis, folder: Path, force: bool = False) -> Path:
         text = f"A fit of {len(model.names)} parameters to {what}, in {len(model.data)} bins."
         name = ", ".join(model.origin.datasets) or folder.name
         write_document(draft, name, "likelihood", text, headline(result), checks(result), sections)
+        # Something may have been put there meanwhile.
+        check_folder(folder, force)
 
     check_folder(folder, force)
     return publish(folder.resolve(), fill, force)

@@ -18,12 +18,20 @@ from n3fit.likelihood.workspace_files import using_pyhf, validate
 PDF_MARK = "n3fit PDF nuisances"
 
 
-class CLsValues(NamedTuple):
-    """The observed and the expected CLs of one signal strength."""
-
+class _CLsPair(NamedTuple):
     CLs_obs: float
     #: At −2, −1, 0, 1 and 2 standard deviations.
     CLs_exp: list[float]
+
+
+class CLsValues(_CLsPair):
+    """The pair `CLs_obs` and `CLs_exp`: the observed and expected CLs of one signal strength."""
+
+    #: Why pyhf gives another `CLs_obs`, if it does.
+    note = ""
+
+    def as_json(self) -> dict[str, Any]:
+        return self._asdict() | ({"note": self.note} if self.note else {})
 
 
 class Workspace(Likelihood):
@@ -116,11 +124,15 @@ class Workspace(Likelihood):
 
             CLs = Φ(−z) / Φ(√q_A − z),   z = √q̃ if q̃ ≤ q_A, and else (q̃ + q_A) / (2 √q_A)
 
+        A best fit below zero is replaced by zero, as q̃ demands. pyhf leaves that to the bounds of
+        the strength, so its CLs differs if they allow a negative one and the data prefer it.
+
         Args:
             mu: The signal strength, which must be positive and within its bounds.
 
         Returns:
-            `CLs_obs`, and `CLs_exp` at −2, −1, 0, 1 and 2 standard deviations.
+            `CLs_obs`, and `CLs_exp` at −2, −1, 0, 1 and 2 standard deviations. Its `note` says if
+            pyhf's result differs.
         """
         low, high = self.bounds[self.strength]
         if not low <= 0 < mu <= high:
@@ -129,19 +141,24 @@ class Workspace(Likelihood):
                 f"and {mu:g}, which must be positive. Change the bounds, or `mu=`."
             )
         background, best = self._fit(0.0), self._fit(None)
-        if best.values[self.strength] < 0:
-            best = background
-        q = 0.0 if best.values[self.strength] > mu else max(2 * (self._fit(mu).cost - best.cost), 0)
+        fitted = best.values[self.strength]
+        tested = best.cost if fitted > mu else self._fit(mu).cost
         asimov = copy.copy(self)
         asimov._observed = np.asarray(self.model.expected_data(background.values))
         asimov._last = b"", 0.0, self.start
         # The best fit to the Asimov data is the point at which they were made.
         least = Posterior(asimov).at(background.values)
         root = np.sqrt(max(2 * (asimov._fit(mu).cost - least), 1e-300))
-        observed = np.sqrt(q) if q <= root**2 else (q + root**2) / (2 * root)
-        z = np.array([observed, *(root + np.arange(2, -3, -1))])
-        values = np.exp(special.log_ndtr(-z) - special.log_ndtr(root - z))
-        return CLsValues(float(values[0]), values[1:].tolist())
+        reference = background if fitted < 0 else best
+        result = _asymptotic(2 * (tested - reference.cost), root)
+        theirs = _asymptotic(2 * (tested - best.cost), root).CLs_obs
+        if abs(theirs - result.CLs_obs) > 1e-3 * result.CLs_obs:
+            result.note = (
+                f"The best fit has {self.poi} = {fitted:.3g}, which the bounds allow. The test "
+                "statistic q-tilde takes 0 in its place, as its asymptotic formula assumes. pyhf "
+                f"keeps it, and so gives about {theirs:.3g}. With a lower bound of 0, pyhf agrees."
+            )
+        return result
 
     def _fit(self, strength: float | None) -> Minimum:
         """Fit with the signal strength fixed, or free if it is None."""
@@ -175,6 +192,14 @@ class Workspace(Likelihood):
                 f"{self.source} shares a modifier in a way that n3fit reads otherwise than pyhf. "
                 "Give modifiers of different kinds or channels different names."
             )
+
+
+def _asymptotic(q: float, root: float) -> CLsValues:
+    """Return the CLs for q̃ and √q_A."""
+    observed = np.sqrt(max(q, 0)) if q <= root**2 else (q + root**2) / (2 * root)
+    z = np.array([observed, *(root + np.arange(2, -3, -1))])
+    values = np.exp(special.log_ndtr(-z) - special.log_ndtr(root - z))
+    return CLsValues(float(values[0]), values[1:].tolist())
 
 
 def derivatives(function: Callable[..., Floats], point: Floats, free: Ints, step: float) -> Floats:

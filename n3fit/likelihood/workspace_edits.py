@@ -1,7 +1,11 @@
 """Making workspaces: PDF nuisances as a patch, our template models, and the simplified form."""
 
+import gzip
 import itertools
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,10 +14,12 @@ from n3fit.analysis.fit import open_whole_set
 from n3fit.analysis.pdf_set import PdfLike
 from n3fit.arrays import Floats
 from n3fit.errors import InputError, suggestion
+from n3fit.files import DAMAGE, check_target, write_file
 from n3fit.likelihood.base import pdf_names
 from n3fit.likelihood.minimum import Posterior
 from n3fit.likelihood.templates import Templates, dense
 from n3fit.likelihood.workspace import PDF_MARK, Workspace, derivatives
+from n3fit.likelihood.workspace_files import read_json
 
 #: HistFactory has no free shape parameter, so such a nuisance gets a prior this many times wider.
 WIDENING = 1000.0
@@ -108,6 +114,38 @@ def simplified(workspace: Workspace) -> dict[str, Any]:
         channels[name] = samples, workspace.data[bins]
     bounds = {"name": workspace.poi, "bounds": [workspace.bounds[workspace.strength].tolist()]}
     return _workspace(channels, {"poi": workspace.poi, "parameters": [bounds]})
+
+
+def check_output(path: Path, inputs: Sequence[Path], force: bool) -> None:
+    """Refuse to replace a file, unless with `force` it is one that this module made."""
+    if path.is_file() and any(each.exists() and path.samefile(each) for each in inputs):
+        raise InputError(f"{path} is an input too. Choose another name with `output=`.")
+    if path.is_file() and path.stat().st_size and not _is_ours(path):
+        raise InputError(
+            f"{path} exists, and is no workspace or patch that n3fit wrote. Remove it, or choose "
+            "another name with `output=`."
+        )
+    check_target(path, "`output=`", force)
+
+
+def write_output(content: Any, path: Path, inputs: Sequence[Path], force: bool) -> None:
+    """Write a workspace or a patch, through gzip if the name ends in .gz."""
+    check_output(path, inputs, force)
+    text = f"{json.dumps(content)}\n".encode()
+    write_file(path, gzip.compress(text, mtime=0) if path.suffix.lower() == ".gz" else text)
+
+
+def _is_ours(path: Path) -> bool:
+    """Neither has a place for metadata, so they are known by the names that we give."""
+    with suppress(InputError, *DAMAGE):
+        content = read_json(path)
+        if isinstance(content, list):
+            return bool(content[-1]["value"]["name"].startswith(PDF_MARK))
+        channel = content["channels"][0]
+        modifiers = [modifier["name"] for modifier in channel["samples"][0]["modifiers"]]
+        is_export_or_simple = channel["name"] == "bins" or modifiers == ["total_error"]
+        return is_export_or_simple and content["measurements"][0]["name"] == "measurement"
+    return False
 
 
 def _process_sample(model: Templates, process: int) -> dict[str, Any]:

@@ -30,7 +30,8 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path} is nested too deeply. Check that it is the right file.") from None
     except (ValueError, EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(
-            f"{path} is not JSON: {error}. Fix it; a gzipped file's name must end in .gz."
+            f"{path} is not JSON: {error}. If it is damaged, write or fetch it again. A gzipped "
+            "file's name must end in .gz."
         ) from None
     finally:
         if was_collecting:

@@ -1,3 +1,4 @@
+import contextlib
 import json
 from pathlib import Path
 
@@ -10,8 +11,10 @@ from scipy import optimize, stats
 
 from n3fit.cli.main import main
 from n3fit.errors import InputError
-from n3fit.likelihood import analyse, read_model, template_model, write_model
-from n3fit.likelihood.analysis import STATISTICAL
+from n3fit.files import as_json
+from n3fit.likelihood import analyse, read_model, report, template_model, write_model
+from n3fit.likelihood.analysis import STATISTICAL, StoredAnalysis, is_result
+from n3fit.likelihood.workspace_files import read_json
 
 
 def arrays(seed=0, events=1e4, size=0.03, **changes):
@@ -167,3 +170,68 @@ def test_a_faulty_model_is_refused_by_file_and_key(tmp_path, changes, message):
     np.savez(tmp_path / "model.npz", **arrays(**changes))
     with pytest.raises(InputError, match=rf"model\.npz: .*{message}"):
         read_model(tmp_path / "model.npz")
+
+
+def test_force_replaces_a_result_but_nothing_of_the_users(tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "write_document", lambda *arguments: None)
+    model, folder = template_model(**arrays()), tmp_path / "fit"
+    result = analyse(model)
+    for _ in range(2):
+        report.write_report(result, folder, force=True)
+    (notes := folder / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="files that n3fit did not write"):
+        report.write_report(result, folder, force=True)
+    with pytest.raises(InputError, match="is no model"):
+        write_model(model, notes, force=True)
+    assert notes.read_text() == "mine"
+
+
+def damaged(content, count):
+    """Yield a file's bytes with one changed, or cut short."""
+    rng = np.random.default_rng(1)
+    for n in rng.integers(len(content), size=count):
+        yield content[:n] + bytes([content[n] ^ 1 << rng.integers(8)]) + content[n + 1 :]
+    yield from (content[:n] for n in rng.integers(len(content) - 1, size=5))
+
+
+@pytest.mark.parametrize("name", ["dense.h5", "sparse.h5", "model.npz"])
+def test_a_damaged_model_is_the_same_or_is_refused(tmp_path, name):
+    path, content = tmp_path / name, arrays(processes=["a", "b", "W⁺"])
+    if name.endswith("npz"):
+        np.savez_compressed(path, **content)
+    else:
+        write_model(template_model(**(as_sparse(content) if "sparse" in name else content)), path)
+
+    def meaning():
+        try:
+            model = read_model(path)
+        except InputError as error:
+            return str(error).startswith(str(path))
+        cost = model.cost(model.start[None] + 0.3)[0]
+        return cost, model.names, model.processes, model.groups, model.unconstrained, model.origin
+
+    right = meaning()
+    assert right[2] == ("a", "b", "W⁺")
+    for changed in damaged(path.read_bytes(), 60):
+        path.write_bytes(changed)
+        assert meaning() in (right, True)
+
+
+def test_a_damaged_result_is_refused_and_one_of_format_1_is_read(tmp_path):
+    result = analyse(template_model(**arrays(nuisances=["mass", "n1", "pdf_1", "n3"])))
+    path, content = tmp_path / "result.json", result.as_json()
+    value, error = result.fit["pdf_1"]
+
+    def cost(text):
+        path.write_bytes(text)
+        found = read_json(path)
+        assert is_result(found)
+        return StoredAnalysis(found, path).cost(np.zeros((1, 1)))[0]
+
+    right = cost(as_json(content, indent=2).encode())
+    assert right == pytest.approx((value / error) ** 2 / 2)
+    for changed in damaged(as_json(content).encode(), 100):
+        with contextlib.suppress(InputError):
+            assert cost(changed) == right
+    del content["checksum"]
+    assert cost(as_json(content | {"format_version": 1}).encode()) == right

@@ -1,10 +1,12 @@
 import gzip
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 from n3fit.cli.main import main
 from n3fit.errors import InputError
@@ -173,3 +175,56 @@ def test_an_exported_model_is_valid_and_meets_ours_at_one_sigma():
 )
 def test_refusals(ask, words, message):
     assert message in ask(f"cls {words}")
+
+
+def counting(lowest):
+    """40 events, where 50 of background and 10 of signal are expected."""
+    spec, _ = export(
+        template_model(data=[40], nominal=[[10, 50]], processes=["mu", "b"], signals=["mu"])
+    )
+    spec["channels"][0]["name"] = spec["observations"][0]["name"] = "SR"
+    spec["measurements"][0]["config"]["parameters"] = [{"name": "mu", "bounds": [[lowest, 10]]}]
+    return spec
+
+
+def test_a_negative_bound_does_not_change_cls_and_the_result_says_why_pyhfs_does(tmp_path, capsys):
+    def q(count, best):
+        return 2 * (stats.poisson.logpmf(count, best) - stats.poisson.logpmf(count, 60))
+
+    def cls(observed):
+        """Eqs. (16) and (65) of arXiv:1007.1727."""
+        asimov = q(50, 50)
+        tails = stats.norm.sf((observed + np.array([1, -1]) * asimov) / (2 * asimov**0.5))
+        return tails[0] / tails[1]
+
+    (path := tmp_path / "w.json").write_text(json.dumps(counting(-4)))
+    assert main(["likelihood", "cls", str(path)]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert found["CLs_obs"] == pytest.approx(cls(q(40, 50)), rel=1e-5)
+    assert found["CLs_obs"] == pytest.approx(0.0406, abs=5e-5)
+    assert "mu = -1, which the bounds allow" in found["note"]
+    assert f"about {cls(q(40, 40)):.3g}." in found["note"]
+    for lowest, best in ((-4, 40), (0, 50)):
+        model = (theirs := pyhf.Workspace(counting(lowest))).model()
+        assert pyhf.infer.hypotest(1, theirs.data(model), model) == pytest.approx(
+            cls(q(40, best)), rel=1e-3
+        )
+    assert not Workspace(counting(0)).cls().note
+
+
+def test_force_replaces_only_what_these_commands_wrote(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    np.savez("model.npz", data=[40], nominal=[[10, 50]], processes=["s", "b"], signals=["s"])
+    Path("mine.json").write_text(mine := json.dumps(counting(0)))
+    for words, message in (
+        ("export model.npz -o ours.json.gz", ""),
+        ("export model.npz -o ours.json.gz", "add --force"),
+        ("simplify ours.json.gz -o ours.json.gz --force", "is an input too"),
+        ("simplify mine.json -o ours.json.gz --force", ""),
+        ("export model.npz -o ours.json.gz --force", ""),
+        ("export model.npz -o mine.json --force", "no workspace or patch that n3fit wrote"),
+        ("simplify mine.json -o model.npz --force", "no workspace or patch that n3fit wrote"),
+    ):
+        assert main(["likelihood", *words.split()]) == bool(message)
+        assert message in capsys.readouterr().err
+    assert Path("mine.json").read_text() == mine
