@@ -50,6 +50,12 @@ def read_document(path: Path) -> dict[str, Any]:
     return _load_mapping(path, _load_as_text)
 
 
+def read_documents(path: Path) -> list[dict[str, Any]]:
+    """Return the same for each part of a file in which `---` may separate several."""
+    found = _load_mapping(path, lambda text: dict(enumerate(_documents_as_text(text))))
+    return [document for document in found.values() if isinstance(document, dict)]
+
+
 def bad_keys(path: Path, error: ValidationError) -> InputError:
     """Word a failed validation of the file `path` for users."""
     faults = []
@@ -85,6 +91,11 @@ _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 
 
 def _load_as_text(text: bytes | str) -> Any:
+    documents = _documents_as_text(text)
+    return documents[0] if len(documents) == 1 else None
+
+
+def _documents_as_text(text: bytes | str) -> list[Any]:
     """Build lists and dicts straight from libyaml's events, with no tree of nodes between."""
     parser: Any = yaml.CBaseLoader(text)
     anchors: dict[str, Any] = {}
@@ -113,7 +124,7 @@ def _load_as_text(text: bytes | str) -> Any:
         items.append(value)
         if anchor:
             anchors[anchor] = value
-    return items[0] if len(items) == 1 else None
+    return items
 
 
 def _paired(items: list[Any], start: Any) -> dict[Any, Any]:

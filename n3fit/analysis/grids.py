@@ -23,10 +23,12 @@ class Grids:
         self._grids = list(map(_read, self.paths))
         limits = [each for grid in self._grids for each in grid.bin_limits()]
         self.bins = len(limits)
-        #: (bins, 2), if the bins have one variable. Those of an FK table are only numbered.
-        self.edges: Floats | None = None
-        if {len(each) for each in limits} == {1} and not any(map(_is_numbered, self._grids)):
-            self.edges = np.array(limits)[:, 0]
+        #: The edges (bins, 2) in each variable. The bins of an FK table are only numbered.
+        self.axes: list[Floats] = []
+        if len(set(map(len, limits))) == 1 and not any(map(_is_numbered, self._grids)):
+            self.axes = list(np.array(limits).swapaxes(0, 1))
+        #: What each bin's cross section is divided by.
+        self.widths: Floats = np.concatenate([grid.bin_normalizations() for grid in self._grids])
 
     def __str__(self) -> str:
         return ", ".join(map(str, self.paths))

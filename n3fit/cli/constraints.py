@@ -82,11 +82,12 @@ def _add_measurement_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("a runcard").add_argument
     add("--datasets", nargs="+", default=(), metavar="PATTERN", help="only these, not all")
 
-    add = parser.add_argument_group("a table (CSV or HEPData YAML)").add_argument
+    add = parser.add_argument_group("a table (CSV, or a download from HEPData)").add_argument
     add("--grid", type=Path, nargs="+", default=(), metavar="FILE", help="predict with these")
     add("--predictions", type=Path, metavar="FILE", help="or: a row of them for each member")
     add("--scale", type=float, metavar="F", help="multiply the predictions, as from pb to fb")
-    add("--covariance", type=Path, metavar="FILE", help="the covariance between bins")
+    text = "the covariance between bins; if repeated, their sum"
+    add("--covariance", type=Path, action="append", metavar="FILE", help=text)
     add("--correlation", type=Path, metavar="FILE", help="or: that of the table's total errors")
     for option, text in (
         ("correlated", "the table's uncertainties that are correlated between bins"),
@@ -97,7 +98,17 @@ def _add_measurement_arguments(parser: ArgumentParser) -> None:
         ("additive", "those that stay as given; in both, `matrix` names the matrix"),
     ):
         add(f"--{option}", nargs="+", default=(), metavar="LABEL", help=text)
-    add("--column", type=int, metavar="N", help="which of HEPData's dependent variables")
+    text = "which of HEPData's dependent variables: its number, its name or a qualifier"
+    add("--column", metavar="WHICH", help=text)
+    text = "the same for the matrix; if repeated, their sum"
+    add("--matrix-column", action="append", default=[], metavar="WHICH", help=text)
+    add("--bins", nargs="+", default=(), metavar="N", help="only these, from 1 on, as in 1-5 8")
+    text = "the bins of the grids or predictions that belong to the table's"
+    add("--grid-bins", nargs="+", default=(), metavar="N", help=text)
+    text = "compare the values themselves, whatever their covariance"
+    add("--not-normalised", dest="normalised", action="store_const", const=False, help=text)
+    text = "compare only the shape (default: if the covariance shows that the sum is fixed)"
+    add("--normalised", action="store_const", const=True, help=text)
 
     add = parser.add_argument_group("a grid, for a planned measurement").add_argument
     add("--precision", type=float, metavar="P", help="each bin's relative error, such as 0.01")

@@ -11,8 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from n3fit.arrays import Floats
+from n3fit.arrays import Floats, Ints
 from n3fit.constrain import totals
+from n3fit.constrain.normalised import Normalisation
 from n3fit.constrain.table import (
     MATRIX,
     BinMatrix,
@@ -42,6 +43,9 @@ class ErrorBudget:
         is_correlation: bool,
     ) -> None:
         self.table, self.options, self.is_correlation = table, options, is_correlation
+        #: For a normalised distribution: its sum, and the bins that are compared.
+        self.normalisation: Normalisation | None = None
+        self.used: Ints = np.arange(len(table.values))
         #: The covariance that the matrix gives, and the sources that it includes.
         self.matrix, self.in_matrix = matrix, Sources()
         with naming(table.path):
@@ -86,10 +90,26 @@ class ErrorBudget:
                 dense[np.diag_indices(bins)] += source.shifts**2
         return dense
 
+    def dense(self) -> Floats:
+        """Return C (N, N) with the errors as they are given."""
+        return self.assemble(self.matrix.values if self.matrix else 0.0, self.added)
+
+    def compared(self, dense: Floats, values: Floats) -> Floats:
+        """Return the covariance of the `used` bins, from one of all bins at these values."""
+        if self.normalisation:
+            dense = self.normalisation.propagated(dense, values)
+        return dense if len(self.used) == len(dense) else dense[np.ix_(self.used, self.used)]
+
     def covariance(self) -> Covariance:
-        """Return C with the errors as they are given."""
-        dense = self.assemble(self.matrix.values if self.matrix else 0.0, self.added)
+        """Return that of the `used` bins, with the errors as they are given."""
+        dense = self.compared(self.dense(), self.table.values)
         covariance = Covariance.of(dense)
+        if covariance is None and not dense.diagonal().all():
+            number = self.table.numbers[self.used[abs(dense.diagonal()).argmin()]]
+            raise InputError(
+                f"{self.table.path}: bin {number} has no uncertainty. Give it one, or leave it out "
+                "of `bins=`."
+            )
         if covariance is None:
             raise _not_positive((self.matrix or self.table).path, dense)
         return covariance
@@ -142,7 +162,15 @@ class ErrorBudget:
         slack = np.diag(totals.MEAN_GAP * matrix.sigma**2 + np.finfo(float).tiny)
         if not (total.covariance or Covariance.of(matrix.values + slack)):
             raise _not_positive(matrix.path, matrix.values)
-        sources = self._sources
+        sources, own = self._sources, [column] if column else self._sources
+        if (column or any(s.is_statistical for s in own)) and not self.options.included:
+            ratios = quadrature(own, len(matrix.values)) / np.maximum(matrix.sigma, 1e-300)
+            if 0 < ratios.max() < totals.OTHER_UNIT:
+                raise InputError(
+                    f"the errors in {matrix.path} are over {1 / ratios.max():.0f} times these. "
+                    "Give it in the square of the values' unit; or, if it is, name '*' with "
+                    "`included=`."
+                )
         if column:
             norms = [source for source in sources if source.is_normalisation]
             # The matrix may have the luminosity on top of the table's total.
@@ -200,7 +228,7 @@ class ErrorBudget:
             parts = without(parts, apart)
             sigma = quadrature(parts, bins)
         self.in_matrix = parts
-        self.matrix = BinMatrix(matrix.path, matrix.values * np.outer(sigma, sigma))
+        self.matrix = replace(matrix, values=matrix.values * np.outer(sigma, sigma))
 
     def _is_correlated(self, source: ErrorSource) -> bool:
         if source.is_among((*self.options.correlated, *self.options.uncorrelated)):
@@ -224,6 +252,6 @@ class ErrorBudget:
 def _not_positive(path: Path, matrix: Floats) -> InputError:
     return InputError(
         f"The covariance from {path} is not positive definite: its least eigenvalue is "
-        f"{np.linalg.eigvalsh(matrix)[0]:.3g}. Give it with more digits; give each bin an "
-        "uncorrelated error; or drop a bin of a normalised distribution."
+        f"{np.linalg.eigvalsh(matrix)[0]:.3g}. Give it with more digits, or as correlations; give "
+        "each bin an uncorrelated error; or, for a normalised distribution, add `normalised=True`."
     )

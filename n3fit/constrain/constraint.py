@@ -177,6 +177,10 @@ class SetUpdate:
         """
         parent, writer, origin = self.parent, self.writer, self.likelihood.origin
         words = f"{how} {listed(origin.datasets, 3)}"
+        if isinstance(self.likelihood, TableLikelihood) and self.likelihood.choices:
+            chosen = "; ".join(self.likelihood.choices)
+            words += f" ({chosen})"
+            writer.checks.insert(0, Check("Chosen", Grade.PASS, f"{chosen}.", "Bins count from 1."))
         if self.delta_chi2 != 1 or self._tolerance != 1:
             words += f" at tolerance {self._tolerance:g} (Δχ² = {self.delta_chi2:.3g} at 68%)"
         constraint = Constraint(
@@ -200,7 +204,7 @@ class SetUpdate:
         before, after = (Posterior(likelihood, 0).with_fixed_pdf(at) for at in (0 * centre, centre))
         chi2 = worst = 2 * after.cost
         text = f"χ² of the {count} points goes from {2 * before.cost:.1f} to {chi2:.1f}."
-        if isinstance(likelihood, TableLikelihood):
+        if isinstance(likelihood, TableLikelihood) and likelihood.check:
             self.writer.checks.insert(0, likelihood.check)
             if likelihood.as_given:
                 predictions = np.array([likelihood.expected(fit.values) for fit in (before, after)])
@@ -212,7 +216,7 @@ class SetUpdate:
         if worst > ABSURD * count:
             raise InputError(
                 f"Even after the constraint, {self._file} has χ² = {worst:.4g} for {count} points. "
-                "Check the units (`scale=`) and the order of the bins."
+                "Check the units (`scale=`, or `normalised=True`) and the order of the bins."
             )
         log.info("%s", text)
         note = f" The new data's χ², {chi2:.1f}, is divided by the set's Δχ² = {delta_chi2:.3g}."

@@ -4,21 +4,22 @@ import logging
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from n3fit.analysis.grids import Grids
 from n3fit.arrays import Floats
-from n3fit.constrain import table_files
+from n3fit.constrain import hepdata, table_files
+from n3fit.constrain.bins import Bins, chosen_rows, spelled
 from n3fit.constrain.budget import ErrorBudget
 from n3fit.constrain.parent_set import ParentSet
 from n3fit.constrain.scaling import T0Scaling
-from n3fit.constrain.table import ErrorOptions
+from n3fit.constrain.table_data import PredictedBins, TableData, TableOptions
+from n3fit.constrain.table_files import Documents
 from n3fit.data import Covariance, matching
 from n3fit.errors import InputError
 from n3fit.flavours import EVOLUTION_FROM_PARTONS
-from n3fit.likelihood.analysis import FORMAT, StoredAnalysis
+from n3fit.likelihood.analysis import StoredAnalysis, is_result
 from n3fit.likelihood.base import Gaussian, Likelihood, Origin, data_fingerprint
 from n3fit.likelihood.model_files import MODEL_SUFFIXES, read_model
 from n3fit.likelihood.workspace import Workspace
@@ -35,28 +36,38 @@ BATCH = 256
 
 
 class TableLikelihood(Gaussian):
-    """The likelihood of a table, which remembers how its errors were counted."""
+    """The likelihood of a table or a grid, which remembers what was chosen and counted."""
 
-    check: Check
+    #: Phrases that say which part of the files is used.
+    choices: Sequence[str] = ()
+    #: How the errors were counted.
+    check: Check | None = None
     #: The covariance with the errors as they are given, if any were scaled with the prediction.
-    as_given: Covariance | None
+    as_given: Covariance | None = None
 
 
 @dataclass(frozen=True)
-class Measurement(ErrorOptions):
+class Measurement(TableOptions):
     """New data for `reweight` or `profile`: a file, and what goes with it.
 
     The options from `correlated` on take a table's labels, or patterns such as "sys*".
 
     Args:
-        path: A runcard, in any form that `n3fit.run` takes. Or a file with a table (CSV or
-            HEPData's YAML), a PineAPPL grid, a template model, a template fit's `result.json` or a
-            HistFactory workspace.
+        path: A runcard, in any form that `n3fit.run` takes. Or a file with a table (CSV, or a
+            download from HEPData), a PineAPPL grid, a template model, a template fit's
+            `result.json` or a HistFactory workspace.
         name: What the new set calls these data; by default, the file's name.
         datasets: Patterns for the datasets of a runcard to use; by default, all.
-        covariance: A file with the covariance (N, N) between a table's bins.
+        covariance: A file with the covariance (N, N) between a table's bins, or several to add.
         correlation: A file with the correlations (N, N) of a table's total errors.
-        column: Which of a HEPData table's dependent variables to use, from 1 on.
+        column: Which of a HEPData table's dependent variables to use: its number from 1 on, its
+            name, or a qualifier such as "SQRT(S)=7000".
+        matrix_column: The same for a HEPData table with several matrices. Several are added.
+        bins: The table's bins to use, from 1 on, such as "1-5,8" or `[1, 2]`; by default, all.
+        grid_bins: The bins of the grids or predictions that belong to the table's. By default
+            they are found by their edges, or else by their order.
+        normalised: Whether only the shape is measured, so that each member's prediction is
+            normalised too. By default a singular covariance shows this.
         grid: The PineAPPL grids that predict a table, whose bins follow one another.
         predictions: In place of grids, a file with predictions (members, N) from member 0 on.
         scale: A factor on the predictions, such as 1000 from pb to fb.
@@ -79,10 +90,11 @@ class Measurement(ErrorOptions):
     path: RuncardLike
     name: str | None = None
     datasets: Sequence[str] = ()
-    covariance: Path | str | None = None
+    covariance: Path | str | Sequence[Path | str] | None = None
     correlation: Path | str | None = None
     _: KW_ONLY
-    column: int | None = None
+    column: int | str | None = None
+    matrix_column: Sequence[int | str] = ()
     grid: Sequence[Path | str] = ()
     predictions: Path | str | None = None
     scale: float | None = None
@@ -95,8 +107,10 @@ class Measurement(ErrorOptions):
         """Take a single name or file as a list of one, and not as its letters."""
         for field in fields(self):
             value = getattr(self, field.name)
-            if field.default == () and isinstance(value, str | Path):
+            if field.default == () and isinstance(value, str | Path | int | np.integer):
                 object.__setattr__(self, field.name, [value])
+            elif field.default == () and not isinstance(value, list | tuple):
+                object.__setattr__(self, field.name, list(() if value is None else value))
 
     def __repr__(self) -> str:
         options = "".join(f", {key}={getattr(self, key)!r}" for key in self._given)
@@ -115,29 +129,31 @@ class Measurement(ErrorOptions):
         file.stat()
         content, endings = table_files.read_yaml(file), [s.lower() for s in file.suffixes[-2:]]
         if content is not None:
-            is_table = "dependent_variables" in content
+            is_table = hepdata.is_hepdata(content)
             return self._of_table(parent, content) if is_table else self._of_runcard(parent)
         if ".json" in endings or file.suffix.lower() in MODEL_SUFFIXES:
             return self._of_model(parent)
         return self._of_grid(parent) if ".pineappl" in endings else self._of_table(parent, None)
 
-    def budget(self, content: dict[str, Any] | None = None) -> ErrorBudget:
-        """Read a table, and find how its uncertainties count. `content` is its YAML, if read."""
-        content = content or table_files.read_yaml(self.file)
-        if content is not None:
-            table = table_files.read_hepdata_table(self.file, content, self.column)
-        elif self.column is None:
-            table = table_files.read_csv_table(self.file)
-        else:
-            raise InputError(f"{self.file} is not HEPData's YAML, so it takes no `column=`.")
+    def table_data(
+        self, predictions: PredictedBins | None = None, content: Documents | None = None
+    ) -> TableData:
+        """Read a table and its matrices, and choose its bins. `content` is its YAML, if read."""
+        table = table_files.read_table(self.file, self.column, content)
         if self.covariance and self.correlation:
             raise InputError("Give only one of `covariance=` and `correlation=`.")
-        matrix = None
-        if self.covariance:
-            matrix = table.covariance(table_files.read_bin_matrix(Path(self.covariance)))
-        elif self.correlation:
-            matrix = table.correlation(table_files.read_bin_matrix(Path(self.correlation)))
-        return ErrorBudget(table, self, matrix, bool(self.correlation))
+        files = self.covariance or self.correlation or ()
+        paths = [Path(files)] if isinstance(files, str | Path) else dict.fromkeys(map(Path, files))
+        matrices = [m for p in paths for m in table_files.read_bin_matrices(p, self.matrix_column)]
+        if self.correlation and len(matrices) > 1:
+            raise InputError("Correlations cannot be added. Give one with `matrix_column=`.")
+        data = TableData(table, self, matrices, bool(self.correlation), predictions)
+        data.choices += [f"matrix {choice}" for choice in self.matrix_column if matrices]
+        return data
+
+    def budget(self) -> ErrorBudget:
+        """Read a table, and find how its uncertainties count."""
+        return replace(self, grid_bins=()).table_data().budget
 
     @property
     def _given(self) -> list[str]:
@@ -177,36 +193,43 @@ class Measurement(ErrorOptions):
 
         return Gaussian(problem.data, problem.covariance, predict, parent.rule.dimensions, origin)
 
-    def _of_table(self, parent: ParentSet, content: dict[str, Any] | None) -> TableLikelihood:
-        options = "name", "covariance", "correlation", "column", "grid", "predictions", "scale"
-        self._allow("a table", *options, *(field.name for field in fields(ErrorOptions)))
-        budget = self.budget(content)
-        table, as_given = budget.table, budget.covariance()
-        origin = Origin((self._name,), (data_fingerprint(table.values),))
-        parent.refuse_repeats(origin, self.file)
-        if bool(self.grid) == bool(self.predictions):
-            raise InputError(f"{self.file} needs predictions. Give `grid=` or `predictions=`.")
+    def _of_table(self, parent: ParentSet, content: Documents | None) -> TableLikelihood:
+        options = ["name", "covariance", "correlation", "column", "matrix_column", "grid", "scale"]
+        self._allow("a table", "predictions", *options, *(f.name for f in fields(TableOptions)))
         scale = 1.0 if self.scale is None else self.scale
         if not 0 < scale < np.inf:
             raise InputError(f"`scale=` must be a positive number, not {scale}.")
+        if bool(self.grid) == bool(self.predictions):
+            # A fault in the table is the first thing to know.
+            table_files.read_table(self.file, self.column, content)
+            raise InputError(f"{self.file} needs predictions. Give `grid=` or `predictions=`.")
         if self.predictions:
             rows = table_files.read_matrix(Path(self.predictions))
             members = parent.pdf.by_member(rows, self.predictions)
-            table.check_bins(members.shape[1], None, self.predictions)
+            bins = PredictedBins(self.predictions, Bins(members.shape[1]))
         else:
             grids = Grids(self.grid)
-            if not table.check_bins(grids.bins, grids.edges, grids):
-                log.info("The bins have no edges to compare, so they are matched by their order.")
+            bins = PredictedBins(grids, Bins(grids.bins, grids.axes), grids.widths)
+        data = self.table_data(bins, content)
+        table, budget, as_given = data.table, data.budget, data.budget.covariance()
+        # All the table's values are recorded, since other bins share the errors of these.
+        origin = Origin((self._name,), (data_fingerprint(table.values[table.measured()]),))
+        parent.refuse_repeats(origin, self.file)
+        if self.grid:
+            if not (table.bins.ranges and bins.bins.ranges):
+                log.info("The bins have no edges to compare, so check that their order agrees.")
             members = _predict(grids, parent)
-        expansion = parent.rule.expansion(scale * members)
-        covariance, check = T0Scaling(budget, expansion.central).covariance(as_given)
-        found = TableLikelihood(table.values, covariance, expansion, parent.rule.dimensions, origin)
+        members = data.predicted(scale * members)
+        covariance, check = T0Scaling(budget, parent.rule.central(members)).covariance(as_given)
+        expansion = parent.rule.expansion(members[:, budget.used])
+        found = TableLikelihood(data.values, covariance, expansion, parent.rule.dimensions, origin)
         found.check, found.as_given = check, None if covariance is as_given else as_given
+        found.choices = data.choices
         return found
 
-    def _of_grid(self, parent: ParentSet) -> Gaussian:
+    def _of_grid(self, parent: ParentSet) -> TableLikelihood:
         """A planned measurement lies on the central prediction, with independent errors."""
-        self._allow("a grid", "name", "precision")
+        self._allow("a grid", "name", "precision", "bins" if self.bins else "grid_bins")
         if self.precision is None or not 0 < self.precision < 1:
             raise InputError(
                 f"{self.file} is a grid. For a planned measurement give each bin's relative error, "
@@ -214,14 +237,18 @@ class Measurement(ErrorOptions):
             )
         origin = Origin((f"planned {self._name}",))
         parent.refuse_repeats(origin, self.file)
-        expansion = parent.rule.expansion(_predict(Grids([self.file]), parent))
+        grids, option = Grids([self.file]), "bins" if self.bins else "grid_bins"
+        rows = chosen_rows(self.bins or self.grid_bins, grids.bins, option, grids)
+        expansion = parent.rule.expansion(_predict(grids, parent)[:, rows])
         data = expansion.central
         if not data.any():
             raise InputError(f"{self.file} predicts zero in every bin. Check the grid.")
         # A bin that the cuts leave empty says nothing, whatever its error.
         covariance = Covariance.of(np.diag(np.where(data != 0, self.precision * data, 1) ** 2))
         assert covariance is not None
-        return Gaussian(data, covariance, expansion, parent.rule.dimensions, origin)
+        found = TableLikelihood(data, covariance, expansion, parent.rule.dimensions, origin)
+        found.choices = [f"bins {spelled(rows)}"] if len(rows) < grids.bins else []
+        return found
 
     def _of_model(self, parent: ParentSet) -> Likelihood:
         """These have the set's coordinates among their parameters already."""
@@ -230,7 +257,7 @@ class Measurement(ErrorOptions):
         if file.suffix.lower() in MODEL_SUFFIXES:
             self._allow("a template model", "name")
             model = read_model(file)
-        elif isinstance(content := read_json(file), dict) and content.get("format") == FORMAT:
+        elif is_result(content := read_json(file)):
             self._allow("a fit's result", "name")
             model = StoredAnalysis(content, file)
         else:

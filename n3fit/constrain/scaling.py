@@ -69,11 +69,12 @@ class T0Scaling:
         return covariance, Check("Uncertainties", warn_unless(not doubt), finding, rule)
 
     def _scaled_covariance(self, names: list[str]) -> Covariance:
-        added = self._budget.added | dict.fromkeys(self._apart, True)
+        budget = self._budget
+        added = budget.added | dict.fromkeys(self._apart, True)
         added = {self._scaled(source): is_correlated for source, is_correlated in added.items()}
         factors = np.where(self._matrix_bins, self._factors, 1)
         matrix = self._rest() * np.outer(factors, factors)
-        covariance = Covariance.of(self._budget.assemble(matrix, added))
+        covariance = Covariance.of(budget.compared(budget.assemble(matrix, added), self._t0))
         if covariance is None:
             raise InputError(
                 f"The covariance of {self._budget.table.path} is not positive definite once "
@@ -94,13 +95,14 @@ class T0Scaling:
                 names.append(label)
                 factors[bins] = self._factors[bins]
         remedy = f"If they are not multiplicative, name {shlex.join(names)} with `additive=`."
+        numbers = self._budget.table.numbers
         if (factors <= 0).any():
             n = (factors <= 0).argmax()
             raise InputError(
-                f"{path}: bin {n + 1} has the value {self._data[n]:g} but the prediction "
+                f"{path}: bin {numbers[n]} has the value {self._data[n]:g} but the prediction "
                 f"{self._t0[n]:g}, with which its errors cannot scale. Check it. {remedy}"
             )
-        far = listed((np.flatnonzero(abs(np.log(factors)) > np.log(FAR)) + 1).tolist(), 5)
+        far = listed(numbers[abs(np.log(factors)) > np.log(FAR)].tolist(), 5)
         warning = f"The errors change by over a factor of {FAR:g} in these bins of {path}: {far}."
         return f"{warning} {remedy}" if far else ""
 
@@ -112,7 +114,8 @@ class T0Scaling:
         is_settled = self._is_t0 or self._matrix_bins.any() or matches(MATRIX, additive)
         suspect = None if is_settled else budget.matrix
         names = [*labels(fixed), MATRIX] if suspect else labels(fixed)
-        if not names or not (self._factors > 0).all() or not data.all():
+        is_shape = len(budget.used) < len(data)
+        if is_shape or not names or not (self._factors > 0).all() or not data.all():
             return ""
         part = budget.assemble(self._rest() if suspect else 0.0, dict.fromkeys(fixed, True))
         # A share of the data has their fluctuations, so it is smooth only when divided by them.

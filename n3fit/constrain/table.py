@@ -5,20 +5,25 @@ user's `ErrorOptions` say what the labels do not.
 """
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 
-from n3fit.arrays import Floats, Mask
+from n3fit.arrays import Floats, Ints, Mask
+from n3fit.constrain.bins import Bins
 from n3fit.errors import InputError
 
 MAX_BINS = 10_000
 #: The label by which `multiplicative` and `additive` name a covariance or correlation matrix.
 MATRIX = "matrix"
+#: A cell that holds a number, perhaps with a decimal comma.
+NUMBER = re.compile(r"[-+±]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf) ?%?", re.IGNORECASE)
+_BARNS = {"m": 1e-3, "mu": 1e-6, "n": 1e-9, "p": 1e-12, "f": 1e-15, "a": 1e-18}
 _SYSTEMATIC, _ERROR = "(?:sys|syst|systematic)", "(?:err|error|unc|uncertainty)"
 _NORMALISATION = "lumi|luminosity|norm|normali[sz]ation"
 _WITH, _WITHOUT = "with|incl?|including", "without|w o|non?|excl?|excluding"
@@ -83,7 +88,7 @@ class ErrorSource:
     @property
     def is_unnamed(self) -> bool:
         """A mere `error`, which is also what HEPData's errors without a label are called."""
-        return bool(re.fullmatch(_ERROR, words(self.label)))
+        return bool(re.fullmatch(rf"{_ERROR}( \d+)?", words(self.label)))
 
     @property
     def summed(self) -> str | None:
@@ -123,7 +128,8 @@ class BinMatrix:
 
     path: Path
     values: Floats
-    edges: Floats | None = None
+    bins: Bins
+    unit: str = ""
 
     @property
     def sigma(self) -> Floats:
@@ -132,13 +138,19 @@ class BinMatrix:
 
 @dataclass(frozen=True)
 class MeasuredTable:
-    """The values (N,) of a file, with their uncertainties."""
+    """The values (N,) of a file, with their uncertainties. A missing value is NaN."""
 
     path: Path
     values: Floats
     errors: Sources
-    #: (N, 2), if the table has them for one variable.
-    edges: Floats | None = None
+    bins: Bins
+    unit: str = ""
+    #: Phrases that say which part of the file this is.
+    notes: Sequence[str] = ()
+    #: Why some rows cannot be used.
+    faults: Mapping[int, str] = field(default_factory=dict)
+    #: The rows of the file, if these are only some.
+    rows: Ints | None = None
 
     def __post_init__(self) -> None:
         if len(self.values) > MAX_BINS:
@@ -148,9 +160,33 @@ class MeasuredTable:
             if source.is_normalisation and (source.shifts >= 0).all():
                 source.shifts[self.values < 0] *= -1
 
+    def __getitem__(self, rows: Ints) -> "MeasuredTable":
+        errors = [ErrorSource(s.label, s.shifts[rows], s.in_percent[rows]) for s in self.errors]
+        return replace(
+            self, values=self.values[rows], errors=errors, bins=self.bins[rows], rows=rows
+        )
+
+    @property
+    def numbers(self) -> Ints:
+        """What users call each bin."""
+        return 1 + (np.arange(len(self.values)) if self.rows is None else self.rows)
+
+    def measured(self, asked: Ints | None = None) -> Ints:
+        """Return the rows that have a value, among all or among those that the user `asked` for."""
+        rows = np.flatnonzero(np.isfinite(self.values))
+        if asked is None:
+            return rows
+        if (np.diff(asked) < 0).any():
+            raise InputError("`bins=` must be in rising order. Only `grid_bins=` may have another.")
+        for row in np.intersect1d(asked, list(self.faults)):
+            raise InputError(self.faults[row])
+        if not np.isin(asked, rows).any():
+            raise InputError(f"{self.path} has no value in any of these bins. Choose others.")
+        return asked[np.isin(asked, rows)]
+
     def covariance(self, matrix: BinMatrix) -> BinMatrix:
-        """Return a file's matrix, if it can be a covariance of these bins."""
-        values, totals = self._square(matrix), [s for s in self.errors if s.is_total]
+        """Return a file's matrix in the values' unit, if it can be a covariance of these bins."""
+        values, totals = _symmetric(matrix), [s for s in self.errors if s.is_total]
         diagonal, sigma = values.diagonal(), quadrature(totals or self.errors, len(values))
         is_unit = np.allclose(diagonal, 1) or (self.errors and np.allclose(diagonal, 100))
         if is_unit and np.triu(values, 1).any() and not np.allclose(diagonal, sigma**2):
@@ -158,44 +194,59 @@ class MeasuredTable:
                 f"{matrix.path} has {diagonal[0]:g} all along its diagonal, like a correlation "
                 f"matrix. Give it with `correlation=`, and the total errors in {self.path}."
             )
-        return BinMatrix(matrix.path, values)
+        if (ours := _barns(self.unit)) and (theirs := _barns(matrix.unit)):
+            values = values * (theirs / ours) ** 2
+        return replace(matrix, values=values)
 
     def correlation(self, matrix: BinMatrix) -> BinMatrix:
         """Return a file's correlations of these bins, with 1 along the diagonal."""
-        values = self._square(matrix)
+        values = _symmetric(matrix)
         if not any(np.allclose(values.diagonal(), unit) for unit in (1, 100)):
             raise InputError(f"{matrix.path} needs 1, or 100, all along its diagonal. Fix it.")
-        return BinMatrix(matrix.path, values / values[0, 0])
+        return replace(matrix, values=values / values[0, 0])
 
-    def check_bins(self, count: int, edges: Floats | None, source: object) -> bool:
-        """Refuse a `source` with other bins; tell whether both sides had edges to compare."""
-        if count != len(self.values):
-            raise InputError(
-                f"{self.path} has {len(self.values)} bins, but the predictions of {source} have "
-                f"{count}. Give both for the same bins."
-            )
-        if self.edges is None or edges is None:
-            return False
-        agree = np.isclose(self.edges, edges, 1e-3, 1e-9).all(axis=1)
-        if not agree.all():
-            n = agree.argmin()
-            raise InputError(
-                f"Bin {n + 1} is {self.edges[n].tolist()} in {self.path}, but "
-                f"{edges[n].round(8).tolist()} in {source}. Give the same bins."
-            )
-        return True
 
-    def _square(self, matrix: BinMatrix) -> Floats:
-        path, values = matrix.path, matrix.values
-        if values.shape != (len(self.values),) * 2:
-            raise InputError(
-                f"{path} has {values.shape[0]} rows and {values.shape[1]} columns of numbers, but "
-                f"{self.path} has {len(self.values)} bins. Give the matrix of the same bins."
-            )
-        self.check_bins(len(values), matrix.edges, path)
-        if (abs(values - values.T) > 1e-3 * np.outer(matrix.sigma, matrix.sigma)).any():
-            raise InputError(f"{path} is not symmetric. Fix it.")
-        return (values + values.T) / 2
+def _symmetric(matrix: BinMatrix) -> Floats:
+    values = matrix.values
+    if np.isnan(values).any():
+        raise InputError(f"{matrix.path} lacks some pairs of bins. Leave those out of `bins=`.")
+    # The two triangles may be rounded differently.
+    if (abs(values - values.T) > 0.011 * np.outer(matrix.sigma, matrix.sigma)).any():
+        raise InputError(f"{matrix.path} is not symmetric. Fix it.")
+    return (values + values.T) / 2
+
+
+def _barns(unit: str) -> float | None:
+    """Return the size of the pb, fb, ... with which a unit begins."""
+    found = re.match(r"[\W_]*(?:math\w\w\W|text\W)?(mu|[mnpfa])\W*b(?![a-z])", unit.casefold())
+    return _BARNS[found[1]] if found else None
+
+
+def is_missing(text: str) -> bool:
+    return not text.strip(" $-–—−")
+
+
+def number(text: str, where: str, whole: float | None = None) -> float:
+    """Read a number. If it is the error of the value `whole`, it may be a percentage."""
+    found, scale = repr(text[:40]) if text else "an empty cell", 1.0
+    if whole is not None:
+        scale = abs(whole) / 100 if text.endswith("%") else 1.0
+        text = text.removesuffix("%").removeprefix("±")
+    with suppress(ValueError):
+        if np.isfinite(value := float(text.replace("−", "-")) * scale):
+            return value
+    raise InputError(f"{where}: expected a finite number, not {found}. Fix it.")
+
+
+def two_sided(up: Floats, down: Floats) -> Floats:
+    """Return the root mean square of an error's sides, with the sign of the gap between them.
+
+    Sides that have the same sign in every bin are either sizes, or shift the bins together. Their
+    gap then says nothing, and they keep their own sign.
+    """
+    is_one_way = ((up * down > 0) | ((up == 0) & (down == 0))).all()
+    sign = np.where(is_one_way | (up == down), up, up - down)
+    return np.copysign(np.where(up == -down, up, np.hypot(up, down) / np.sqrt(2)), sign)
 
 
 def among(sources: Sources, patterns: Sequence[str]) -> Sources:
@@ -216,7 +267,9 @@ def labels(sources: Sources) -> list[str]:
 
 
 def matches(label: str, patterns: Sequence[str]) -> bool:
-    return label in patterns or any(fnmatchcase(label.casefold(), p.casefold()) for p in patterns)
+    """A label that comes twice in a bin is numbered, as in `sys_2`, and `sys` names both."""
+    forms = label.casefold(), re.sub(r"_\d+$", "", label.casefold())
+    return label in patterns or any(fnmatchcase(f, p.casefold()) for p in patterns for f in forms)
 
 
 def words(label: str) -> str:

@@ -26,6 +26,8 @@ NO_GAP = 1e-3
 REMAINDER = 0.01
 #: βᵀC⁻¹β is at most 1 if the covariance C includes the correlated shifts β. This allows rounding.
 ROOM = 1.25
+#: A covariance beside which all errors of the table are less than this has another unit.
+OTHER_UNIT = 0.01
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from n3fit.constrain.parent_set import ParentSet
 from tests.toy_sets import hessian_members, write_set
 
 
@@ -20,3 +21,8 @@ def ninety(tmp_path_factory):
     """An asymmetric set at 90%."""
     members, folder = hessian_members("hessian", 1.6448536), tmp_path_factory.mktemp("sets")
     return write_set(folder / "ninety", members, ErrorType="hessian", ErrorConfLevel=90), members
+
+
+@pytest.fixture(scope="session")
+def parent(ninety):
+    return ParentSet(ninety[0])

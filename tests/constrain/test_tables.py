@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 
 from n3fit.constrain import Measurement
 from n3fit.constrain.parent_set import ParentSet
-from n3fit.constrain.table_files import read_csv_table, read_matrix
+from n3fit.constrain.table_files import read_matrix, read_table
 from n3fit.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("no_pages")
@@ -43,11 +43,22 @@ def matrix_of(path, covariance=None, **options):
         "sep=;\n" + CLEAN.replace(",", ";").replace("value", '"Value [pb]"'),
         CLEAN.replace("0.21", "2%").replace("0.4", "2%"),
         CLEAN.replace("lumi", "lumi [%]").replace("0.21", "2").replace("0.4", "2"),
+        "lo,hi,value,stat,lumi,note\n0,1,10.5,0.5,0.21,2 runs; checked\n1,2.5,20,0.75,0.4,data\n",
+        "lo,hi,who,value,by,stat,lumi\n0,1,A,10.5,,0.5,0.21\n1,2.5,B,20,B,±0.75,0.4\n",
+        CLEAN.replace(",", ";") + "Source: ATLAS, 2012\n",
+        "ymin,ymax,value,stat,lumi\n,,[pb],pb,%\n0,1,10.5,0.5,2\n1,2.5,20,0.75,2\n",
+        "lumi,value,eta_high,stat,eta_low\n0.21,10.5,1,0.5,0\n0.4,20,2.5,0.75,1\n",
+        "value,stat,lumi,met min,met max\n10.5,0.5,0.21,0,1\n20,0.75,0.4,1,2.5\n",
+        "note,lumi,stat,value,hi,lo\nok,0.21,0.5,10.5,1,0\nok,0.4,0.75,20,2.5,1\n",
+        "stat,value,lumi,pT\n0.5,10.5,2%,0-1\n0.75,20,2%,1 - 2.5\n",
+        "lo,hi,value,stat_up,stat_down,lumi\n0,1,10.5,0.7,0.1,2%\n1,2.5,20,0.75,0.75,2%\n",
+        "lo,hi,value,stat,lumi -,lumi +\n0,1,10.5,0.5,-2%,2%\n1,2.5,20,0.75,-0.4,0.4\n",
+        "#: name: Table 1\n#: RE,,,P P --> X\n" + CLEAN,
     ],
 )
 def test_a_table_as_people_save_it(text):
-    table = read_csv_table(saved(text))
-    assert (table.values.tolist(), table.edges.tolist()) == ([10.5, 20], [[0, 1], [1, 2.5]])
+    table = read_table(saved(text))
+    assert (table.values.tolist(), table.bins.axes[0].tolist()) == ([10.5, 20], [[0, 1], [1, 2.5]])
     np.testing.assert_allclose(matrix_of(table.path), MATRIX)
 
 
@@ -59,12 +70,14 @@ def test_a_table_as_people_save_it(text):
         (CLEAN.replace("lumi", "syst"), "whether the uncertainty 'syst' is correlated"),
         (CLEAN.replace("lumi", "non-correlated"), "not clear"),
         (CLEAN.replace("lumi", "stat+sys"), "'stat.sys' is smaller than stat"),
-        ("lumi,value,stat\n2%,10,1", "'lumi' belong after the values"),
         (CLEAN.replace("lumi", "stat -"), "asymmetric"),
         (CLEAN.replace("lumi", "stat_lo"), "asymmetric"),
         (CLEAN.replace("stat", "stat_rel"), "unit of the values"),
         (CLEAN.replace("stat", "stat [fb]").replace("value", "value [pb]"), "unit of the values"),
-        (CLEAN.replace("eta_low", "sys"), "belong after the values"),
+        (CLEAN.replace("eta_low", "sys"), "'eta_high' looks like an edge"),
+        ("value,stat\n10,n/a\n20,n/a", "line 2.*'n/a'"),
+        ("value,stat\npb,fb\n10,1\n20,2", "unit of the values"),
+        ("value,stat\n10,1\n20,0", "bin 2 has no uncertainty"),
         ('value,stat\n"1,234",35', "could mark thousands"),
         (CLEAN.replace("0.75", "n/a"), "line 3: expected a finite number, not 'n/a'"),
         (CLEAN.replace("20", "nan"), "line 3"),
@@ -82,7 +95,7 @@ def test_a_faulty_table_is_refused_with_the_cause(text, message):
 
 def test_utf_16_is_named():
     with pytest.raises(InputError, match="UTF-8"):
-        read_csv_table(saved(CLEAN, encoding="utf-16"))
+        read_table(saved(CLEAN, encoding="utf-16"))
 
 
 @given(
@@ -113,7 +126,9 @@ def test_numbered_rows_are_no_data(text):
         ("2,1\n0,2", "not symmetric"),
         (",0.5\n0.5,2", "line 1.*an empty cell"),
         ("n/a,0.5\n0.5,2", "line 1.*'n/a'"),
-        ("2,0,0\n0,2,0\n0,0,2", "3 rows and 3 columns.*2 bins"),
+        ("2,0,0\n0,2,0\n0,0,2", "has 3. Give the matrix of these bins"),
+        ("2,0,0\n0,2,0", "2 rows and 3 columns"),
+        ("3e5,0\n0,7e5", "square of the values' unit"),
         ("0.25,0\n0,0.3", "only a part"),
         ("2,0,1\n0,2", "line 1 has 3 cells"),
     ],
@@ -165,7 +180,7 @@ def test_predictions_for_other_bins_or_members_are_refused(ninety, shared):
     def read(text=CLEAN, **files):
         return Measurement(saved(text), **files).likelihood(ParentSet(ninety[0]))
 
-    for shape, message in (((9, 3), "2 bins, but .* have 3"), ((8, 2), "8 rows, but .* 9 members")):
+    for shape, message in (((9, 3), "2 bins, but .* has 3"), ((8, 2), "8 rows, but .* 9 members")):
         np.save("members.npy", np.ones(shape))
         with pytest.raises(InputError, match=message):
             read(predictions="members.npy")
@@ -191,7 +206,7 @@ def test_predictions_for_other_bins_or_members_are_refused(ninety, shared):
 )
 def test_brackets_overrule_the_name_of_an_uncertainty(tmp_path, label, expected):
     (tmp_path / "table.csv").write_text(f"value,{label}\n10,1\n20,2\n")
-    assert read_csv_table(tmp_path / "table.csv").errors[0].is_correlated is expected
+    assert read_table(tmp_path / "table.csv").errors[0].is_correlated is expected
 
 
 def test_one_name_serves_for_a_list():
