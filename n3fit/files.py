@@ -147,10 +147,14 @@ def checksum(content: bytes) -> str:
     return f"{zlib.crc32(content):08x}"
 
 
+def with_checksum(record: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a record with a `checksum` of its values, for `check_record`."""
+    return {**record, "checksum": _record_checksum(json.loads(as_json(dict(record))))}
+
+
 def record_text(record: Mapping[str, Any], indent: int | None = None) -> str:
-    """Return a record as JSON text, with a `checksum` of its values for `check_record`."""
-    content = json.loads(as_json(dict(record)))
-    return json.dumps(content | {"checksum": _record_checksum(content)}, indent=indent)
+    """Return a record as JSON text, with its checksum."""
+    return as_json(with_checksum(record), indent)
 
 
 def check_record(record: Mapping[str, Any]) -> None:

@@ -192,7 +192,7 @@ class Fit(PDFSet):
         Args:
             others: Fits or PDF sets to show beside it.
             output: The report's folder; by default, `report` in the fit's.
-            force: Replace an earlier report even if files have been added to it.
+            force: Replace an earlier report even if it has been edited.
 
         Returns:
             The report's page.

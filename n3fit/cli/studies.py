@@ -20,7 +20,7 @@ def scan(parser: ArgumentParser) -> Runner:
     add("-n", dest="replicas", type=int, metavar="R", help=text)
     text = "trials at a time (default: one per core); 1 makes the scan reproducible"
     add("--parallel", type=int, metavar="P", help=text)
-    add_force(parser, "replace a report to which files were added")
+    add_force(parser, "replace a report that was edited")
     add_cluster_arguments(parser)
 
     def execute(args: Namespace) -> None:
@@ -80,7 +80,7 @@ def _add_study_arguments(parser: ArgumentParser) -> None:
     text = "the replicas of each fit, before vetoes"
     parser.add_argument("-n", dest="replicas", type=int, required=True, metavar="N", help=text)
     add_output(parser, "the study's folder (default: CARD's stem)")
-    add_force(parser, "replace a report to which files were added")
+    add_force(parser, "replace a report that was edited")
     add_cluster_arguments(parser)
 
 

@@ -51,7 +51,7 @@ def future_test(
         output: The study's folder. By default it has the runcard's name, in the working folder.
         left_out: Names of datasets, or patterns such as "ATLAS_*", in place of `study.left_out`.
         cluster: Where to fit; by default, in this process.
-        force: Replace an earlier report even if files have been added to it.
+        force: Replace an earlier report even if it has been edited.
 
     Returns:
         The verdict as `.headline` and `.checks`, the page as `.report`, and in `.findings` a

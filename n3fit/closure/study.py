@@ -53,7 +53,7 @@ def closure_study(
         output: The study's folder. By default it has the runcard's name, in the working folder.
         lower_levels: Add one fit at each level below the runcard's.
         cluster: Where to fit; by default, in this process.
-        force: Replace an earlier report even if files have been added to it.
+        force: Replace an earlier report even if it has been edited.
 
     Returns:
         The verdict as `.headline` and `.checks`, the page as `.report`, and in `.findings` the

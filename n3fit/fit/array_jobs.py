@@ -52,6 +52,7 @@ def write_array_jobs(
     runcard = find_runcard(runcard)
     job = FitJob.open(runcard, output)
     card, folder = job.card, job.folder
+    job.check_inputs()
     job.input_files()  # What is missing is reported before any job queues for it.
 
     request = request or JobRequest()

@@ -1,7 +1,5 @@
 """A template fit, with its impacts, profile scans and toys, and the file that records it."""
 
-import hashlib
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -14,7 +12,7 @@ import numpy as np
 
 from n3fit.arrays import Floats, Ints, Mask
 from n3fit.errors import InputError, suggestion
-from n3fit.files import DAMAGE, as_json, check_version
+from n3fit.files import DAMAGE, check_record, check_version, with_checksum
 from n3fit.likelihood.base import Likelihood, Origin, pdf_names
 from n3fit.likelihood.minimum import Minimum, Posterior
 from n3fit.likelihood.templates import Templates
@@ -111,13 +109,7 @@ class Analysis:
             },
             "toy_pulls": None if self.toy_pulls is None else self.toy_pulls.tolist(),
         }
-        return content | {"checksum": _checksum(content)}
-
-
-def _checksum(result: dict[str, Any]) -> str:
-    """Hash what a result says, so that the layout of its file does not matter."""
-    content = json.loads(as_json({key: result[key] for key in result if key != "checksum"}))
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+        return with_checksum(content)
 
 
 def is_result(content: Any) -> bool:
@@ -242,11 +234,8 @@ class StoredAnalysis(Likelihood):
 
     def __init__(self, result: dict[str, Any], path: Path) -> None:
         try:
+            check_record(result)
             check_version(path, result["format_version"], FORMAT_VERSION)
-            # The first version had no checksum.
-            has_checksum = result["format_version"] != 1 or "checksum" in result
-            if has_checksum and result["checksum"] != _checksum(result):
-                raise ValueError
             names, origin = list(result["names"]), result["origin"]
             self.names = tuple(name for name in pdf_names(len(names)) if name in names)
             priors = {name for name, has in zip(names, result["constrained"], strict=True) if has}

@@ -31,18 +31,9 @@ MOST_SHOWN = 40
 
 
 def check_folder(folder: Path, force: bool) -> None:
-    """Refuse a folder with anything in it, unless that is only an earlier result and `force`."""
+    """Refuse a folder with anything in it, unless that is an earlier result and `force`."""
     check_replaceable(folder, force=True)
-    if not folder.exists() or not any(folder.iterdir()):
-        return
-    try:
-        check_replaceable(folder, force=False)
-    except InputError:
-        raise InputError(
-            f"{folder} holds files that n3fit did not write, which would be lost. Move them, or "
-            "choose another folder with `output=`."
-        ) from None
-    if not (force and (folder / RESULT).exists()):
+    if any(folder.glob("*")) and not (force and (folder / RESULT).exists()):
         remedy = ", or add `force=True`" if (folder / RESULT).exists() else ""
         raise InputError(
             f"{folder} holds an earlier result. Choose another with `output=`{remedy}."

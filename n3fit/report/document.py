@@ -9,7 +9,8 @@ import base64
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import shutil
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from importlib.metadata import version
@@ -187,14 +188,20 @@ def _unused(folder: Path, name: str, suffix: str) -> Path:
 
 
 def publish(folder: Path, fill: Callable[[Path], None], force: bool = False) -> Path:
-    """Let `fill` write a report into an empty folder, which becomes `folder`; return its page."""
+    """Let `fill` write a report into an empty folder, which becomes `folder`; return its page.
+
+    Files that a user has added to an earlier report there are kept.
+    """
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with staged(folder) as draft:
             draft.mkdir()
             fill(draft)
-            (draft / MANIFEST).write_text(json.dumps(_contents(draft)), encoding="utf-8")
-            check_replaceable(folder, force)
+            new = _contents(draft)
+            (draft / MANIFEST).write_text(json.dumps(new), encoding="utf-8")
+            for name in check_replaceable(folder, force, new):
+                (draft / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(folder / name, draft / name, follow_symlinks=False)
     except OSError as error:
         raise InputError(
             f"Cannot write the report {folder}: {error.strerror}. None of it was kept. Choose a "
@@ -203,36 +210,35 @@ def publish(folder: Path, fill: Callable[[Path], None], force: bool = False) -> 
     return folder / "index.html"
 
 
-def check_replaceable(folder: Path, force: bool) -> None:
-    """Refuse to replace anything but a report of ours, or without `force` one that was edited."""
+def check_replaceable(folder: Path, force: bool, new: Collection[str] = ()) -> list[str]:
+    """Refuse to replace anything but a report of ours, or without `force` one that was edited.
+
+    Return the files that were added to it. Any that are among the `new` ones count as edited.
+    """
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
-        return
+        return []
+    if not (folder / MANIFEST).is_file():
+        raise InputError(f"{folder} exists, and is not a report that n3fit wrote. {ANOTHER_FOLDER}")
+    now, written = _contents(folder), {}
     try:
-        manifest, now = (folder / MANIFEST).read_bytes(), _contents(folder)
-    except OSError:
-        raise InputError(
-            f"{folder} exists, and is not a report that n3fit wrote. {ANOTHER_FOLDER}"
-        ) from None
-    if force:
-        return
-    try:
-        written = json.loads(manifest)
-        if isinstance(written, list):  # Up to version 0.6 it had only the names.
-            written = {name: now.get(name) for name in written}
-        edited = [name for name in now if written.get(name) != now[name]]
+        recorded = json.loads((folder / MANIFEST).read_bytes())
+        # Up to version 0.6 it had only the names.
+        written = recorded if isinstance(recorded, dict) else {n: now.get(n) for n in recorded}
+        edited = [n for n in now if (n in written or n in new) and written.get(n) != now[n]]
     except DAMAGE:
         edited = [MANIFEST]
-    if edited:
+    if edited and not force:
         raise InputError(
-            f"{folder / edited[0]} was added to the report there, or changed, and would be lost. "
-            "Move it, choose another folder with `output=`, or add `force=True`."
+            f"{folder / edited[0]} is not as the report wrote it, and would be lost. Move it, "
+            "choose another folder with `output=`, or add `force=True`."
         )
+    return [name for name in now if name not in written and name not in new]
 
 
 def _contents(folder: Path) -> dict[str, str]:
     """Return the checksum of each file, by its path within the folder."""
-    paths = (path for path in sorted(folder.rglob("*")) if path != folder / MANIFEST)
     return {
         path.relative_to(folder).as_posix(): checksum(path.read_bytes()) if path.is_file() else ""
-        for path in paths
+        for path in sorted(folder.rglob("*"))
+        if path != folder / MANIFEST and (path.is_file() or path.is_symlink())
     }

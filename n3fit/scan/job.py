@@ -65,7 +65,7 @@ def scan(
         parallel: How many trials this process runs at a time; by default, one on each core. With
             1, the scan is reproducible.
         cluster: Where to run the trials; by default, in this process.
-        force: Replace an earlier report even if files have been added to it.
+        force: Replace an earlier report even if it has been edited.
 
     Returns:
         The result, with the winner's runcard as `best` and the trials as the DataFrame `table`.

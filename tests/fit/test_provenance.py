@@ -94,6 +94,7 @@ FITTING = {
     "run more": lambda: main(["run", "toy.yml", *LENIENT, "-n", "9", "--force"]),
     "add": lambda: main(["toy.yml", "3"]),
     "refit": lambda: main(["toy.yml", "1", "--refit"]),
+    "jobs": lambda: main(["jobs", "toy.yml", "-n", "9", "--slurm"]),
     "setup": lambda: main_vp_setupfit(["toy.yml"]),
 }
 WITH_COPY = {"add with the copy": lambda: main(["toy/filter.yml", "3", "-o", "toy"])}
