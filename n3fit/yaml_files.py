@@ -13,6 +13,7 @@ times as long for a table of data.
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -178,6 +179,8 @@ class YamlDocument:
     lines: dict[KeyPath, int] = field(default_factory=dict)
     #: Each key that is given again in one block, with that line and the line of its first use.
     repeated_keys: list[tuple[KeyPath, int, int]] = field(default_factory=list)
+    #: The keys in whose values an anchor is defined.
+    anchor_holders: set[KeyPath] = field(default_factory=set)
 
     def line_of(self, path: KeyPath) -> int | None:
         """Return the line of `path`, or else of the nearest block around it."""
@@ -225,11 +228,19 @@ class _RuncardLoader(yaml.BaseLoader):
     depth = 0
     value_count = 0
 
+    def __init__(self, stream: bytes) -> None:
+        super().__init__(stream)
+        #: Where in the text each anchor stands, in ascending order.
+        self.anchor_places: list[int] = []
+
     def compose_node(self, parent: Any, index: Any) -> Any:
         """Stop before deep nesting overflows the stack."""
         self.depth += 1
         if self.depth > MAX_DEPTH:
             raise _refusal(_TOO_DEEP, parent)
+        event = self.peek_event()  # type: ignore[no-untyped-call]
+        if getattr(event, "anchor", None) and not isinstance(event, yaml.AliasEvent):
+            self.anchor_places.append(event.start_mark.index)
         node = super().compose_node(parent, index)
         self.depth -= 1
         return node
@@ -274,6 +285,10 @@ class _RuncardLoader(yaml.BaseLoader):
             if key.tag != _TAG + "merge":
                 self.document.lines[*path, name] = line
                 content[name] = self._value(value, (*path, name), depth)
+                ends = key.end_mark.index, value.end_mark.index
+                before, after = (bisect_left(self.anchor_places, end) for end in ends)
+                if before < after:
+                    self.document.anchor_holders.add((*path, name))
                 continue
             for block in reversed(value.value if isinstance(value, yaml.SequenceNode) else [value]):
                 if not isinstance(block, yaml.MappingNode):

@@ -33,6 +33,7 @@ from n3fit.runcard import (
     RuncardLike,
     as_mapping,
     changed,
+    keep_paths,
     runcard_differences,
     runcard_name,
 )
@@ -139,6 +140,7 @@ class StudyJob:
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             write_file(path, as_yaml(as_mapping(card), width=80))
+        keep_paths(card, path.parent)
 
     def _check_runcard(self, path: Path, card: Runcard) -> None:
         keys = runcard_differences(runcard_for(path.parent, path), card) if path.exists() else []

@@ -35,6 +35,7 @@ from n3fit.runcard import (
     as_mapping,
     as_runcard,
     find_runcard,
+    keep_paths,
     runcard_differences,
 )
 from n3fit.training.runtime import start_keras
@@ -131,6 +132,7 @@ class FitJob:
         """Write the folder's own files, and return what identifies the fit in each replica."""
         identity = self.text, self.hashes, self.card.validation
         self.folder.set_up(*identity, self.inputs.fk_files, check=self.check_folder)
+        keep_paths(self.card, self.folder.path)
         return self.folder.fingerprint(*identity)
 
 

@@ -12,7 +12,7 @@ from n3fit.pdf.single import CUSTOM_PDFS, PDF, GridPdf
 from n3fit.replicas.selection import select
 from n3fit.replicas.stored import is_fit, read_fit, replica_partons
 from n3fit.resources import MissingResource, find_fit
-from n3fit.runcard import ClosureTest, Runcard
+from n3fit.runcard import Runcard, find_file, locate, locate_pdf
 
 
 def find_set_or_fit(name: str, member: int = 0, key: str = "t0pdfset") -> PDF:
@@ -31,11 +31,13 @@ def find_set_or_fit(name: str, member: int = 0, key: str = "t0pdfset") -> PDF:
     return GridPdf(f"the fit {name}", chosen[0].q20 ** 0.5, chosen[0].x, mean)
 
 
-def find_truth(closure: ClosureTest) -> PDF:
+def find_truth(card: Runcard) -> PDF:
     """Return `fakepdf`, as yet without its ripple."""
+    closure = card.closure
+    assert closure is not None
     assert closure.fakepdf is not None
     if closure.fakepdf not in CUSTOM_PDFS:
-        return find_set_or_fit(closure.fakepdf, closure.fakemember, "fakepdf")
+        return find_set_or_fit(locate_pdf(card, closure.fakepdf), closure.fakemember, "fakepdf")
     if closure.fakemember:
         raise InputError(f"fakemember: the function {closure.fakepdf} has no members. Delete it.")
     return CUSTOM_PDFS[closure.fakepdf]
@@ -66,16 +68,14 @@ def first_guess() -> GridPdf:
 def find_start_weights(card: Runcard, replicas: Iterable[int]) -> dict[int, Path]:
     """Return each replica's file, or nothing if the card loads no weights."""
     if card.load:
-        path = Path(card.load).expanduser()
-        if not path.is_file():
-            raise MissingResource(f"load: there is no weights file {card.load}. Fix the path.")
+        path = find_file(card, card.load, "load")
         import h5py  # Few runcards need it, and it takes 12 MB.
 
         if not h5py.is_hdf5(path):
             raise InputError(f"load: {path} is damaged, or is not a file that `save` wrote.")
         return dict.fromkeys(replicas, path)
     if card.load_weights_from_fit:
-        fit = find_fit(card.load_weights_from_fit)
+        fit = find_fit(locate(card, card.load_weights_from_fit))
         if not any(fit.glob("nnfit/replica_*/*.h5")):
             raise MissingResource(
                 f"load_weights_from_fit: {fit} holds no saved weights. Name a fit that was run "

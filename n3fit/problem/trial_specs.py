@@ -7,7 +7,7 @@ from typing import Any
 from n3fit.errors import InputError
 from n3fit.replicas.tries import Trial, best_first, read_tries
 from n3fit.resources import find_scan
-from n3fit.runcard import TRIAL_KEYS, Runcard, changed, merged
+from n3fit.runcard import TRIAL_KEYS, Runcard, changed, locate, merged
 
 _ALSO_TAKEN = ("initializer", "layer_type", "dropout", "positivity.initial")
 
@@ -17,7 +17,7 @@ def trial_cards(card: Runcard) -> list[Runcard]:
     specs = card.trial_specs
     if not specs:
         return [card]
-    folder = find_scan(specs.hyperscan)
+    folder = find_scan(locate(card, specs.hyperscan))
     trials = best_first(read_tries(folder)[specs.thermalization :])
     if len(trials) < specs.number_of_trials:
         raise InputError(

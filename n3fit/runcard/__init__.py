@@ -36,6 +36,7 @@ from n3fit.runcard.methodology import (
     register_activation,
 )
 from n3fit.runcard.notes import SPLIT_EFFECT
+from n3fit.runcard.paths import find_file, keep_paths, locate, locate_pdf
 from n3fit.runcard.problems import RuncardError, RuncardProblem
 from n3fit.runcard.scans import (
     TRIAL_KEYS,
@@ -92,11 +93,15 @@ __all__ = [
     "as_runcard",
     "changed",
     "differences",
+    "find_file",
     "find_runcard",
     "fits_charm",
+    "keep_paths",
     "layer_activations",
     "load_earlier_runcard",
     "load_runcard",
+    "locate",
+    "locate_pdf",
     "merged",
     "parse_runcard",
     "read_unchecked",

@@ -5,11 +5,12 @@ file: what is fitted in inputs.py, and how in methodology.py; scans in scans.py;
 theory covariances in studies.py. The docstring of each key is also its entry in docs/runcard.md.
 
 Stored fits hold a hash of the dumped runcard, which depends on the keys, their order and their
-defaults.
+defaults. So a new key is declared with `added_key`.
 """
 
 import re
-from pathlib import PurePosixPath
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
@@ -49,6 +50,16 @@ def _weights_file_name(name: str | None) -> str | None:
             " The file goes into each replica's folder."
         )
     return name if name.endswith(".weights.h5") else f"{PurePosixPath(name).stem}.weights.h5"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What is known of a runcard beyond its keys. Two runcards that differ only in it are equal."""
+
+    #: The folder of its file, in which relative paths may start.
+    folder: Path | None = field(default=None, compare=False)
+    #: The keys that were passed over.
+    dead_keys: tuple[str, ...] = field(default=(), compare=False)
 
 
 class Runcard(RuncardBlock):
@@ -144,6 +155,19 @@ class Runcard(RuncardBlock):
     study: Study | None = None
     theorycovmatconfig: TheoryCovmatConfig | None = None
 
+    _origin: Origin = Origin()
+
+    @property
+    def origin(self) -> Origin:
+        """The folder of the runcard's file, and the keys in it that were passed over."""
+        return self._origin
+
+    def with_origin(self, origin: Origin) -> "Runcard":
+        """Return the same runcard, as if it had been read from another file."""
+        card = self.model_copy()
+        card._origin = origin
+        return card
+
     @property
     def closure(self) -> ClosureTest | None:
         """The `closuretest` block if it replaces the data, and otherwise None."""
@@ -153,6 +177,12 @@ class Runcard(RuncardBlock):
     def scan_settings(self) -> ScanConfig:
         """The `scan` block, or its defaults."""
         return self.scan or ScanConfig()
+
+    @property
+    def cut_theories(self) -> list[int]:
+        """The theory of each entry of `cuts_intersection_spec`, if the cuts use them."""
+        own = self.theory.theoryid
+        return [own if spec.theoryid is None else spec.theoryid for spec in self.datacuts.specs]
 
     @property
     def has_weights(self) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from n3fit.runcard.card import BLOCK_OF_KEY, Runcard
+from n3fit.runcard.card import BLOCK_OF_KEY, Origin, Runcard
 from n3fit.runcard.loading import load_runcard, parse_runcard
 from n3fit.runcard.methodology import layer_activations
 from n3fit.runcard.scans import TRIAL_KEYS
@@ -102,7 +102,9 @@ def changed(
         for path, value in changes.items()
     }
     content = merged(as_mapping(card), dict.fromkeys(changes if replace else ()))
-    return parse_runcard(merged(content, changes), source)
+    new = parse_runcard(merged(content, changes), source)
+    dead = dict.fromkeys(card.origin.dead_keys + new.origin.dead_keys)
+    return new.with_origin(Origin(card.origin.folder, tuple(dead)))
 
 
 def runcard_differences(before: Runcard, now: Runcard) -> list[str]:

@@ -45,9 +45,19 @@ def _check_cuts(card: Runcard) -> Contradictions:
                 yield (key, index), "Say what it cuts: add `dataset` or `process_type`."
         meanings = [repr(rule.model_dump(exclude={"reason"})) for rule in rules]
         yield from _repeats((key,), meanings, name="This rule")
-    if card.datacuts.use_cuts == "fromintersection" and not card.datacuts.cuts_intersection_spec:
-        message = "`fromintersection` needs `cuts_intersection_spec: [{theoryid: ID}, ...]`."
-        yield ("datacuts", "use_cuts"), message
+    cuts, path = card.datacuts, ("datacuts", "use_cuts")
+    if cuts.use_cuts == "fromintersection" and not cuts.specs:
+        yield path, "`fromintersection` needs `cuts_intersection_spec: [{theoryid: ID}, ...]`."
+    if cuts.use_cuts == "fromsimilarpredictions":
+        if len(cuts.specs) != 2:
+            message = "needs `cuts_intersection_spec` with two entries `{theoryid: ID, pdf: SET}`."
+            yield path, f"`fromsimilarpredictions` {message}"
+        if cuts.cut_similarity_threshold is None:
+            yield path, "`fromsimilarpredictions` needs a `cut_similarity_threshold`. Add it."
+    for index, spec in enumerate(cuts.similarity_specs):
+        if not (spec.pdf or cuts.pdf):
+            message = "Needs a PDF to compute the predictions with. Add `pdf: SET`."
+            yield ("datacuts", "cuts_intersection_spec", index), message
 
 
 def _check_parameters(card: Runcard) -> Contradictions:
@@ -148,7 +158,7 @@ def _check_scale_variations(card: Runcard) -> Contradictions:
     config, path = card.theorycovmatconfig, ("theorycovmatconfig", "point_prescriptions")
     if config and config.point_prescriptions:
         yield from _repeats(path, config.point_prescriptions)
-        if not (config.pdf or card.datacuts.t0pdfset):
+        if not (config.pdf or card.datacuts.pdf or card.datacuts.t0pdfset):
             yield path, "Needs a PDF to compute the variations with. Add `pdf: SET`."
 
 

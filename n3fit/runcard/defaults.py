@@ -50,6 +50,11 @@ def with_dependent_defaults(card: Runcard) -> Runcard:
         constants = CutConstants(q2min=cuts.q2min, w2min=cuts.w2min, maxTau=cuts.maxTau)
         card = card.model_copy(update={"datacuts": cuts, "filter_defaults": constants})
 
+    covmat = card.theorycovmatconfig
+    if covmat and card.datacuts.pdf and not covmat.pdf:
+        covmat = covmat.model_copy(update={"pdf": card.datacuts.pdf})
+        card = card.model_copy(update={"theorycovmatconfig": covmat})
+
     if "validation" not in card.model_fields_set and split_settings(card):
         card = card.model_copy(update={"validation": "split"})
         # It stays unset, so that it follows those settings when they are changed.

@@ -15,6 +15,7 @@ from n3fit.runcard.block import (
     Share,
     Text,
     Whole,
+    added_key,
 )
 
 
@@ -51,8 +52,12 @@ class CutConstants(RuncardBlock):
 class CutTheory(RuncardBlock):
     """A theory under whose cuts a point must pass."""
 
-    theoryid: Whole
-    """The theory's number."""
+    theoryid: Whole | None = None
+    """The theory's number. If unset, the fit's."""
+    pdf: Name | None = added_key()
+    """For `fromsimilarpredictions`: the LHAPDF set whose central member makes the predictions."""
+    dataset_inputs: tuple[DatasetInput, ...] = added_key(())
+    """For `fromsimilarpredictions`: each dataset's `cfac` and `variant`. If unset, the fit's."""
 
 
 class DataCuts(CutConstants):
@@ -61,10 +66,27 @@ class DataCuts(CutConstants):
     t0pdfset: Name | None = None
     """The LHAPDF set or earlier fit that scales multiplicative uncertainties. If unset, short
     fits find one."""
-    use_cuts: Literal["internal", "fromintersection"] = "internal"
-    """Cut under the fit's own theory, or under all of `cuts_intersection_spec`."""
+    use_cuts: Literal["internal", "fromintersection", "fromsimilarpredictions"] = "internal"
+    """Cut under the fit's own theory, or under all of `cuts_intersection_spec`, or also where the
+    two theories of that list predict too differently."""
     cuts_intersection_spec: tuple[CutTheory, ...] = ()
-    """The theories for `use_cuts: fromintersection`."""
+    """The theories for `fromintersection`, or the two for `fromsimilarpredictions`."""
+    cut_similarity_threshold: Positive | None = added_key()
+    """A point is kept if the two predictions differ by less than this times its uncertainty."""
+    do_not_require_similarity_for: Names = added_key(())
+    """Datasets that `fromsimilarpredictions` cuts only under the fit's own theory."""
+    pdf: Name | None = added_key()
+    """The `pdf` of `cuts_intersection_spec` and `theorycovmatconfig`, where these name none."""
+
+    @property
+    def specs(self) -> tuple[CutTheory, ...]:
+        """The entries of `cuts_intersection_spec`, if the cuts use them."""
+        return () if self.use_cuts == "internal" else self.cuts_intersection_spec
+
+    @property
+    def similarity_specs(self) -> tuple[CutTheory, ...]:
+        """The same, if the cuts compare their predictions."""
+        return self.specs if self.use_cuts == "fromsimilarpredictions" else ()
 
 
 def _order_condition(condition: str) -> str:

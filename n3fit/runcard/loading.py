@@ -1,7 +1,8 @@
 """From a name, a file or a mapping to a checked `Runcard`.
 
-Loading moves each key to its place in the schema, validates the values, checks the keys against
-each other, and fills in the defaults that depend on other keys. It reports all errors together.
+Loading drops the keys that cannot matter, moves the others to their places in the schema, validates
+the values, checks the keys against each other, and fills in the defaults that depend on other keys.
+It reports all errors together.
 """
 
 import os
@@ -12,9 +13,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from n3fit import resources
-from n3fit.runcard.card import BLOCK_OF_KEY, SCOPES, Runcard
+from n3fit.runcard.card import BLOCK_OF_KEY, SCOPES, Origin, Runcard
 from n3fit.runcard.consistency import contradictions
 from n3fit.runcard.defaults import with_dependent_defaults, with_nnpdf40_parameters
+from n3fit.runcard.other_keys import drop_anchor_holders, without_dead_keys
 from n3fit.runcard.problems import RuncardError, RuncardProblem, invalid_values
 from n3fit.yaml_files import KeyPath, UnreadableYaml, YamlDocument, read_with_lines
 
@@ -40,7 +42,7 @@ def load_runcard(path: Path | str) -> Runcard:
         Runcard(datasets=11, theoryid=90000001)
     """
     path = find_runcard(path)
-    return _checked(read_unchecked(path), str(path))
+    return _checked(read_unchecked(path), str(path), path)
 
 
 def parse_runcard(mapping: Mapping[str, Any], source: str = "runcard") -> Runcard:
@@ -73,7 +75,7 @@ def load_earlier_runcard(path: Path | str) -> Runcard:
     out in the card, so that it keeps this meaning when it is changed or written.
     """
     path = find_runcard(path)
-    card = _checked(read_unchecked(path), str(path), is_earlier=True)
+    card = _checked(read_unchecked(path), str(path), path, is_earlier=True)
     validation = card.validation if "validation" in card.model_fields_set else "split"
     return card.with_whole_parameters().model_copy(update={"validation": validation})
 
@@ -103,11 +105,17 @@ def find_runcard(name: str | Path) -> Path:
 
 
 def read_unchecked(path: Path) -> YamlDocument:
-    """Read a runcard's keys without checking them, or raise a `RuncardError` if it is no YAML."""
+    """Read a runcard's keys without checking them, or raise a `RuncardError` if it is no YAML.
+
+    Aliases are expanded, so the keys that only held their anchors are left out.
+    """
     try:
-        return read_with_lines(path)
+        document = read_with_lines(path)
     except UnreadableYaml as error:
         raise RuncardError(str(path), [RuncardProblem((), *error.args)]) from None
+    if isinstance(document.content, dict):
+        drop_anchor_holders(document)
+    return document
 
 
 def _as_yaml_types(value: Any) -> Any:
@@ -122,11 +130,14 @@ def _as_yaml_types(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _checked(document: YamlDocument, source: str, *, is_earlier: bool = False) -> Runcard:
+def _checked(
+    document: YamlDocument, source: str, file: Path | None = None, *, is_earlier: bool = False
+) -> Runcard:
     if not isinstance(document.content, Mapping):
         message = "Not a runcard: expected keys such as `dataset_inputs` and `theory`."
         raise RuncardError(source, [RuncardProblem((), message)])
-    content, origins = _resolve_scopes(document.content)
+    dead: list[str] = []
+    content, origins = _resolve_scopes(without_dead_keys(document.content, dead))
     card, errors = _validate(content)
     for key in _MOVED_OUT_OF_FITTING:
         if origins.get((key,)) == ("fitting", key):
@@ -144,7 +155,8 @@ def _checked(document: YamlDocument, source: str, *, is_earlier: bool = False) -
 
     if not is_earlier and isinstance(content.get("parameters"), Mapping):
         card = with_nnpdf40_parameters(card, content["parameters"])
-    return with_dependent_defaults(card)
+    folder = file.absolute().parent if file else None
+    return with_dependent_defaults(card).with_origin(Origin(folder, tuple(dict.fromkeys(dead))))
 
 
 def _validate(content: Mapping[str, Any]) -> tuple[Runcard, list[tuple[KeyPath, str]]]:
@@ -153,7 +165,7 @@ def _validate(content: Mapping[str, Any]) -> tuple[Runcard, list[tuple[KeyPath, 
         card, errors = Runcard.model_validate(content), []
         invalid: set[str | int] = set()
     except ValidationError as error:
-        errors = invalid_values(error)
+        errors = invalid_values(error, content)
         invalid = {details["loc"][0] for details in error.errors()}
         valid = [key for key in Runcard.model_fields if key in content and key not in invalid]
         card = Runcard.model_validate(_PLACEHOLDERS | {key: content[key] for key in valid})

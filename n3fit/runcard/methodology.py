@@ -236,7 +236,9 @@ def _known_basis(name: str) -> str:
 def _named_sum_rules(value: Any) -> Any:
     if value == "TSR":
         raise ValueError("'TSR' is for polarised fits, which this version does not support.")
-    return ("ALL" if value else "NONE") if isinstance(value, bool) else value
+    if isinstance(value, bool):
+        return "ALL" if value else "NONE"
+    return value.upper() if isinstance(value, str) else value
 
 
 class Fitting(RuncardBlock):

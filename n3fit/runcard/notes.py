@@ -88,11 +88,11 @@ def _split_notes(card: "Runcard") -> Iterator[str]:
         yield (
             "`frac` has no effect in the diagonal basis, where `diagonal_frac` = "
             f"{card.diagonal_frac} is trained on; it differs for {other_fracs} of the "
-            "datasets. Set `diagonal_basis: false` to use `frac`."
+            "datasets."
         )
     default_frac = type(card).model_fields["diagonal_frac"].default
     if not card.diagonal_basis and card.diagonal_frac != default_frac:
-        yield "`diagonal_frac` has no effect with `diagonal_basis: false`: set each `frac`."
+        yield "`diagonal_frac` has no effect with `diagonal_basis: false`, where each `frac` acts."
     if _trains_on_all(card) and not card.parameters.fixed_length:
         yield "All data are trained on, so stopping follows the training loss."
 
@@ -107,8 +107,16 @@ def _unused_key_notes(card: "Runcard") -> Iterator[str]:
             "`parameters` has all of NNPDF's required keys and no `positivity`, so λ starts at 1 "
             "as it does there, not at NNPDF4.0's 184.8."
         )
-    if cuts.cuts_intersection_spec and cuts.use_cuts != "fromintersection":
-        yield "`cuts_intersection_spec` has no effect without `use_cuts: fromintersection`."
+    if card.origin.dead_keys:
+        keys = ", ".join(card.origin.dead_keys)
+        yield f"These keys have no effect, here or in NNPDF, and can be deleted: {keys}."
+    needs = {
+        "cuts_intersection_spec": cuts.specs,
+        "cut_similarity_threshold": cuts.similarity_specs,
+        "do_not_require_similarity_for": cuts.similarity_specs,
+    }
+    if idle := [f"`{key}`" for key, specs in needs.items() if getattr(cuts, key) and not specs]:
+        yield f"{', '.join(idle)}: no effect with `use_cuts: {cuts.use_cuts}`."
     if card.filter_defaults:
         constants = f"q2min = {cuts.q2min}, w2min = {cuts.w2min}, maxTau = {cuts.maxTau}"
         yield f"`filter_defaults` overrides `datacuts`: {constants}."

@@ -12,10 +12,9 @@ import jinja2
 from pydantic.fields import FieldInfo
 
 from n3fit import yaml_files
-from n3fit.runcard import methodology
+from n3fit.runcard import methodology, other_keys
 from n3fit.runcard.block import RuncardBlock
 from n3fit.runcard.card import Runcard
-from n3fit.runcard.problems import REFUSED_KEYS
 
 _WORDS = {bool: "boolean", int: "integer", float: "number", str: "text", Any: "anything"}
 _BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
@@ -33,7 +32,7 @@ def reference_page() -> str:
         cells=_cells,
         methodology=methodology,
         yaml_files=yaml_files,
-        refused_keys=REFUSED_KEYS,
+        other_keys=other_keys,
     )
 
 

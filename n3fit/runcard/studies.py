@@ -112,8 +112,8 @@ class TheoryCovmatConfig(RuncardBlock):
     use_thcovmat_in_sampling: Flag = True
     """Add it to the covariance of the pseudodata."""
     user_covmat_path: Name | None = None
-    """A matrix of your own, as a table in NNPDF's layout."""
+    """A matrix of your own, as a table in NNPDF's layout. See [paths](#paths)."""
     mult_factor: NonNegative = 1.0
     """A factor on your own matrix."""
     theoryids: tuple[Whole, ...] = ()
-    """The varied theories. If unset, they are found by their cards. Not an NNPDF key."""
+    """The varied theories. If unset, NNPDF's or those with the same card. Not an NNPDF key."""

@@ -24,7 +24,7 @@ from n3fit.problem.problem import load_problem
 from n3fit.problem.subset import with_datasets
 from n3fit.replicas.tries import FINISHED, FORMAT_VERSION, Trial, best_first
 from n3fit.report.document import check_replaceable
-from n3fit.runcard import Parameters, RuncardLike, runcard_name
+from n3fit.runcard import Parameters, RuncardLike, keep_paths, runcard_name
 from n3fit.scan.folder import SCAN_KEYS, ScanFolder
 from n3fit.scan.holdout import choose_holdout
 from n3fit.scan.losses import check_loss, with_all_losses
@@ -118,6 +118,7 @@ def scan(
         activations = {name for each in space.extremes for name in each.activation_per_layer}
         hashes = dict(problem.hashes) | code_hashes(folder.recorded_inputs(), sorted(activations))
         holdout = folder.set_up(text, hashes, card.validation, holdout, replicas)
+        keep_paths(card, path)
         held_out = list(holdout.describe(problem))
         for line in held_out:
             log.info("%s", line)

@@ -91,7 +91,7 @@ def test_bad_values(keys, message):
         ({"diagonal_basis": False}, "All data are trained on"),
         ({"parameters": WHOLE}, "λ starts at 1"),
         ({"filter_defaults": {"q2min": 10}}, "q2min = 10"),
-        ({"cuts_intersection_spec": [{"theoryid": 1}]}, "no effect without"),
+        ({"cuts_intersection_spec": [{"theoryid": 1}]}, "no effect with `use_cuts: internal`"),
         ({"kfold": {"partitions": [{}]}}, "for scans"),
     ],
 )

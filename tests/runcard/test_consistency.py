@@ -10,6 +10,10 @@ RULE = {"dataset": "A", "rule": "x > 0.1"}
 SET = {"dataset": "P", "maxlambda": 1}
 SCALED = {"feature_scaling_points": 5}
 VARIED = {"point_prescriptions": "3 point"}
+SIMILAR = {
+    "use_cuts": "fromsimilarpredictions", "cut_similarity_threshold": 2, "pdf": "A",
+    "cuts_intersection_spec": [{"theoryid": 1}, {"theoryid": 2}],
+}  # fmt: skip
 NOISY = {"fakedata": True, "fakepdf": "A", "theory_noise": True}
 
 CONTRADICTIONS = [
@@ -20,6 +24,9 @@ CONTRADICTIONS = [
     ({"added_filter_rules": [RULE, RULE | {"reason": "again"}]}, "This rule is already"),
     ({"filter_rules": [{"rule": "x > 0"}]}, "`dataset` or `process_type`"),
     ({"use_cuts": "fromintersection"}, "needs `cuts_intersection_spec"),
+    (SIMILAR | {"cuts_intersection_spec": [{"pdf": "A"}]}, "with two entries"),
+    (SIMILAR | {"cut_similarity_threshold": None}, "needs a `cut_similarity_threshold`"),
+    (SIMILAR | {"pdf": None}, "Add `pdf: SET`"),
     ({"parameters": {"activation_per_layer": ["tanh"]}}, "Give one per layer"),
     ({"parameters": {"nodes_per_layer": [5, 9]}}, "must have 8 nodes"),
     ({"parameters": {"optimizer": {"momentum": 0.9}}}, "Only SGD"),

@@ -5,12 +5,6 @@ import pytest
 from n3fit.runcard import RuncardError, load_runcard, parse_runcard, read_unchecked
 from tests.runcard.cards import card
 
-OLD_CUTS = {
-    "combocuts", "jetptcut_tev", "jetptcut_lhc", "wptcut_lhc", "jetycut_tev", "jetycut_lhc",
-    "dymasscut_min", "dymasscut_max", "jetcfactcut",
-}  # fmt: skip
-GENETIC = {"pos", "mutsize", "mutprob"}
-OLD_CLOSURE = {"errorsize", "rancutprob", "rancutmethod", "rancuttrnval", "printpdf4gen"}
 MOVED = {"trvlseed", "nnseed", "mcseed", "genrep", "save", "parameters"}
 SMEFT = {
     "simu_parameters", "simu_fac", "use_fixed_predictions", "analytic_initialisation_pdf",
@@ -23,18 +17,13 @@ VERDICTS = {
     "2021_feature_scaling": {
         "moved out of `fitting`": {*MOVED, "epochs"},
         "now `feature_scaling_points`": {"interpolation_points"},
-        "genetic-algorithm": GENETIC,
-        "old cut key": OLD_CUTS,
     },
-    "2023_hyperopt": {"now `fold_statistic`": {"target"}, "old cut key": OLD_CUTS},
+    "2023_hyperopt": {"now `fold_statistic`": {"target"}},
     "2022_closure": {
         "moved to the top level": {"sampling"},
         "fork": {"missingsys_experiments"},
-        "old closure-test key": OLD_CLOSURE,
-        "genetic-algorithm": {*GENETIC, "seed", "rngalgo"},
-        "old cut key": OLD_CUTS,
     },
-    "2025_smeft_fork": {"fork": SMEFT, "genetic-algorithm": GENETIC},
+    "2025_smeft_fork": {"fork": SMEFT},
     "2026_theory_covmat": {"'alphas 0118 0120 0116'": {1}},
 }
 
@@ -66,14 +55,14 @@ def without(value, keys):
 
 
 def test_the_scan_card_is_valid_once_fixed(public):
-    content = without(read_unchecked(public("2023_hyperopt")).content, OLD_CUTS)
+    content = read_unchecked(public("2023_hyperopt")).content
     content["kfold"]["fold_statistic"] = content["kfold"].pop("target")
     assert parse_runcard(content).hyperscan_config.stopping.max_epochs == 45000
 
 
 @pytest.mark.parametrize("name", ["2021_feature_scaling", "2025_feature_scaling"])
 def test_the_feature_scaling_cards_are_valid_once_fixed(public, name):
-    content = without(read_unchecked(public(name)).content, {*OLD_CUTS, *GENETIC, "largex"})
+    content = without(read_unchecked(public(name)).content, {"largex"})
     content |= {key: content["fitting"].pop(key) for key in MOVED & set(content["fitting"])}
     content["fitting"].pop("epochs", None)
     parameters = content["parameters"]

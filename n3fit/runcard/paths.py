@@ -1,0 +1,103 @@
+"""Finding the files and folders that a runcard names by a relative path.
+
+One may be in the working folder or beside the runcard. A fit keeps a copy of its runcard in its own
+folder, which is neither of these. So it also keeps a record of where each path led.
+"""
+
+import filecmp
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from n3fit.errors import InputError
+from n3fit.files import read_record, write_file
+from n3fit.resources import MissingResource, find_pdf
+from n3fit.runcard.card import Runcard
+
+RECORD, FORMAT_VERSION = "runcard_paths.json", 1
+
+
+def locate(card: Runcard, name: str) -> str:
+    """Return the absolute path of a file, fit or scan that `card` names, or else the `name`."""
+    folder, path = card.origin.folder, Path(name).expanduser()
+    if path.is_absolute():
+        return name
+    for place in _recorded(folder, name) if folder else ():
+        if _is_there(place):
+            return str(place)
+    places = [Path.cwd(), folder] if folder else [Path.cwd()]
+    found = [place / path for place in places if _is_there(place / path)]
+    if len(found) == 2 and not _are_equal(*found):
+        raise InputError(
+            f"The runcard names {name}, which may be {found[0]} in the working folder or "
+            f"{found[1]} beside the runcard, and these differ. Give its full path."
+        )
+    return str(found[-1]) if found else name
+
+
+def locate_pdf(card: Runcard, name: str) -> str:
+    """Like `locate`, for a PDF set or a fit. A bare name stands first for an installed set."""
+    if os.sep not in name and not name.startswith("."):
+        with suppress(MissingResource):
+            if find_pdf(name).parent != Path.cwd():
+                return name
+    return locate(card, name)
+
+
+def find_file(card: Runcard, name: str, key: str) -> Path:
+    """Return the file that `card` names under `key`."""
+    path = Path(locate(card, name)).expanduser()
+    if not os.path.isfile(path):  # noqa: PTH113
+        where = "" if path.is_absolute() else " in the working folder or beside the runcard"
+        raise MissingResource(f"{key}: there is no file {name}{where}. Fix the path.")
+    return path
+
+
+def keep_paths(card: Runcard, folder: Path) -> None:
+    """Record where the relative paths of `card` lead, for the copies of it in `folder`."""
+    cuts, covmat = card.datacuts, card.theorycovmatconfig
+    pdfs = [cuts.t0pdfset, card.closure.fakepdf if card.closure else None]
+    pdfs += [spec.pdf or cuts.pdf for spec in cuts.similarity_specs]
+    others = [card.load, card.load_weights_from_fit]
+    if covmat:
+        pdfs.append(covmat.pdf if covmat.point_prescriptions else None)
+        others.append(covmat.user_covmat_path)
+    if card.trial_specs:
+        others.append(card.trial_specs.hyperscan)
+    found = {name: locate_pdf(card, name) for name in pdfs if name}
+    found |= {name: locate(card, name) for name in others if name}
+    # The first of the two serves if the whole project is moved, and the second if only the fit is.
+    paths = {
+        name: [os.path.relpath(Path(place).resolve(), folder.resolve()), str(Path(place).resolve())]
+        for name, place in found.items()
+        if place != name
+    }
+    if paths:
+        record = {"format_version": FORMAT_VERSION, "paths": paths}
+        write_file(folder / RECORD, json.dumps(record, indent=2))
+
+
+def _recorded(folder: Path, name: str) -> list[Path]:
+    if not (folder / RECORD).is_file():
+        return []
+    remedy = "Remove it, and work in the folder from which the runcard's paths start."
+    with read_record(folder / RECORD, FORMAT_VERSION, remedy) as record:
+        return [(folder / place).resolve() for place in record["paths"].get(name, ())]
+
+
+def _is_there(path: Path) -> bool:
+    """Tell whether this is a file, or the folder of a PDF set, a fit or a scan."""
+    proofs = (path, path / f"{path.name}.info", path / "filter.yml")
+    # Unlike `Path.is_file`, these survive a name that is too long.
+    return any(map(os.path.isfile, proofs)) or os.path.isdir(path / "nnfit")  # noqa: PTH112
+
+
+def _are_equal(first: Path, second: Path) -> bool:
+    if first.samefile(second):
+        return True
+    if first.is_file() or second.is_file():
+        return filecmp.cmp(first, second, shallow=False)
+    names = {p.relative_to(top) for top in (first, second) for p in top.rglob("*") if p.is_file()}
+    _, different, lacking = filecmp.cmpfiles(first, second, names, shallow=False)
+    return not (different or lacking)
