@@ -18,8 +18,9 @@ from n3fit.errors import InputError
 from n3fit.pdf.member import Member
 from n3fit.pdf.single import PDF
 from n3fit.problem.named_pdfs import find_set_or_fit, find_truth, first_guess
+from n3fit.problem.similarity import SimilarityCuts
 from n3fit.resources import MissingResource, data_roots
-from n3fit.runcard import Runcard, fits_charm
+from n3fit.runcard import Runcard, find_file, fits_charm, locate_pdf
 from n3fit.theory import (
     FKSpec,
     Scales,
@@ -27,9 +28,8 @@ from n3fit.theory import (
     find_card,
     find_fkspec,
     find_tables,
-    find_variations,
-    needed_scales,
     read_card,
+    varied_theories,
 )
 
 #: The runcard's three lists of datasets.
@@ -68,15 +68,17 @@ class Inputs:
         self.user_matrix: Path | None = None
         if card.closure:
             with self.attempt():
-                self.truth = find_truth(card.closure)
+                self.truth = find_truth(card)
         self._find_theory_covariance()
 
         self.theory_id = card.theory.theoryid
         t0_theory = card.theory.t0theoryid
         self.t0_theory_id = self.theory_id if t0_theory is None else t0_theory
         self.theories: dict[int, TheoryCard] = {}
-        #: A point is kept if it passes all of these.
+        #: The cuts under the fit's theory, and then under those of `cuts_intersection_spec`. There
+        #: are none if something that the cuts need is missing.
         self.cuts: tuple[Cuts, ...] = ()
+        self._similarity: SimilarityCuts | None = None
         self._folders: dict[int, Path] = {}
         self._roots = data_roots()
         self._find_theories()
@@ -89,6 +91,7 @@ class Inputs:
         self.infos: dict[str, list[DatasetInfo]] = {DATA: [], POSITIVITY: [], INTEGRABILITY: []}
         self.entries: dict[str, list[DatasetFiles]] = {key: [] for key in self.infos}
         self._find_datasets()
+        self._find_similarity_cuts()
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
@@ -154,11 +157,17 @@ class Inputs:
             for file in (file for spec in entry.tables.values() for file in spec.files):
                 theory = file.path.parents[1].name
                 files |= {f"theory/{theory}/{p.name}": p for p in (file.path, *file.cfactors)}
-        return files
+        return files | (self._similarity.files if self._similarity else {})
 
     def kept(self, info: DatasetInfo) -> Ints:
         """Return the indices of the points that pass the cuts, refusing a dataset with none."""
-        kept: Ints = reduce(np.intersect1d, (cuts.kept(info) for cuts in self.cuts))
+        own, *others = self.cuts
+        similarity = self._similarity
+        if not others or _list_for(info) != DATA or (similarity and info.name in similarity.exempt):
+            others, similarity = [own], None
+        kept: Ints = reduce(np.intersect1d, (cuts.kept(info) for cuts in others))
+        if similarity and len(kept):
+            kept = similarity.kept(info.name, kept)
         if not len(kept):
             raise InputError(
                 f"The cuts leave none of the {info.ndata} points of {info.name}. Loosen `datacuts` "
@@ -175,26 +184,22 @@ class Inputs:
         config = self.card.theorycovmatconfig
         if config and config.point_prescriptions:
             with self.attempt():
-                needed = needed_scales(config.point_prescriptions)
-                theory_id = self.card.theory.theoryid
-                self.variations = find_variations(theory_id, needed, config.theoryids)
-            with self.attempt():
-                self.variations_pdf = find_set_or_fit(config.pdf, 0, "pdf") if config.pdf else None
+                self.variations = varied_theories(self.card)
+            if config.pdf:
+                with self.attempt():
+                    self.variations_pdf = find_set_or_fit(
+                        locate_pdf(self.card, config.pdf), 0, "pdf"
+                    )
         if config and config.user_covmat_path:
-            self.user_matrix = Path(config.user_covmat_path).expanduser().absolute()
-            if not self.user_matrix.is_file():
-                self.missing.append(
-                    f"user_covmat_path: there is no file {self.user_matrix}. Fix the path."
-                )
+            with self.attempt():
+                self.user_matrix = find_file(self.card, config.user_covmat_path, "user_covmat_path")
 
     def _find_theories(self) -> None:
-        cuts, closure = self.card.datacuts, self.card.closure
+        closure = self.card.closure
         with_tables = [self.theory_id, self.t0_theory_id, *sorted(self.variations.values())]
         if closure and closure.faketheoryid:
             with_tables.append(closure.faketheoryid)
-        for_cuts = [self.theory_id]
-        if cuts.use_cuts == "fromintersection":
-            for_cuts = [spec.theoryid for spec in cuts.cuts_intersection_spec]
+        for_cuts = [self.theory_id, *self.card.cut_theories]
         for theory_id in dict.fromkeys(with_tables + for_cuts):
             with self.attempt():
                 self.theories[theory_id] = read_card(theory_id)
@@ -205,10 +210,16 @@ class Inputs:
                 theories = (asdict(self.theories[theory_id]) for theory_id in for_cuts)
                 self.cuts = tuple(Cuts(self.card, theory, self._roots) for theory in theories)
 
+    def _find_similarity_cuts(self) -> None:
+        if self.card.datacuts.similarity_specs:
+            self._similarity = SimilarityCuts(self.card, self.infos[DATA], self.attempt)
+            if not self._similarity.is_complete:
+                self.cuts = ()
+
     def _find_t0(self, has_fallback: bool) -> None:
         if self.card.datacuts.t0pdfset is not None:
             with self.attempt():
-                self.t0 = find_set_or_fit(self.card.datacuts.t0pdfset)
+                self.t0 = find_set_or_fit(locate_pdf(self.card, self.card.datacuts.t0pdfset))
         elif not has_fallback:
             self.missing.append(
                 "datacuts.t0pdfset is not set, and the covariance needs it. Name an installed "

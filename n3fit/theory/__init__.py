@@ -4,6 +4,7 @@ from n3fit.theory.card import TheoryCard, find_card, parse_card, read_card
 from n3fit.theory.fkspec import FKSpec, find_fkspec, find_tables, load_observable
 from n3fit.theory.fktable import FKTable, Observable, common_grid, grid_indices, merge_grids
 from n3fit.theory.reader import (
+    MADE_FOR_KEY,
     ORDER_KEY,
     PROTON,
     UNCOMPUTED_KEY,
@@ -19,10 +20,12 @@ from n3fit.theory.variations import (
     find_variations,
     needed_scales,
     scale_covariance,
+    varied_theories,
 )
 
 __all__ = [
     "CENTRAL",
+    "MADE_FOR_KEY",
     "ORDER_KEY",
     "PROTON",
     "UNCOMPUTED_KEY",
@@ -48,4 +51,5 @@ __all__ = [
     "read_grid",
     "read_table",
     "scale_covariance",
+    "varied_theories",
 ]

@@ -18,6 +18,7 @@ from n3fit.arrays import Floats
 from n3fit.data import package_folder
 from n3fit.errors import InputError
 from n3fit.resources import MissingResource, installed_theories
+from n3fit.runcard import Runcard
 from n3fit.theory.card import find_card, parse_card, read_card
 from n3fit.yaml_files import read_mapping
 
@@ -34,6 +35,13 @@ _PRESCRIPTIONS = {
 }
 #: A varied theory's card may differ from the central one's in these.
 _FREE_KEYS = {"ID", "Comments", "XIF", "XIR", "ModSV"}
+#: NNPDF 4.1.5's families in unpolarised QCD up to NNLO: the members, whose cards give their scales,
+#: and the theories that use them. Most of these differ from the central member in α_s or `ModEv`.
+FAMILIES = {
+    tuple(range(704, 713)): (708, 807, 808, 809, 40_000_000, *range(40_008_001, 40_008_013)),
+    tuple(range(713, 722)): (717, 834, 835),
+    (41_000_000, *range(41_000_010, 41_000_016)): (41_000_000,),
+}
 
 
 def needed_scales(prescriptions: Iterable[str]) -> list[Scales]:
@@ -54,11 +62,23 @@ def scale_covariance(
     return np.asarray(np.where(is_within, norm * singles.T @ singles, sums.T @ sums))
 
 
+def varied_theories(card: Runcard) -> dict[Scales, int]:
+    """Return the theory of each variation that a runcard needs, the central one included."""
+    config, theory = card.theorycovmatconfig, card.theory
+    if not (config and config.point_prescriptions):
+        return {}
+    # NNPDF chooses the family by `t0theoryid`, so that fits at several α_s can share one.
+    is_nnpdfs = (package_folder() / "theory_cards" / f"{theory.theoryid}.yaml").is_file()
+    shared = _family(theory.t0theoryid) if is_nnpdfs else ()
+    listed = config.theoryids or shared
+    return find_variations(theory.theoryid, needed_scales(config.point_prescriptions), listed)
+
+
 def find_variations(
     theory_id: int, needed: Sequence[Scales], listed: Sequence[int]
 ) -> dict[Scales, int]:
-    """Return the theory of each variation, from those `listed` or else from all known cards."""
-    central = read_card(theory_id)
+    """Return the theory of each variation, from those `listed`, NNPDF's family or all cards."""
+    central, listed = read_card(theory_id), listed or _family(theory_id)
     candidates: dict[Scales, list[int]] = {}
     for number in dict.fromkeys(listed) or _same_but_for_scales(theory_id):
         card = read_card(number)
@@ -70,8 +90,9 @@ def find_variations(
     for scales in needed:
         factors = "XIF = {:g} and XIR = {:g}".format(*scales)
         if scales not in candidates:
+            among = f" among {', '.join(map(str, listed))}" if listed else ""
             raise MissingResource(
-                f"theorycovmatconfig: no {'listed theory' if listed else 'theory'} is {theory_id} "
+                f"theorycovmatconfig: no theory{among} is {theory_id} "
                 f"with {factors}. Build it with `n3fit theory build --scale-variations`, or list "
                 "the varied theories in `theoryids`."
             )
@@ -83,6 +104,10 @@ def find_variations(
             )
         found[scales] = numbers[0]
     return found
+
+
+def _family(theory_id: int | None) -> tuple[int, ...]:
+    return next((members for members, users in FAMILIES.items() if theory_id in users), ())
 
 
 def _scales(term: str) -> list[Scales]:

@@ -9,9 +9,8 @@ import yaml
 from n3fit.analysis.predict import predict
 from n3fit.cli.main import main_vp_setupfit
 from n3fit.errors import InputError
-from n3fit.fetch.resource import Resource, needed_by
 from n3fit.runcard import load_runcard, parse_runcard
-from n3fit.theory.variations import CENTRAL, find_variations, needed_scales
+from n3fit.theory.variations import CENTRAL, varied_theories
 from tests.toy import THEORY_CARD, THEORY_ID, problem_of
 
 #: (XIF, XIR), and by how much each changes the Z prediction.
@@ -78,13 +77,27 @@ def test_prescriptions(card, name):
 
 
 def test_varied_theories_are_found_or_listed(card):
-    items = needed_by(card(point_prescriptions="3 point"))
-    assert items[:3] == [Resource("theory", number) for number in (100, 101, 102)]
-    with pytest.raises(InputError, match=r"no listed theory is 100 with XIF = 0\.5 and XIR = 0\.5"):
+    assert list(varied_theories(card(point_prescriptions="3 point")).values()) == [100, 101, 102]
+    with pytest.raises(InputError, match=r"among 101, 103 is 100 with XIF = 0\.5 and XIR = 0\.5"):
         problem_of(card(point_prescriptions="3 point", theoryids=[101, 103]))
-    # The family of NNPDF4.0's MHOU fits, as its theory cards describe themselves.
-    found = find_variations(708, needed_scales(["9 point"]), ())
-    assert (found[CENTRAL], found[2, 2], found[0.5, 1], found[1, 0.5]) == (708, 712, 705, 707)
+
+
+@pytest.mark.parametrize(
+    ("theory", "expected"),
+    [
+        ({"theoryid": 708}, [708, 712, 705, 707]),
+        ({"theoryid": 40_000_000}, [708, 712, 705, 707]),
+        ({"theoryid": 40_008_005}, [708, 712, 705, 707]),
+        ({"theoryid": 811, "t0theoryid": 708}, [708, 712, 705, 707]),
+        ({"theoryid": 835}, [717, 721, 714, 716]),
+        ({"theoryid": 41_000_000}, [41_000_000, 41_000_015, 41_000_011, 41_000_010]),
+    ],
+)
+def test_nnpdfs_families(toy_card, theory, expected):
+    """The expected theories are those that NNPDF 4.1.5 takes."""
+    config = {"point_prescriptions": "7 point"}
+    found = varied_theories(parse_runcard(toy_card(theory=theory, theorycovmatconfig=config)))
+    assert [found[scales] for scales in (CENTRAL, (2, 2), (0.5, 1), (1, 0.5))] == expected
 
 
 @pytest.fixture
