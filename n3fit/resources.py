@@ -63,9 +63,15 @@ def read_profile() -> Profile:
 
 def installed_theories() -> set[int]:
     """Return the numbers of the theories on this machine."""
-    paths = (path for folder in _theory_folders() for path in folder.glob("theory_*/"))
+    paths = (path for folder in theory_folders() for path in folder.glob("theory_*/"))
     numbers = (path.name.removeprefix("theory_") for path in paths)
     return {int(number) for number in numbers if number.isdecimal()}
+
+
+def theory_copies(theory_id: int) -> list[Path]:
+    """Return all the folders that hold this theory. A fit takes the first."""
+    paths = (folder / f"theory_{theory_id}" for folder in theory_folders())
+    return [path for path in paths if path.exists()]
 
 
 def find_theory(theory_id: int) -> Path:
@@ -75,7 +81,7 @@ def find_theory(theory_id: int) -> Path:
         f"Download it with `n3fit fetch --theory {theory_id}`, or add a folder that holds "
         f"theories/{name}/ to N3FIT_PATH."
     )
-    return _first_existing(name, _theory_folders(), f"Theory {theory_id}", remedy)
+    return _first_existing(name, theory_folders(), f"Theory {theory_id}", remedy)
 
 
 def find_operator(theory_id: int) -> Path | None:
@@ -106,18 +112,19 @@ def find_pdf(name: str | Path) -> Path:
 
 
 def find_fit(name: str | Path) -> Path:
-    """Return the folder of a fit, given its path or its name in the profile's `results_path`."""
+    """Return the folder of a fit, given its path or the name of one that is installed."""
     profile = read_profile()
-    folders = [Path.cwd(), profile.folder(profile.results_path)]
+    folders = [Path.cwd(), *_search_path("results", profile.folder(profile.results_path))]
     remedy = "Give the path of its folder."
     return _first_existing(Path(name).expanduser(), folders, f"The fit {name}", remedy)
 
 
 def find_scan(name: str | Path) -> Path:
-    """Return the folder of a scan, given its path or its name in the profile's folders."""
+    """Return the folder of a scan, given its path or the name of one that is installed."""
     profile = read_profile()
-    folders = [Path.cwd(), *map(profile.folder, (profile.hyperscan_path, profile.results_path))]
-    remedy = "Give the path of its folder."
+    nnpdfs = map(profile.folder, (profile.hyperscan_path, profile.results_path))
+    folders = [Path.cwd(), *_search_path("hyperscan", *nnpdfs)]
+    remedy = "Give the path of its folder, or download it with `n3fit fetch CARD`."
     return _first_existing(Path(name).expanduser(), folders, f"The scan {name}", remedy)
 
 
@@ -166,7 +173,8 @@ def _search_path(kind: str, *others: Path) -> list[Path]:
     return [*(root / kind for root in _folders_in("N3FIT_PATH")), *others, user_folder() / kind]
 
 
-def _theory_folders() -> list[Path]:
+def theory_folders() -> list[Path]:
+    """Return the folders in which theories are looked for, in that order."""
     profile = read_profile()
     installed = _search_path("theories", profile.folder(profile.theories_path))
     return [*installed, embedded_folder() / "theories"]

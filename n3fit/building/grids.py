@@ -42,7 +42,7 @@ def prepare_grid(path: Path, card: BuildCard) -> Any:
         if [order.as_tuple() for order in grid.orders()] == [(0,) * 5]:
             raise InputError(f"{path} is already an FK table. Give the grid that it came from.")
         grid.rotate_pid_basis(PidBasis.Pdg)
-    wanted = boc.Order.create_mask(grid.orders(), card.PTO + 1, 0, True)
+    wanted = boc.Order.create_mask(grid.orders(), highest_order(grid, card) + 1, 0, True)
     grid.delete_orders(np.flatnonzero(~np.asarray(wanted)).tolist())
     grid.optimize()
     check_logarithms(grid, path, card)
@@ -59,6 +59,11 @@ def prepare_grid(path: Path, card: BuildCard) -> Any:
         reason = f"reaches x = {lowest:g}, and tables start at {TABLE_X_MIN:g}"
         raise InputError(f"{path} {reason if lowest else 'is empty'}. Fill it again.")
     return grid
+
+
+def highest_order(grid: Any, card: BuildCard) -> int:
+    """Return the last order to keep; 0 is LO. In DIS, FONLL-B has massive terms beyond its PTO."""
+    return card.massive_order if len(grid.convolutions) == 1 else card.PTO
 
 
 def check_logarithms(grid: Any, path: Path, card: BuildCard) -> None:

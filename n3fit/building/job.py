@@ -1,9 +1,11 @@
 """Building a theory: its tables gather in a hidden folder, and are installed all at once."""
 
 import logging
+import os
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -18,7 +20,7 @@ from n3fit.cluster import available_cores
 from n3fit.data import package_folder
 from n3fit.errors import InputError, require_packages
 from n3fit.files import write_file
-from n3fit.resources import MissingResource, find_theory, user_folder
+from n3fit.resources import theory_copies, theory_folders, user_folder
 from n3fit.runcard import Runcard, RuncardLike, as_runcard
 
 log = logging.getLogger(__name__)
@@ -76,7 +78,7 @@ def build_theory(
     targets = [root / "theories" / f"theory_{theory.card.ID}" for theory in theories]
     lacking = {}
     for theory, target in zip(theories, targets, strict=True):
-        _check_id(theory, target, anywhere=into is None)
+        _check_id(theory, tables, target)
         lacking[target] = _missing(theory, tables, target)
     for table in tables:
         if any(table in missing for missing in lacking.values()):
@@ -140,26 +142,53 @@ def _install(theory: TheoryFile, files: Sequence[Path], work: Path, target: Path
     draft.rename(target)
 
 
-def _check_id(theory: TheoryFile, target: Path, *, anywhere: bool) -> None:
-    """Refuse an ID that already stands for another theory, in `target` or `anywhere` else."""
+def _check_id(theory: TheoryFile, tables: list[PlannedTable], target: Path) -> None:
+    """Refuse an ID that stands for another theory, which `target` is or would hide."""
     number, remedy = theory.card.ID, f"Give {theory.path} another ID"
     if (package_folder() / "theory_cards" / f"{number}.yaml").is_file():
         raise InputError(f"{number} is the ID of one of NNPDF's theories. {remedy}.")
-    card = target / "theory.yaml"
-    if target.exists() and not (card.is_file() and read_theory(card).physics == theory.physics):
+    if os.path.lexists(target) and not _has_card(target, theory):
         raise InputError(f"{target} holds a theory with another card. {remedy}, or remove that.")
-    with suppress(MissingResource):
-        if anywhere and (found := find_theory(number)) != target:
-            raise InputError(f"Theory {number} is already in {found}. {remedy}, or use `into=`.")
+    others = theory_copies(number)
+    if target.exists():
+        if target.parents[1] == user_folder() and others[0] != target:
+            raise InputError(f"Theory {number} is already in {others[0]}. {remedy}.")
+        return
+    # A fit takes one folder for a theory, so a second must have all the tables of the first.
+    is_searched = target.parent.resolve() in map(Path.resolve, theory_folders())
+    planned = {file for table in tables for file in table.files}
+    for other in others:
+        present = {path.relative_to(other) for path in other.glob("fastkernel/*.lz4")}
+        if present - planned or (is_searched and not _has_card(other, theory)):
+            raise InputError(
+                f"Theory {number} is already in {other}, and {target} would hide it from other "
+                f"fits. {remedy}."
+            )
+
+
+def _has_card(folder: Path, theory: TheoryFile) -> bool:
+    with suppress(InputError):
+        return read_theory(folder / "theory.yaml").physics == theory.physics
+    return False
 
 
 def _missing(theory: TheoryFile, tables: list[PlannedTable], target: Path) -> list[PlannedTable]:
-    """Return the tables that `target` lacks. Those that it has must be what we would make."""
+    """Return the tables that `target` lacks. What it has of them must be what we would make."""
     missing = []
     for table in tables:
-        path = target / table.files[-1]
-        if not path.exists():
+        first, last = (target / table.files[end] for end in (0, -1))
+        if os.path.lexists(last):
+            path, is_ours = last, table.is_made(theory, target)
+        else:
             missing.append(table)
-        elif not table.is_made(theory, target):
+            path, is_ours = first, not os.path.lexists(first) or _is_its_grid(table, theory, target)
+        if not is_ours:
             raise InputError(f"{path} was made from other inputs. Remove it to make it again.")
     return missing
+
+
+def _is_its_grid(table: PlannedTable, theory: TheoryFile, target: Path) -> bool:
+    """Tell whether a Drell–Yan grid without an FK table is the one that `table` makes."""
+    assert isinstance(table.source, DrellYan)
+    alone = replace(table, source=table.source.model_copy(update={"fk_table": False}))
+    return table.is_made(theory, target, table.files[0]) or alone.is_made(theory, target)

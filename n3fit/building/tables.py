@@ -23,13 +23,14 @@ from n3fit.building.card import TheoryFile
 from n3fit.building.definitions import Density, DrellYan, Scattering
 from n3fit.building.drell_yan_grid import drell_yan_grid
 from n3fit.building.evolution_kernel import INPUT_X, EvolutionKernel, load_kernel
-from n3fit.building.grids import evolve_grid, prepare_grid, write_grid, write_table
+from n3fit.building.grids import evolve_grid, highest_order, prepare_grid, write_grid, write_table
 from n3fit.building.quadrature import FINE, TABLE_X_MIN
 from n3fit.errors import InputError, naming
 from n3fit.files import digest
 from n3fit.flavours import COMBINATIONS, PARTONS_FROM_EVOLUTION
 from n3fit.resources import find_operator
-from n3fit.theory import FKTable, merge_grids, read_grid
+from n3fit.theory import MADE_FOR_KEY, FKTable, merge_grids, read_grid
+from n3fit.theory.made_for import made_for
 
 #: Raise this when the same inputs come to give another table.
 BUILD_FORMAT = 1
@@ -63,10 +64,10 @@ class PlannedTable:
             return [grid, table] if self.has_fk_table else [grid]
         return [table]
 
-    def is_made(self, theory: TheoryFile, folder: Path) -> bool:
-        """Return whether `folder` holds this table, made from the present inputs."""
+    def is_made(self, theory: TheoryFile, folder: Path, file: Path | None = None) -> bool:
+        """Return whether `folder` holds this table, or one `file` of it, from the same inputs."""
         try:
-            recorded = read_grid(folder / self.files[-1]).metadata.get(INPUTS_KEY)
+            recorded = read_grid(folder / (file or self.files[-1])).metadata.get(INPUTS_KEY)
         except (InputError, OSError):
             return False
         accepted = [self.input_hash(theory)]
@@ -84,6 +85,10 @@ class PlannedTable:
         inputs = [BUILD_FORMAT, theory.physics, self._source_content, points]
         if isinstance(self.source, DrellYan):
             inputs.append(list(self.source.binning))  # Their order is that of the bins.
+        # Earlier versions cut DIS grids off at PTO, so their FONLL-B tables must not pass.
+        card = theory.card
+        if isinstance(self.source, Path) and card.massive_order > card.PTO:
+            inputs += ["massive order"] * (highest_order(read_grid(self.source), card) > card.PTO)
         if operator:
             inputs.append(operator)
         return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
@@ -123,6 +128,10 @@ def make_table(table: PlannedTable, theory: TheoryFile, folder: Path) -> None:
             f"No bin of {table.stem} can be computed: each is zero, or has x below {TABLE_X_MIN:g} "
             f"or XIF·Q below Q0 = {q0:g} GeV. Leave its dataset out."
         )
+    kinematics = {}
+    if isinstance(table.source, Scattering | Density) and table.points is not None:
+        kinematics = dict(zip(table.source.variables, table.points.T, strict=False))
+    metadata[MADE_FOR_KEY] = made_for(theory.text, theory.path, kinematics)
     write_table(folder / table.files[-1], result, q0, metadata)
 
 

@@ -14,8 +14,9 @@ import numpy as np
 from n3fit.arrays import Floats, Ints
 from n3fit.data import DatasetInfo, package_folder
 from n3fit.errors import InputError, listed
-from n3fit.resources import MissingResource, find_theory
+from n3fit.resources import MissingResource, find_theory, theory_copies
 from n3fit.theory.fktable import FKTable, Observable, add_tables, merge_grids
+from n3fit.theory.made_for import check_made_for
 from n3fit.theory.reader import read_cfactor, read_table
 
 #: Each operation is a sum of its operands over another. These are the operands' coefficients.
@@ -53,6 +54,8 @@ class FKSpec:
     #: One of `OPERATIONS`.
     operation: str
     operands: tuple[tuple[TableFile, ...], ...]
+    #: The dataset, against which the tables that n3fit built are checked.
+    info: DatasetInfo | None = None
 
     @property
     def files(self) -> tuple[TableFile, ...]:
@@ -102,7 +105,7 @@ def find_fkspec(info: DatasetInfo, cfac: Sequence[str], folder: Path, q0: float)
         )
 
     operands = tuple(tuple(map(locate, stems)) for stems in metadata.operands)
-    spec = FKSpec(info.name, info.ndata, q0, metadata.operation, operands)
+    spec = FKSpec(info.name, info.ndata, q0, metadata.operation, operands, info)
     _require_files(spec, folder)
     return spec
 
@@ -121,6 +124,9 @@ def _require_files(spec: FKSpec, folder: Path) -> None:
             f"{folder / 'fastkernel'} lacks the FK table {listed(tables, 1)}. Install it, choose a "
             "variant whose tables this theory has, or remove the dataset."
         )
+        number = folder.name.removeprefix("theory_")
+        hidden = theory_copies(int(number))[1:] if number.isdecimal() else []
+        errors += [f"This folder hides {other}: remove it to use that one." for other in hidden[:1]]
     if cfactors:
         errors.append(
             f"The C-factor {listed(cfactors, 1)} is neither in {folder / 'cfactor'} nor in "
@@ -198,6 +204,9 @@ def _load_operand(spec: FKSpec, index: int, kept: Ints) -> list[_Term]:
             f"but were not computed in {names}, since their scale is below Q0 = {spec.q0:g} GeV "
             "or their x below the grid. Raise `q2min`, or cut them by a rule."
         )
+    for file, table, covered in zip(files, tables, points, strict=True):
+        if table.made_for and spec.info:
+            check_made_for(table.made_for, file.path, spec.info, covered, kept)
     rows = np.full(spec.ndata, -1)
     rows[kept] = np.arange(len(kept))
     return [

@@ -46,6 +46,8 @@ class FKTable:
     values: Floats
     #: Bins that are zero only because their scale or x was out of the theory's reach.
     uncomputed: tuple[int, ...] = ()
+    #: The record of made_for.py, if the table is as n3fit built it.
+    made_for: str = ""
 
     @property
     def hadronic(self) -> bool:

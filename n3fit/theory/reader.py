@@ -25,8 +25,8 @@ from n3fit.theory.fktable import FKTable
 PROTON = 2212
 #: The entry of a table's metadata in which `n3fit theory build` lists the bins that it left out.
 UNCOMPUTED_KEY = "n3fit_uncomputed_bins"
-
-
+#: The entry in which it records the card and the kinematics.
+MADE_FOR_KEY = "n3fit_made_for"
 #: The entry in which a grid of ours states its perturbative order, in words.
 ORDER_KEY = "n3fit_order"
 _FLAVOUR_INDEX = {pid: index for index, pid in enumerate(EVOLUTION_IDS.values())}
@@ -75,7 +75,8 @@ def from_pineappl(table: Any, widths: Floats) -> FKTable:
         values /= np.multiply.outer(widths, np.outer(x, x) if values.ndim == 4 else x)[:, None]
     channels = np.array([[_FLAVOUR_INDEX[pid] for pid in channel] for channel in table.channels()])
     uncomputed = table.metadata.get(UNCOMPUTED_KEY, "").split()
-    return FKTable(x, channels, values, tuple(map(int, uncomputed)))
+    made_for = table.metadata.get(MADE_FOR_KEY, "")
+    return FKTable(x, channels, values, tuple(map(int, uncomputed)), made_for)
 
 
 def read_grid(path: Path) -> Any:

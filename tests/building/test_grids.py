@@ -25,21 +25,21 @@ LO, NLO, LOG = (0, 2, 0, 0, 0), (1, 2, 0, 0, 0), (1, 2, 0, 1, 0)
 def write_grid(path, scales, hadrons=(2212, 2212), orders=(LO, NLO, LOG), polarized=False, first=2):
     """Write a smooth grid with one bin for each Q."""
     kind, scale = convolutions.ConvType(polarized, False), boc.ScaleFuncForm.Scale(0)
+    sides = len(hadrons)
     grid = Grid(
         pid_basis=PidBasis.Pdg,
-        channels=[boc.Channel([([first, -1], 1.0)]), boc.Channel([([21, 1], 0.3)])],
+        channels=[boc.Channel([(ids[:sides], w)]) for ids, w in (([first, -1], 1), ([21, 1], 0.3))],
         orders=[boc.Order(*order) for order in orders],
         bins=boc.BinsWithFillLimits.from_fill_limits([0.5 * n for n in range(len(scales) + 1)]),
         convolutions=[convolutions.Conv(kind, pid) for pid in hadrons],
-        interpolations=[interpolation.Interp(1, 1e4), *[interpolation.Interp(1e-9, 1)] * 2],
-        kinematics=[boc.Kinematics.Scale(0), boc.Kinematics.X(0), boc.Kinematics.X(1)],
+        interpolations=[interpolation.Interp(1, 1e4), *[interpolation.Interp(1e-9, 1)] * sides],
+        kinematics=[boc.Kinematics.Scale(0), *map(boc.Kinematics.X, range(sides))],
         scale_funcs=boc.Scales(ren=scale, fac=scale, frg=boc.ScaleFuncForm.NoScale(0)),
     )
     x, rng = [0.01, 0.1, 0.4], np.random.default_rng(1)
     for order, n, channel in np.ndindex(len(orders), len(scales), 2):
-        subgrid = ImportSubgridV1(
-            rng.uniform(size=(1, 3, 3)) * np.outer(x, x), [[scales[n] ** 2], x, x]
-        )
+        values = rng.uniform(size=(1, *[3] * sides)) * (np.outer(x, x) if sides == 2 else x)
+        subgrid = ImportSubgridV1(values, [[scales[n] ** 2], *[x] * sides])
         grid.set_subgrid(order, n, channel, subgrid.into())
     grid.write_lz4(str(path))
     return path
@@ -117,6 +117,17 @@ def test_only_bins_below_q0_are_left_out(write_theory, convolve, tmp_path):
     (folder,) = build_theory(write_theory(), grids=[path], into=tmp_path)
     assert read_table(folder / "fastkernel" / path.name, Q0).uncomputed == (1,)
     assert predict(folder, path.name) == pytest.approx(convolve(path) * [1, 0, 1], rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "order", "in_dis"), [("FONLL-A", 1, 1), ("FONLL-B", 1, 2), ("FONLL-C", 2, 2)]
+)
+def test_the_orders_that_are_kept_are_pinekos(theory, tmp_path, scheme, order, in_dis):
+    card = theory.card.model_copy(update={"FNS": scheme, "PTO": order})
+    orders = [(power, 2, 0, 0, 0) for power in range(4)]
+    for hadrons, last in (((2212,), in_dis), ((2212, 2212), order)):
+        grid = prepare_grid(write_grid(tmp_path / "F.pineappl.lz4", [80.0], hadrons, orders), card)
+        assert [kept.as_tuple() for kept in grid.orders()] == orders[: last + 1]
 
 
 def test_grids_that_cannot_serve_are_refused(theory, tmp_path):

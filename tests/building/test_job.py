@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 import yaml
 
+from n3fit import resources
 from n3fit.analysis.predict import predict
 from n3fit.building import grids
 from n3fit.building.card import read_theory
@@ -110,6 +112,46 @@ def test_refusals(write_theory, tmp_path, capsys, keys, message):
     assert build(card, "--for", "fit.yml") == 1
     assert message in capsys.readouterr().err
     assert not (tmp_path / "home").exists()
+
+
+def test_a_few_tables_cannot_hide_an_installed_theory(write_theory, tmp_path):
+    write_own(tmp_path)
+    card = write_theory(ID=90_000_001, tables={"MINE": {"parton": "g"}})
+    for into in (None, resources.user_folder(), ".", "not_yet_searched"):
+        with pytest.raises(InputError, match="would hide it"):
+            build_theory(card, "fit.yml", into=into)
+    assert resources.find_theory(90_000_001).is_relative_to(resources.embedded_folder())
+    # Nor may another card take the ID of a theory of one's own.
+    build_theory(write_theory(tables={"MINE": {"parton": "g"}}), "fit.yml")
+    with pytest.raises(InputError, match="would hide it"):
+        build_theory(write_theory(tables={"MINE": {"parton": "g"}}, TMC=0), "fit.yml", into=".")
+
+
+def test_a_users_grid_is_not_replaced(write_theory, tmp_path):
+    write_own(tmp_path)
+    (folder,) = build_theory(write_theory(tables={"MINE": {"parton": "g"}}), "fit.yml")
+    (folder / "grids").mkdir()
+    (folder / "grids/Z.pineappl.lz4").write_text("mine")
+    table = {"process": "Z", "sqrts": 7000, "binning": {"mass": [60, 120]}}
+    with pytest.raises(InputError, match=r"grids/Z\.pineappl\.lz4 was made from other inputs"):
+        build_theory(write_theory(tables={"Z": table}))
+
+
+def test_a_fit_notices_what_was_edited_after_the_build(write_theory, tmp_path):
+    write_own(tmp_path)
+    (folder,) = build_theory(write_theory(tables={"MINE": {"parton": "g"}}), "fit.yml")
+    card, kinematics = folder / "theory.yaml", tmp_path / "commondata/MY/kinematics.yaml"
+    for path, old, new, message in (
+        (card, "alphas: 0.118", "alphas: 0.122", "another alphas than MINE"),
+        (card, "TMC: .", "TMC: 0", "another TMC"),
+        (kinematics, "0.05", "0.06", "other values of x"),
+    ):
+        text = path.read_text()
+        path.write_text(re.sub(old, new, text))
+        with pytest.raises(InputError, match=message):
+            predict("fit.yml", "toy")
+        path.write_text(f"# A remark\n{text}")
+    assert predict("fit.yml", "toy").total.points == 4
 
 
 @pytest.mark.slow
