@@ -54,7 +54,7 @@ def _build(args: Namespace) -> None:
 
 
 def fetch(parser: ArgumentParser) -> Runner:
-    """Download the theories, operators and PDF sets that a runcard lacks, or that are named."""
+    """Download the theories, PDF sets and other resources that a runcard lacks, or those named."""
     add = parser.add_argument
     add("card", type=runcard_path, nargs="?", metavar="CARD", help="a runcard")
     for option, dest, kind, metavar, text in (

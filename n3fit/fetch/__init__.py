@@ -1,4 +1,4 @@
-"""Downloading theories, operators and PDF sets. Nothing else uses the network."""
+"""Downloading theories, operators, PDF sets, fits and scans. Nothing else uses the network."""
 
 from n3fit.fetch.job import fetch
 

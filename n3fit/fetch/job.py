@@ -5,16 +5,18 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from n3fit.errors import InputError
-from n3fit.fetch.resource import Resource, needed_by, wants_operator
+from n3fit.fetch.needs import needed_by
+from n3fit.fetch.resource import Resource
 from n3fit.fetch.servers import NotOffered, Server, choose_servers, obtain
 from n3fit.fetch.transfer import Downloader, DownloadProgress
 from n3fit.resources import user_folder
-from n3fit.runcard import Runcard, RuncardLike, as_runcard
+from n3fit.runcard import RuncardLike, as_runcard
 
 log = logging.getLogger(__name__)
 
@@ -58,19 +60,24 @@ def fetch(
     card = None if card is None else as_runcard(card)
     root = user_folder() if into is None else Path(into).expanduser().absolute()
     servers, downloader = choose_servers(mirrors), Downloader(timeout, progress)
-    required = needed_by(card) if card else []
-    required += [Resource("theory", number) for number in theories]
-    required += [Resource("operator", number) for number in operators]
-    required += [Resource("pdf", name) for name in pdfs]
-    paths, failures = [], []
-    for resource in _with_operator(required, card):
+    named = [Resource("theory", number) for number in theories]
+    named += [Resource("operator", number) for number in operators]
+    named += [Resource("pdf", name) for name in pdfs]
+    paths: list[Path] = []
+    failures: list[str] = []
+    done = set()
+    for resource in chain(needed_by(card, failures) if card else (), named):
+        if resource in done:
+            continue
+        done.add(resource)
         try:
             paths.append(_install(resource, root, servers[resource.kind], downloader))
         except InputError as error:
-            if resource in required or not isinstance(error, NotOffered):
-                failures.append(str(error))
-            else:
+            is_optional = resource.kind == "operator" and resource not in named
+            if is_optional and isinstance(error, NotOffered):
                 log.info("Note: %s is on no server that answered, so export computes it.", resource)
+            else:
+                failures.append(str(error))
         except OSError as error:
             failures.append(
                 f"{resource} cannot be installed in {root}: {error.strerror or error}. "
@@ -81,15 +88,6 @@ def fetch(
     if failures:
         raise InputError(failures[0])
     return paths
-
-
-def _with_operator(required: Sequence[Resource], card: Runcard | None) -> Iterator[Resource]:
-    yield from dict.fromkeys(required)
-    # Decided last, because the theory's card may have only just arrived with its tables.
-    if card:
-        operator = Resource("operator", card.theory.theoryid)
-        if operator not in required and wants_operator(card.theory.theoryid):
-            yield operator
 
 
 def _install(resource: Resource, root: Path, servers: list[Server], downloader: Downloader) -> Path:

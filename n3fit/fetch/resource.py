@@ -1,6 +1,5 @@
-"""What can be fetched: theories, operators and PDF sets, and which of them a runcard needs."""
+"""What can be fetched: theories, operators, PDF sets, fits and scans, and where each belongs."""
 
-import logging
 import re
 import shutil
 from contextlib import suppress
@@ -11,29 +10,40 @@ from typing import Literal, TypeAlias
 from n3fit.errors import InputError
 from n3fit.fetch.archive import check_archive, unpack
 from n3fit.fetch.transfer import BadArchive, require_room
-from n3fit.resources import MissingResource, find_fit, find_operator, find_pdf, find_theory
-from n3fit.runcard import Runcard, TheoryCovmatConfig
+from n3fit.resources import (
+    MissingResource,
+    find_fit,
+    find_operator,
+    find_pdf,
+    find_scan,
+    find_theory,
+)
 
-log = logging.getLogger(__name__)
-
-Kind: TypeAlias = Literal["theory", "operator", "pdf"]
+Kind: TypeAlias = Literal["theory", "operator", "pdf", "fit", "scan"]
+#: What each kind is called, the start of its archive's name, and its folder on `N3FIT_PATH`.
+_KINDS: dict[Kind, tuple[str, str, str]] = {
+    "theory": ("Theory", "theory_", "theories"),
+    "operator": ("The operator of theory", "eko_", "ekos"),
+    "pdf": ("The PDF set", "", "pdfs"),
+    "fit": ("The fit", "", "results"),
+    "scan": ("The scan", "", "hyperscan"),
+}
 
 
 @dataclass(frozen=True)
 class Resource:
-    """A theory, an operator or a PDF set. `key` is a theory's ID, or the set's name."""
+    """Something to fetch. `key` is a theory's ID, or the name of a set, a fit or a scan."""
 
     kind: Kind
     key: int | str
 
     def __str__(self) -> str:
-        titles = {"theory": "Theory", "operator": "The operator of theory", "pdf": "The PDF set"}
-        return f"{titles[self.kind]} {self.key}"
+        return f"{_KINDS[self.kind][0]} {self.key}"
 
     @property
     def stem(self) -> str:
         """The archive's name without its ending. It is safe in a path and in an address."""
-        stem = {"theory": "theory_", "operator": "eko_", "pdf": ""}[self.kind] + str(self.key)
+        stem = _KINDS[self.kind][1] + str(self.key)
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.+-]{0,199}", stem):
             raise InputError(
                 f"{self.key!r} is not installed, and is no name to download. Fix the path, or "
@@ -43,9 +53,8 @@ class Resource:
 
     def place(self, root: Path) -> Path:
         """Return where it belongs in a folder of `N3FIT_PATH`."""
-        if self.kind == "operator":
-            return root / "ekos" / f"{self.stem}.tar"
-        return root / ("theories" if self.kind == "theory" else "pdfs") / self.stem
+        ending = ".tar" if self.kind == "operator" else ""
+        return root / _KINDS[self.kind][2] / f"{self.stem}{ending}"
 
     def find(self, root: Path) -> Path | None:
         """Return where it is installed: wherever a fit would find it, or else in `root`."""
@@ -57,6 +66,8 @@ class Resource:
             # Given a path, `find_pdf` accepts any folder.
             if self.kind == "pdf" and any((folder := find_pdf(str(self.key))).glob("*.info")):
                 return folder
+            if self.kind in ("fit", "scan"):
+                return (find_fit if self.kind == "fit" else find_scan)(str(self.key))
         place = self.place(root)
         proof = place / f"{self.stem}.info" if self.kind == "pdf" else place
         return place if proof.exists() else None
@@ -69,8 +80,9 @@ class Resource:
         folder = unpack(archive, scratch)
         if self.kind == "pdf":
             return _pdf_set(folder, self.stem, scratch / "set")
-        if not (folder / "fastkernel").is_dir():
-            raise BadArchive("the archive has no folder fastkernel/")
+        content = "fastkernel" if self.kind == "theory" else "nnfit"
+        if not (folder / content).is_dir():
+            raise BadArchive(f"the archive has no folder {content}/")
         return folder
 
 
@@ -88,57 +100,3 @@ def _pdf_set(folder: Path, name: str, spare: Path) -> Path:
     for path in files:
         shutil.copyfile(path, spare / path.name)
     return spare
-
-
-def needed_by(card: Runcard) -> list[Resource]:
-    """Return the theories and PDF sets that the card's fit reads."""
-    theories = [card.theory.theoryid, card.theory.t0theoryid]
-    pdfs = [card.datacuts.t0pdfset]
-    if card.closure:
-        theories.append(card.closure.faketheoryid)
-        pdfs.append(card.closure.fakepdf)
-    covmat = card.theorycovmatconfig
-    if covmat and covmat.point_prescriptions:
-        pdfs.append(covmat.pdf)
-        theories += covmat.theoryids or _varied_theories(card.theory.theoryid, covmat)
-    return [
-        *(Resource("theory", number) for number in theories if number is not None),
-        *(Resource("pdf", name) for name in pdfs if name and not _is_fit(name)),
-    ]
-
-
-def wants_operator(theory_id: int) -> bool:
-    """Return whether export would have to compute the theory's operator, for want of one."""
-    # These load HOPPET and PineAPPL, which a fetch by name does without.
-    from n3fit.evolution import beyond_hoppet, check_settings
-    from n3fit.theory import read_card
-
-    try:
-        theory = read_card(theory_id)
-        check_settings(theory)
-        return beyond_hoppet(theory) is not None
-    except MissingResource:
-        log.info("No operator is sought for theory %s, whose card is not known.", theory_id)
-    except InputError as error:
-        log.info("No operator is sought. %s", error)
-    return False
-
-
-def _varied_theories(theory_id: int, config: TheoryCovmatConfig) -> list[int]:
-    from n3fit.theory import find_variations, needed_scales
-
-    try:
-        found = find_variations(theory_id, needed_scales(config.point_prescriptions), ())
-    except InputError as error:
-        log.info("No varied theories are sought. %s", error)
-        return []
-    return [number for number in found.values() if number != theory_id]
-
-
-def _is_fit(name: str) -> bool:
-    with suppress(MissingResource):
-        folder = find_fit(name)
-        if (folder / "filter.yml").is_file():
-            log.info("The fit %s is already in %s.", name, folder)
-            return True
-    return False

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 from urllib.parse import quote
 
 from pydantic import AfterValidator, BaseModel, HttpUrl, ValidationError
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 _NIKHEF, _CERN = "https://nnpdf.nikhef.nl/nnpdf", "https://nnpdf.web.cern.ch/nnpdf"
 #: The endings that are tried on a server without an index.
-_USUAL = {"theory": (".tgz", ".tar.gz", ".tar"), "operator": (".tar",), "pdf": (".tar.gz",)}
+_USUAL = {"theory": (".tgz", ".tar.gz", ".tar"), "operator": (".tar",)}
 _PACKED = (".tgz", ".tar.gz", ".tar", ".tar.bz2", ".tar.xz")
 
 
@@ -41,14 +41,15 @@ class Server:
     def addresses(self, resource: Resource, downloader: Downloader) -> list[str]:
         """Return where the resource's archive may be."""
         if not self.index:
-            return [self.url + resource.stem + ending for ending in _USUAL[resource.kind]]
+            usual = _USUAL.get(resource.kind, (".tar.gz",))
+            return [self.url + resource.stem + ending for ending in usual]
         # An index only chooses among names made here, so its text never enters an address.
         listed = downloader.listing(self.url + quote(self.index))
         endings = _USUAL["operator"] if resource.kind == "operator" else _PACKED
         names = [resource.stem + ending for ending in endings if resource.stem + ending in listed]
         if not names:
             sets = [name.removesuffix(".tar.gz") for name in listed if isinstance(name, str)]
-            hint = suggestion(resource.stem, sets) if resource.kind == "pdf" else ""
+            hint = suggestion(resource.stem, sets) if resource.kind not in _USUAL else ""
             raise Absent(f"not in its index.{hint}" if hint else "not in its index")
         return [self.url + name for name in names]
 
@@ -75,6 +76,8 @@ class _ServerProfile(BaseModel):
     fit_index: str = "fitdata.json"
     nnpdf_pdfs_urls: _Urls = ("https://data.nnpdf.science/pdfs/",)
     nnpdf_pdfs_index: str = "pdfdata.json"
+    hyperscan_urls: _Urls = ("https://data.nnpdf.science/hyperscans/",)
+    hyperscan_index: str = "hyperscandata.json"
 
 
 def choose_servers(mirrors: Sequence[str] = ()) -> dict[Kind, list[Server]]:
@@ -84,22 +87,30 @@ def choose_servers(mirrors: Sequence[str] = ()) -> dict[Kind, list[Server]]:
             chosen = [Server(_folder_url(url)) for url in mirrors]
         except ValueError as error:
             raise InputError(f"`mirrors=`: {error}") from None
-        return {"theory": chosen, "operator": chosen, "pdf": chosen}
+        return dict.fromkeys(get_args(Kind), chosen)
     profile, path = _ServerProfile(), find_profile()
     if path:
         try:
             profile = _ServerProfile.model_validate(read_mapping(path))
         except ValidationError as error:
             raise bad_keys(path, error) from None
+    fits = _last_first(profile.fit_urls, profile.fit_index)
     return {
-        "theory": [Server(url, profile.theory_index) for url in profile.theory_urls],
-        "operator": [Server(url, profile.eko_index) for url in profile.eko_urls],
+        "theory": _last_first(profile.theory_urls, profile.theory_index),
+        "operator": _last_first(profile.eko_urls, profile.eko_index),
         "pdf": [
             *(Server(url) for url in profile.lhapdf_urls),
-            *(Server(url, profile.fit_index) for url in profile.fit_urls),
-            *(Server(url, profile.nnpdf_pdfs_index) for url in profile.nnpdf_pdfs_urls),
+            *fits,
+            *_last_first(profile.nnpdf_pdfs_urls, profile.nnpdf_pdfs_index),
         ],
+        "fit": fits,
+        "scan": _last_first(profile.hyperscan_urls, profile.hyperscan_index),
     }
+
+
+def _last_first(urls: Sequence[str], index: str) -> list[Server]:
+    """NNPDF takes an item from the last server that lists it, and their copies may differ."""
+    return [Server(url, index) for url in reversed(urls)]
 
 
 def obtain(resource: Resource, servers: list[Server], downloader: Downloader, work: Path) -> Path:

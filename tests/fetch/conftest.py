@@ -40,6 +40,7 @@ def web(root, tmp_path, monkeypatch):
         "theory_urls": ["a", "b", "c"],
         "eko_urls": ["ekos"],
         "lhapdf_urls": ["lhapdf"],
+        "hyperscan_urls": ["scans"],
         "fit_urls": ["fits"],
         "nnpdf_pdfs_urls": ["pdfs"],
     }

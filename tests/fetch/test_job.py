@@ -8,7 +8,7 @@ import yaml
 from n3fit import resources
 from n3fit.errors import InputError
 from n3fit.fetch import fetch
-from n3fit.fetch.resource import needed_by
+from n3fit.fetch.needs import needed_by
 from n3fit.runcard import Runcard
 from tests.fetch.web import TABLE, link, pdf_set, tar, theory
 from tests.toy import THEORY_CARD, THEORY_ID
@@ -80,18 +80,62 @@ def test_two_fetches_at_once_download_once(web, root, caplog):
 
 
 def test_what_a_card_needs(tmp_path):
+    def needs(**keys):
+        return [(resource.kind, resource.key) for resource in needed_by(card(**keys), [])]
+
     closure = {"fakedata": True, "fakepdf": "truth", "faketheoryid": 3}
-    full = card(
+    specs = [{"theoryid": 4, "pdf": "low"}, {"pdf": "high"}]
+    cuts = {"t0pdfset": "t0", "use_cuts": "fromsimilarpredictions", "cuts_intersection_spec": specs}
+    full = needs(
         theory={"theoryid": 1, "t0theoryid": 2},
-        datacuts={"t0pdfset": "t0"},
+        datacuts=cuts,
         closuretest=closure,
         theorycovmatconfig={"point_prescriptions": ["7 point"], "pdf": "varied"},
     )
-    assert [resource.key for resource in needed_by(full)] == [1, 2, 3, "t0", "truth", "varied"]
+    assert {key for _, key in full} == {1, 2, 3, 4, "t0", "truth", "varied", "low", "high"}
     (tmp_path / "earlier").mkdir()
     (tmp_path / "earlier/filter.yml").touch()
-    plain = card(datacuts={"t0pdfset": "earlier"}, closuretest=closure | {"fakedata": False})
-    assert [resource.key for resource in needed_by(plain)] == [THEORY_ID]
+    plain = needs(datacuts={"t0pdfset": "earlier"}, closuretest=closure | {"fakedata": False})
+    assert plain == [("theory", THEORY_ID), ("fit", str(tmp_path / "earlier"))]
+
+
+def test_nnpdfs_varied_theories_are_fetched_or_reported(web):
+    config = {"point_prescriptions": ["7 point"], "pdf": "n3fit_dis_t0"}
+    official = card(theory={"theoryid": 40_000_000}, theorycovmatconfig=config)
+    archives = {f"theory_{n}.tgz": theory(b"") for n in (40_000_000, *range(704, 712))}
+    web.publish("c", "theorydata.json", archives)
+    web.publish("ekos", "ekodata.json", {})
+    with pytest.raises(InputError, match=r"^Theory 712 is on no server"):
+        fetch(official)
+    web.publish("c", "theorydata.json", {"theory_712.tgz": theory(b"")})
+    fetch(official)
+    assert resources.installed_theories() >= {704, 705, 707, 708, 709, 711, 712}
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"theorycovmatconfig": {"user_covmat_path": "s.csv"}}, "there is no file s.csv"),
+        ({"load": "start.weights.h5"}, "load: there is no file"),
+        ({"theorycovmatconfig": {"point_prescriptions": ["3 point"]}}, "with XIF = 2"),
+    ],
+)
+def test_what_cannot_be_named_or_fetched_is_a_failure(keys, message, web, monkeypatch):
+    monkeypatch.setattr("n3fit.theory.variations._same_but_for_scales", lambda number: [number])
+    publish_theory(web)
+    with pytest.raises(InputError, match=message):
+        fetch(card(**keys))
+    assert resources.find_theory(THEORY_ID)
+
+
+def test_a_cards_scan_and_fit_are_fetched(web):
+    publish_theory(web)
+    scan = tar(("best/nnfit/replica_1/tries.json", b"[]"))
+    web.publish("scans", "hyperscandata.json", {"best.tar.gz": scan})
+    web.publish("fits", "fitdata.json", {"old.tar.gz": tar(("old/nnfit/replica_1/w.h5", b"w"))})
+    fetch(card(trial_specs={"hyperscan": "best"}, load_weights_from_fit="old"))
+    assert (resources.find_scan("best") / "nnfit/replica_1/tries.json").read_bytes() == b"[]"
+    assert (resources.find_fit("old") / "nnfit/replica_1/w.h5").is_file()
 
 
 @pytest.mark.parametrize(

@@ -14,24 +14,32 @@ def test_the_defaults_are_nnpdfs_and_lhapdfs_servers(monkeypatch):
         ("https://data.nnpdf.science/fits/", "fitdata.json"),
         ("https://data.nnpdf.science/pdfs/", "pdfdata.json"),
     ]
-    assert servers["theory"][0].url == "https://nnpdf.nikhef.nl/nnpdf/theories/"
-    assert servers["operator"][2].url == "https://nnpdf.web.cern.ch/nnpdf/ekos_box/"
+    assert servers["theory"][-1].url == "https://nnpdf.nikhef.nl/nnpdf/theories/"
+    assert servers["operator"][0].url == "https://nnpdf.web.cern.ch/nnpdf/ekos_box/"
+    assert servers["scan"][0].url == "https://data.nnpdf.science/hyperscans/"
 
 
 @pytest.mark.parametrize("index", [503, 404, b"<html>", b"[]", b'{"files": 3}'])
-def test_servers_are_asked_in_order_until_one_delivers(index, web):
-    web.files["/a/theorydata.json"] = index
+def test_servers_are_asked_from_the_last_until_one_delivers(index, web):
+    web.files["/c/theorydata.json"] = index
     web.publish("b", "theorydata.json", {"theory_7.tgz": b"damaged"})
-    web.publish("c", "theorydata.json", {"theory_70.tgz": b"", "theory_7.tar.gz": theory(b"c")})
+    web.publish("a", "theorydata.json", {"theory_70.tgz": b"", "theory_7.tar.gz": theory(b"a")})
     (folder,) = fetch(theories=[7])
-    assert (folder / "fastkernel/A.pineappl.lz4").read_bytes() == b"c"
+    assert (folder / "fastkernel/A.pineappl.lz4").read_bytes() == b"a"
     assert [path for path, _ in web.asked] == [
-        "/a/theorydata.json",
+        "/c/theorydata.json",
         "/b/theorydata.json",
         "/b/theory_7.tgz",
-        "/c/theorydata.json",
-        "/c/theory_7.tar.gz",
+        "/a/theorydata.json",
+        "/a/theory_7.tar.gz",
     ]
+
+
+def test_of_two_copies_the_last_is_taken_as_by_nnpdf(web):
+    for server in "ab":
+        web.publish(server, "theorydata.json", {"theory_7.tgz": theory(server.encode())})
+    (folder,) = fetch(theories=[7])
+    assert (folder / "fastkernel/A.pineappl.lz4").read_bytes() == b"b"
 
 
 def test_a_server_that_is_down_is_named_without_its_password(web):
