@@ -1,7 +1,14 @@
 """DGLAP evolution from a theory's Q0, with that theory's settings. See docs/export.md."""
 
 from n3fit.evolution.dglap import SECTORS, Evolver, evolver, interpolation, interpolation_in_q
-from n3fit.evolution.settings import Q_MAX, Scale, beyond_hoppet, check_settings, scale_at
+from n3fit.evolution.settings import (
+    Q_MAX,
+    Scale,
+    beyond_hoppet,
+    check_settings,
+    require_eko,
+    scale_at,
+)
 
 __all__ = [
     "Q_MAX",
@@ -13,5 +20,6 @@ __all__ = [
     "evolver",
     "interpolation",
     "interpolation_in_q",
+    "require_eko",
     "scale_at",
 ]

@@ -25,12 +25,13 @@ import numpy as np
 from scipy.interpolate import make_interp_spline
 
 from n3fit.arrays import Floats, Ints
-from n3fit.errors import InputError, require_packages
+from n3fit.errors import InputError
 from n3fit.evolution.settings import (
     Q_MAX,
     Scale,
     beyond_hoppet,
     check_settings,
+    require_eko,
     scale_at,
     standard_scales,
     thresholds,
@@ -49,7 +50,6 @@ SECTORS = tuple(
 _STEP, _ORDER = 0.1, -6
 #: HOPPET's partons are ours without the last, the photon.
 _PARTONS = 13
-_EKO = "eko>=0.15.8,<0.16"
 
 
 def evolver(
@@ -90,18 +90,16 @@ def evolver(
         0.6
     """
     check_settings(theory)
+    require_eko(theory, operator_file)
     # eko is optional, so the modules that use it are imported only when they are needed.
     file = operator_file or find_operator(theory.id)
     if file:
-        require_packages(f"Reading {file}", _EKO)
         from n3fit.evolution.operator import OperatorEvolver, read_operator
 
         return OperatorEvolver(theory, x, read_operator(Path(file), theory))
     scales = scales or standard_scales(theory)
-    obstacle = beyond_hoppet(theory)
-    if obstacle is None:
+    if beyond_hoppet(theory) is None:
         return HoppetEvolver(theory, x, scales)
-    require_packages(f"Evolving with theory {theory.id}, which has {obstacle},", _EKO)
     from n3fit.evolution.computed import compute_operator
     from n3fit.evolution.operator import OperatorEvolver
 

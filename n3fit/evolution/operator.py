@@ -38,7 +38,7 @@ from n3fit.theory import TheoryCard
 #: eko's name for each `ModEv` of a theory card.
 METHODS = {"EXA": "iterate-exact", "TRN": "truncated"}
 #: Raise this when the conversion changes.
-CONVERSION = 1
+CONVERSION = 2
 #: What eko and the libraries under it raise on an archive that is not whole.
 _DAMAGE = (
     tarfile.TarError, zipfile.BadZipFile, yaml.YAMLError, OutputError, FileNotFoundError,
@@ -133,9 +133,9 @@ def _convert(path: Path, theory: TheoryCard) -> Operator:
             if "ref" in yaml.safe_load(eko.paths.theory_card.read_bytes())["couplings"]:
                 eko.metadata.data_version = max(eko.metadata.data_version, 3)
             _check(eko, theory, path)
-            x = np.array(eko.xgrid.raw)
+            x = _nodes(eko)
             steps = {
-                Scale(float(np.sqrt(q2)), int(nf)): Step.from_eko(stored.operator, x)
+                Scale(float(np.sqrt(q2)), int(nf)): _step(stored.operator, x)
                 for (q2, nf), stored in eko.items()
             }
             scales = sorted(steps, key=lambda scale: (scale.nf, scale.q))
@@ -154,6 +154,29 @@ def _convert(path: Path, theory: TheoryCard) -> Operator:
             paths=tuple((steps[scale],) for scale in scales),
             method=f"eko {eko.metadata.version}, {METHODS[theory.ModEv]}, precomputed",
         )
+
+
+def _nodes(eko: Any) -> Floats:
+    """Return the x on which the matrices act.
+
+    Up to 0.14, eko could move them to other nodes or flavours than it had solved on. It recorded
+    that under `bases`, where today's eko reads only the original `xgrid`.
+    """
+    bases = yaml.safe_load(eko.paths.metadata.read_bytes()).get("bases", {})
+    given = {key.lstrip("_"): value for key, value in bases.items() if value is not None}
+    before, after = (np.array(given.get(key, eko.xgrid.raw)) for key in ("inputgrid", "targetgrid"))
+    if before.shape != after.shape or not np.allclose(before, after, 1e-9, 0):
+        raise ValueError("its input and its output are on different nodes in x")
+    for key in given.keys() & {"inputpids", "targetpids"}:
+        if list(given[key]) != list(PHOTON_FIRST_IDS):
+            raise ValueError("it has been rotated to another basis of flavours")
+    return before
+
+
+def _step(tensor: Floats, x: Floats) -> Step:
+    if tensor.shape != (14, len(x)) * 2:
+        raise ValueError(f"it lists {len(x)} nodes in x, but a matrix has the shape {tensor.shape}")
+    return Step.from_eko(tensor, x)
 
 
 def _check(eko: Any, theory: TheoryCard, path: Path) -> None:

@@ -2,11 +2,13 @@
 
 import math
 from itertools import pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from n3fit.errors import InputError
+from n3fit.errors import InputError, require_packages
+from n3fit.resources import find_operator
 from n3fit.theory import TheoryCard
 
 #: The highest scale of an exported set, in GeV.
@@ -15,6 +17,7 @@ Q_MAX = 1e5
 NODES, FEWEST_NODES = 50, 4
 #: Λ² in GeV², which only spaces the nodes.
 _LAMBDA2 = 0.0625
+_EKO = "eko>=0.15.8,<0.16"
 _SCHEMES = ("ZM-VFNS", "FONLL-A", "FONLL-B", "FONLL-C", "FONLL-D", "FONLL-E")
 
 
@@ -101,6 +104,14 @@ def check_settings(theory: TheoryCard) -> None:
 def _largest_coupling(q: float) -> float:
     """Return α_s(Q) as it runs at one loop from 1 at 1 GeV, with a slope that errs on safety."""
     return 1 / (1 + 1.46 * math.log(q))
+
+
+def require_eko(theory: TheoryCard, operator_file: Path | None = None) -> None:
+    """Raise if evolving with this theory needs the optional package eko, and that is missing."""
+    if file := operator_file or find_operator(theory.id):
+        require_packages(f"Reading {file}", _EKO)
+    elif obstacle := beyond_hoppet(theory):
+        require_packages(f"Evolving with theory {theory.id}, which has {obstacle},", _EKO)
 
 
 def beyond_hoppet(theory: TheoryCard) -> str | None:

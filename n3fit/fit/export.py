@@ -14,7 +14,7 @@ import numpy as np
 from filelock import FileLock
 
 from n3fit.errors import InputError
-from n3fit.evolution import Evolver, check_settings
+from n3fit.evolution import Evolver, check_settings, require_eko
 from n3fit.files import digest, staged
 from n3fit.fit.evolve import FitEvolution
 from n3fit.flavours import PHOTON_FIRST_IDS
@@ -140,7 +140,8 @@ def exported_set(fit_path: Path | str) -> Path | None:
 def check_export(fit_path: Path, theory_id: int, size: int | None) -> None:
     """Before a fit, refuse a theory that cannot be evolved, and an old set of another `size`."""
     with suppress(MissingResource):  # The fit reports that, with all else that is missing.
-        check_settings(read_card(theory_id))
+        check_settings(theory := read_card(theory_id))
+        require_eko(theory)
     members = _read_info(set_folder(fit_path)).get("NumMembers")
     if size and isinstance(members, int) and members != size + 1:
         raise InputError(

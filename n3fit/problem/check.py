@@ -7,13 +7,14 @@ import numpy as np
 from n3fit.arrays import Ints
 from n3fit.data import covariance, eigenmodes, known_errors, load_dataset
 from n3fit.errors import InputError
+from n3fit.evolution import check_settings, require_eko
 from n3fit.problem.inputs import DATA, Inputs
 from n3fit.problem.named_pdfs import find_start_weights, first_guess
 from n3fit.problem.predictions import predict_data, theory_matrices
 from n3fit.problem.replica import diagonal_split
 from n3fit.problem.trial_specs import trial_cards
 from n3fit.runcard import SELF_CONSISTENT_IS_GONE, RuncardLike, as_runcard
-from n3fit.theory import load_observable
+from n3fit.theory import TheoryCard, load_observable
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,22 @@ def check(card: RuncardLike) -> Readiness:
         trial_cards(card)
         if card.parameters.regularizer == "self_consistent":
             raise InputError(SELF_CONSISTENT_IS_GONE)
+    if inputs.theory_id in inputs.theories:
+        _check_evolution(inputs.theory, notes, inputs.missing)
     return Readiness(tuple(notes), tuple(counts), tuple(inputs.missing), tuple(inputs.faults))
+
+
+def _check_evolution(theory: TheoryCard, notes: list[str], missing: list[str]) -> None:
+    """Add what would stop the export, which comes only after the whole fit."""
+    try:
+        check_settings(theory)
+    except InputError as error:
+        notes.append(f"Replicas can be fitted, but not exported. {error}")
+        return
+    try:
+        require_eko(theory)
+    except InputError as error:
+        missing.append(str(error))
 
 
 def _read_everything(inputs: Inputs, kept: dict[str, Ints]) -> None:

@@ -7,6 +7,7 @@ import yaml
 
 from n3fit.cli.main import main
 from tests.toy import write_dataset, write_toy
+from tests.toy_fit import write_theory
 
 
 @pytest.fixture
@@ -61,6 +62,18 @@ def test_damage_is_reported_beside_what_is_missing(card, run, tmp_path):
 @pytest.mark.parametrize("key", ["load", "load_weights_from_fit"])
 def test_weights_to_load_must_exist(card, run, key):
     assert "absent.weights.h5" in run(card | {key: "absent.weights.h5"}, 1)
+
+
+def test_a_missing_eko_is_reported_before_the_fit(card, run, tmp_path, monkeypatch, capfd):
+    monkeypatch.setitem(sys.modules, "eko", None)
+    monkeypatch.chdir(tmp_path)
+    assert "the fit can start" in run(card, 0)
+    assert "ModEv: TRN, needs eko" in run(card | {"theory": {"theoryid": 40_000_000}}, 1)
+    write_theory(tmp_path, ModEv="TRN")
+    assert "needs eko. Run: pip install" in run(card, 1)
+    assert main(["run", "card.yml", "-n", "1"]) == 1
+    assert "needs eko" in capfd.readouterr().err
+    assert not (tmp_path / "card").exists()
 
 
 def test_a_singular_covariance(card, run, tmp_path):

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import yaml
 
 from n3fit.errors import InputError
 from n3fit.evolution import Scale, evolver, interpolation
@@ -23,6 +24,7 @@ from eko.io.struct import EKO
 
 from n3fit.evolution import computed
 from n3fit.evolution.computed import singlet_solution
+from n3fit.evolution.operator import read_operator
 
 SCALES = [Scale(Q0, 4), Scale(4.92, 4), Scale(4.92, 5), Scale(100.0, 5)]
 
@@ -84,6 +86,42 @@ def test_another_theorys_operator_is_refused(theory, tmp_path, changes, key):
     path = write_operator(tmp_path / "other.tar", replace(theory, **changes), SCALES[-1:])
     with pytest.raises(InputError, match=f"not an operator of theory {THEORY_ID}. It has {key}"):
         evolver(theory, EXPORT_X, path)
+
+
+def as_of_0_13_4(path, **bases):
+    """Rewrite an archive in the layout of eko 0.13.4, which had solved on other nodes."""
+    folder = path.with_suffix("")
+    with tarfile.open(path) as archive:
+        archive.extractall(folder, filter="data")
+    files = [folder / f"{name}.yaml" for name in ("metadata", "theory", "operator")]
+    metadata, physics, operator = (yaml.safe_load(file.read_text()) for file in files)
+    x = metadata.pop("xgrid")
+    usual = {"xgrid": x, "inputgrid": x, "targetgrid": x, "inputpids": None, "targetpids": None}
+    metadata |= {"version": "0.13.4", "data_version": 1, "bases": usual | bases}
+    scale, flavours = physics["couplings"].pop("ref")
+    physics["couplings"] |= {"scale": scale, "num_flavs_ref": flavours, "max_num_flavs": 5}
+    physics["heavy"] |= {"intrinsic_flavors": [4], "num_flavs_init": 4, "num_flavs_max_pdf": 5}
+    operator["mu0"] = operator.pop("init")[0]
+    for file, content in zip(files, (metadata, physics, operator), strict=True):
+        file.write_text(yaml.safe_dump(content))
+    with tarfile.open(old := path.with_name("old.tar"), "w") as archive:
+        archive.add(folder, ".")
+    return old
+
+
+def test_an_old_operator_acts_on_the_nodes_to_which_it_was_moved(theory, tmp_path):
+    path = write_operator(tmp_path / "new.tar", theory, SCALES[-1:])
+    for size in (40, 25):
+        solved_on = np.geomspace(1e-9, 1, size).tolist()
+        found = read_operator(as_of_0_13_4(path, xgrid=solved_on), theory)
+        np.testing.assert_array_equal(found.x, computed.operator_nodes(40))
+    for bases, reason in (
+        ({"xgrid": solved_on, "inputgrid": None, "targetgrid": None}, "lists 25 nodes"),
+        ({"targetgrid": solved_on}, "on different nodes"),
+        ({"inputpids": [0] * 14}, "another basis"),
+    ):
+        with pytest.raises(InputError, match=reason):
+            read_operator(as_of_0_13_4(path, **bases), theory)
 
 
 def test_bad_archives_are_refused(theory, tmp_path):
