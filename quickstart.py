@@ -48,6 +48,8 @@ def install(python, environment, locked):
     if subprocess.run([python, "-c", "import pip"], capture_output=True).returncode:
         run(python, "-m", "ensurepip")
     pip = python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"
+    # An older wheel serves better than the newest source, which for HOPPET needs Fortran.
+    pip += ("--prefer-binary",)
     if locked:
         run(*pip, "--require-hashes", "-r", ROOT / "requirements.lock")
     run(*pip, *(["--no-deps"] if locked else []), "--editable", ROOT)
