@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from n3fit.errors import InputError
-from n3fit.evolution import Evolver, check_settings
+from n3fit.evolution import Evolver, check_settings, require_eko
 from n3fit.files import digest, write_file
 from n3fit.fit.evolve import FitEvolution
 from n3fit.fit.set_folder import is_up_to_date, new_set, set_folder, set_keys, writing
@@ -129,7 +129,8 @@ def choose(
 def check_export(fit_path: Path, theory_id: int, size: int | None) -> None:
     """Before a fit, refuse a theory that cannot be evolved, and an old set of another `size`."""
     with suppress(MissingResource):  # The fit reports that, with all else that is missing.
-        check_settings(read_card(theory_id))
+        check_settings(theory := read_card(theory_id))
+        require_eko(theory)
     members = set_keys(fit_path).get("NumMembers") if size else None
     if size and isinstance(members, int) and members != size + 1:
         raise InputError(

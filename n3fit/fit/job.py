@@ -45,6 +45,7 @@ from n3fit.runcard import (
     as_mapping,
     as_runcard,
     find_runcard,
+    keep_paths,
 )
 from n3fit.training.runtime import start_keras
 from n3fit.training.solver import Event, Result, SolverFactory, Started, batch_size
@@ -138,7 +139,10 @@ class FitJob:
 
     def set_up(self) -> dict[str, Any]:
         """Write the folder's own files, and return the stamp for the job's replicas."""
-        return self.folder.set_up(self.text, self.provenance, self.inputs.fk_files, self._belongs)
+        stamp = self.folder.set_up(self.text, self.provenance, self.inputs.fk_files, self._belongs)
+        if not stamp.get("unchecked"):
+            keep_paths(self.card, self.folder.path)
+        return stamp
 
     def _belongs(self) -> bool:
         """Tell whether the folder has the job's runcard and inputs. Unless allowed, it must."""

@@ -26,7 +26,7 @@ from n3fit.problem.subset import with_datasets
 from n3fit.replicas.provenance import Provenance
 from n3fit.replicas.tries import FINISHED, FORMAT_VERSION, Trial, best_first
 from n3fit.report.document import check_replaceable
-from n3fit.runcard import Parameters, RuncardLike, runcard_name
+from n3fit.runcard import Parameters, RuncardLike, keep_paths, runcard_name
 from n3fit.scan.folder import SCAN_KEYS, ScanFolder
 from n3fit.scan.holdout import choose_holdout
 from n3fit.scan.losses import check_loss, with_all_losses
@@ -123,6 +123,7 @@ def scan(
         hashes, depends_on = dict(problem.hashes) | code, fingerprints(problem, inputs.theory)
         now = Provenance.of(path, card, text, hashes, depends_on)
         holdout = folder.set_up(text, now, holdout, replicas)
+        keep_paths(card, path)
         held_out = list(holdout.describe(problem))
         for line in held_out:
             log.info("%s", line)

@@ -179,8 +179,7 @@ def test_force_replaces_a_result_but_nothing_of_the_users(tmp_path, monkeypatch)
     for _ in range(2):
         report.write_report(result, folder, force=True)
     (notes := folder / "notes.txt").write_text("mine")
-    with pytest.raises(InputError, match="files that n3fit did not write"):
-        report.write_report(result, folder, force=True)
+    report.write_report(result, folder, force=True)
     with pytest.raises(InputError, match="is no model"):
         write_model(model, notes, force=True)
     assert notes.read_text() == "mine"

@@ -36,15 +36,17 @@ def test_what_we_did_not_write_is_never_replaced(make_fit, target):
     assert snapshot(fit) == before
 
 
-def test_files_added_to_a_report_go_only_by_force(make_fit):
+def test_files_added_to_a_report_stay_and_edits_go_only_by_force(make_fit):
     fit = make_fit(count=2)
     notes = report(fit).parent / "tables" / "notes.txt"
     notes.write_text("mine")
-    with pytest.raises(InputError, match=r"notes\.txt.*force=True"):
+    page = report(fit)
+    page.write_text("edited")
+    with pytest.raises(InputError, match=r"index\.html.*force=True"):
         report(fit)
-    assert notes.exists()
-    report(fit, force=True)
-    assert not notes.exists()
+    assert page.read_text() == "edited"
+    assert report(fit, force=True).read_text() != "edited"
+    assert notes.read_text() == "mine"
 
 
 @pytest.mark.parametrize("earlier", [False, True])
