@@ -2,7 +2,8 @@
 
 Version 1 splits the data and gives NNPDF's defaults to whatever `parameters` leaves out, as NNPDF's
 own folders do. Version 2 records its `validation`. Version 3 records what its results depend on,
-and has checksums. A folder keeps the version that it began with.
+and has checksums. Only from then do fake data have `theory_noise` by default. A folder keeps the
+version that it began with.
 """
 
 import json
@@ -46,8 +47,15 @@ def require_kind(folder: Path, kind: Literal["fit", "scan", "study"]) -> None:
 
 def runcard_for(folder: Path, runcard: Path | str | None = None) -> Runcard:
     """Read a runcard, by default the folder's own, with the meaning that it has in `folder`."""
-    load = load_earlier_runcard if folder_version(folder) == 1 else load_runcard
-    return load(runcard or folder / "filter.yml")
+    version = folder_version(folder)
+    card = (load_earlier_runcard if version == 1 else load_runcard)(
+        runcard or folder / "filter.yml"
+    )
+    closure = card.closure
+    if version < 3 and closure and "theory_noise" not in closure.model_fields_set:
+        closure = closure.model_copy(update={"theory_noise": False})
+        card = card.model_copy(update={"closuretest": closure})
+    return card
 
 
 def folder_version(folder: Path) -> int:

@@ -56,11 +56,6 @@ class RuncardBlock(BaseModel):
         return {k: v for k, v in content.items() if v is not None or k not in cls.model_fields}
 
 
-def added_key(default: Any = None) -> Any:
-    """Declare a key that is dumped only if it is set, so that the hashes of stored fits hold."""
-    return Field(default, exclude_if=lambda value: value == default)
-
-
 def one_of(word: str, known: Iterable[str]) -> str:
     """Return `word` if it is known, or else say which words are."""
     known = list(known)

@@ -4,8 +4,8 @@ The keys are NNPDF's, unless their description says otherwise. The blocks are de
 file: what is fitted in inputs.py, and how in methodology.py; scans in scans.py; closure tests and
 theory covariances in studies.py. The docstring of each key is also its entry in docs/runcard.md.
 
-Stored fits hold a hash of the dumped runcard, which depends on the keys, their order and their
-defaults. So a new key is declared with `added_key`.
+Stored fits hold the keys that their runcards set. So a default may change only with a new version
+of their format, which `replicas/folders.py` tells from the old.
 """
 
 import re
@@ -60,6 +60,8 @@ class Origin:
     folder: Path | None = field(default=None, compare=False)
     #: The keys that were passed over.
     dead_keys: tuple[str, ...] = field(default=(), compare=False)
+    #: The old keys that were read as their successors.
+    old_keys: tuple[str, ...] = field(default=(), compare=False)
 
 
 class Runcard(RuncardBlock):

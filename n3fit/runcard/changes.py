@@ -106,7 +106,7 @@ def changed(
     content = merged(as_mapping(card), dict.fromkeys(changes if replace else ()))
     new = parse_runcard(merged(content, changes), source)
     dead = dict.fromkeys(card.origin.dead_keys + new.origin.dead_keys)
-    return new.with_origin(Origin(card.origin.folder, tuple(dead)))
+    return new.with_origin(Origin(card.origin.folder, tuple(dead), card.origin.old_keys))
 
 
 def runcard_differences(before: Runcard, now: Runcard) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 from n3fit.runcard.card import Runcard
 from n3fit.runcard.inputs import CutConstants
 from n3fit.runcard.methodology import FIT_BASES, NNPDF40_PARAMETERS, NNPDF_REQUIRED, Parameters
-from n3fit.runcard.notes import split_settings
+from n3fit.runcard.notes import needs_theory_noise, split_settings
 from n3fit.runcard.scans import TRIAL_KEYS
 
 #: Their steps shrink with the gradient, so NNPDF4.0's tiny `clipnorm` would stop them.
@@ -59,6 +59,10 @@ def with_dependent_defaults(card: Runcard) -> Runcard:
         card = card.model_copy(update={"validation": "split"})
         # It stays unset, so that it follows those settings when they are changed.
         card.model_fields_set.remove("validation")
+    if card.closure and "theory_noise" not in card.closure.model_fields_set:
+        closure = card.closure.model_copy(update={"theory_noise": needs_theory_noise(card)})
+        closure.model_fields_set.remove("theory_noise")
+        card = card.model_copy(update={"closuretest": closure})
     return card
 
 

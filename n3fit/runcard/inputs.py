@@ -15,7 +15,6 @@ from n3fit.runcard.block import (
     Share,
     Text,
     Whole,
-    added_key,
 )
 
 
@@ -54,9 +53,9 @@ class CutTheory(RuncardBlock):
 
     theoryid: Whole | None = None
     """The theory's number. If unset, the fit's."""
-    pdf: Name | None = added_key()
+    pdf: Name | None = None
     """For `fromsimilarpredictions`: the LHAPDF set whose central member makes the predictions."""
-    dataset_inputs: tuple[DatasetInput, ...] = added_key(())
+    dataset_inputs: tuple[DatasetInput, ...] = ()
     """For `fromsimilarpredictions`: each dataset's `cfac` and `variant`. If unset, the fit's."""
 
 
@@ -71,11 +70,11 @@ class DataCuts(CutConstants):
     two theories of that list predict too differently."""
     cuts_intersection_spec: tuple[CutTheory, ...] = ()
     """The theories for `fromintersection`, or the two for `fromsimilarpredictions`."""
-    cut_similarity_threshold: Positive | None = added_key()
+    cut_similarity_threshold: Positive | None = None
     """A point is kept if the two predictions differ by less than this times its uncertainty."""
-    do_not_require_similarity_for: Names = added_key(())
+    do_not_require_similarity_for: Names = ()
     """Datasets that `fromsimilarpredictions` cuts only under the fit's own theory."""
-    pdf: Name | None = added_key()
+    pdf: Name | None = None
     """The `pdf` of `cuts_intersection_spec` and `theorycovmatconfig`, where these name none."""
 
     @property

@@ -16,7 +16,7 @@ from n3fit import resources
 from n3fit.runcard.card import BLOCK_OF_KEY, SCOPES, Origin, Runcard
 from n3fit.runcard.consistency import contradictions
 from n3fit.runcard.defaults import with_dependent_defaults, with_nnpdf40_parameters
-from n3fit.runcard.other_keys import drop_anchor_holders, without_dead_keys
+from n3fit.runcard.other_keys import drop_anchor_holders, move_old_multipliers, without_dead_keys
 from n3fit.runcard.problems import RuncardError, RuncardProblem, invalid_values
 from n3fit.yaml_files import KeyPath, UnreadableYaml, YamlDocument, read_with_lines
 
@@ -138,6 +138,7 @@ def _checked(
         raise RuncardError(source, [RuncardProblem((), message)])
     dead: list[str] = []
     content, origins = _resolve_scopes(without_dead_keys(document.content, dead))
+    old_keys = move_old_multipliers(content)
     card, errors = _validate(content)
     for key in _MOVED_OUT_OF_FITTING:
         if origins.get((key,)) == ("fitting", key):
@@ -156,7 +157,8 @@ def _checked(
     if not is_earlier and isinstance(content.get("parameters"), Mapping):
         card = with_nnpdf40_parameters(card, content["parameters"])
     folder = file.absolute().parent if file else None
-    return with_dependent_defaults(card).with_origin(Origin(folder, tuple(dict.fromkeys(dead))))
+    origin = Origin(folder, tuple(dict.fromkeys(dead)), old_keys)
+    return with_dependent_defaults(card).with_origin(origin)
 
 
 def _validate(content: Mapping[str, Any]) -> tuple[Runcard, list[tuple[KeyPath, str]]]:

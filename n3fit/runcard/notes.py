@@ -35,6 +35,14 @@ def split_settings(card: "Runcard") -> list[str]:
     return settings
 
 
+def needs_theory_noise(card: "Runcard") -> bool:
+    """Tell whether the fake data have noise, and the pseudodata a theory uncertainty."""
+    config = card.theorycovmatconfig if card.has_theory_covariance else None
+    return bool(
+        card.closure and card.closure.fakenoise and config and config.use_thcovmat_in_sampling
+    )
+
+
 def band_notes(card: "Runcard") -> Iterator[str]:
     """Yield what the settings do to the error bands, where these are not faithful."""
     if not card.genrep:
@@ -107,9 +115,15 @@ def _unused_key_notes(card: "Runcard") -> Iterator[str]:
             "`parameters` has all of NNPDF's required keys and no `positivity`, so λ starts at 1 "
             "as it does there, not at NNPDF4.0's 184.8."
         )
+    remarks = [
+        f"The old `{key}` is read as `positivity.{key.removeprefix('pos_')}`."
+        for key in card.origin.old_keys
+    ]
     if card.origin.dead_keys:
         keys = ", ".join(card.origin.dead_keys)
-        yield f"These keys have no effect, here or in NNPDF, and can be deleted: {keys}."
+        remarks.append(f"These keys have no effect, here or in NNPDF, and can be deleted: {keys}.")
+    if remarks:
+        yield " ".join(remarks)
     needs = {
         "cuts_intersection_spec": cuts.specs,
         "cut_similarity_threshold": cuts.similarity_specs,
@@ -128,10 +142,10 @@ def _unused_key_notes(card: "Runcard") -> Iterator[str]:
         yield "A fit does not read `study`: use `n3fit closure` or `n3fit future`."
     if card.closuretest and card.closuretest.fakepdf and not closure:
         yield "`closuretest` has no effect without `fakedata: true`: the real data are fitted."
-    if card.has_theory_covariance and closure and closure.fakenoise and not closure.theory_noise:
+    if needs_theory_noise(card) and closure and not closure.theory_noise:
         yield (
-            "The fake data lack the theory uncertainty that the pseudodata have, so the bands will "
-            "seem too wide. Set `closuretest.theory_noise: true`."
+            "With `theory_noise: false` the fake data lack the theory uncertainty that the "
+            "pseudodata have, so the bands will seem too wide."
         )
     config = card.theorycovmatconfig
     if config and config.mult_factor != 1 and not config.user_covmat_path:

@@ -57,7 +57,8 @@ REFUSED_KEYS = {
     ),
     "parameters.pos_initial parameters.pos_multiplier": (
         "`pos_initial` and `pos_multiplier` are now `initial` and `multiplier` under "
-        "`parameters.positivity`, and NNPDF refuses the old names too. Move the value there."
+        "`parameters.positivity`. They are read as those, but here both are given. "
+        "Delete this one."
     ),
     "theorycovmatconfig.point_prescription": (
         "This is now the list `point_prescriptions`, and NNPDF refuses the old name too."
@@ -128,6 +129,18 @@ def without_dead_keys(value: Any, dead: list[str], path: tuple[str, ...] = ()) -
         else:
             kept[key] = without_dead_keys(item, dead, inner)
     return kept
+
+
+def move_old_multipliers(content: dict[str, Any]) -> tuple[str, ...]:
+    """Read `pos_initial` and `pos_multiplier` as keys of `positivity`; return those that moved."""
+    parameters, moved = content.get("parameters"), []
+    for key in ("initial", "multiplier"):
+        if isinstance(parameters, dict) and f"pos_{key}" in parameters:
+            block = parameters.get("positivity") or {}
+            if isinstance(block, dict) and block.get(key) is None:
+                parameters["positivity"] = block | {key: parameters.pop(f"pos_{key}")}
+                moved.append(f"pos_{key}")
+    return tuple(moved)
 
 
 def drop_anchor_holders(document: YamlDocument) -> None:

@@ -56,7 +56,8 @@ class ClosureTest(RuncardBlock):
     fakemember: Whole = 0
     """The set's member, or the fit's replica. A fit's 0 is its mean."""
     theory_noise: Flag = False
-    """With `fakenoise`, also add one draw from the covariance of `theorycovmatconfig`."""
+    """With `fakenoise`, also add one draw from the covariance of `theorycovmatconfig`. If unset, it
+    is true whenever the pseudodata have that covariance."""
     ripple: Ripple | None = None
     uncertainty_scale: Positive = 1.0
     """A factor on all the uncertainties that the fit is given. The noise stays as it is."""

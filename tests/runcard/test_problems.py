@@ -25,7 +25,7 @@ from tests.runcard.cards import MINIMAL, MINIMAL_TEXT, WHOLE, basis, card, probl
         ({"epochs": 1}, "belongs under `parameters`"),
         ({"parameters": {"clipnorm": 1}}, "belongs under `parameters.optimizer`"),
         ({"parameters": {"threshold": 1}}, "NNPDF ignores this key, so delete it"),
-        ({"parameters": {"pos_initial": 10}}, "`initial` and `multiplier` under"),
+        ({"parameters": {"pos_initial": 10, "positivity": {"initial": 1}}}, "both are given"),
         ({"epochs": 1, "parameters": {"epochs": 2}}, "already set under `parameters`. Delete"),
         ({"mcsed": 1, "mcseed": 2}, "Unknown key. NNPDF ignores"),
         ({"errorsize": 2}, "no longer exists"),
@@ -61,6 +61,12 @@ def test_keys_that_cannot_matter_give_one_note_and_change_nothing():
         "sampling", "basis.pos", "basis.mutsize", "parameters.integrability.threshold",
         "parameters.pos_initial",
     ]  # fmt: skip
+
+
+def test_an_old_multiplier_is_read_as_its_successor():
+    old = card(parameters={"pos_initial": 10, "positivity": {"threshold": 1e-4}})
+    assert old == card(parameters={"positivity": {"initial": 10, "threshold": 1e-4}})
+    assert "The old `pos_initial` is read as `positivity.initial`." in old.notes()
 
 
 def test_a_dead_name_is_alive_in_another_block():

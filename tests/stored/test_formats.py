@@ -25,6 +25,7 @@ from n3fit.replicas.stored import read_fit
 from n3fit.report.shown import ShownPdfs
 from n3fit.report.verdict import Grade, checks
 from n3fit.resources import embedded_folder
+from n3fit.runcard import changed
 from n3fit.scan import scan
 
 HERE = Path(__file__).parent
@@ -129,3 +130,14 @@ def test_a_stored_fit_is_not_mixed_with_an_edited_runcard_or_theory(version, mon
         card.write("mcseed: 7\n")
     with pytest.raises(ChangedInputs, match=r"filter\.yml"):
         n3fit.fit_replicas("fit/filter.yml", [3], "fit")
+
+
+def test_only_new_closure_tests_have_theory_noise_by_default(version):
+    keys = {
+        "closuretest": {"fakedata": True, "fakepdf": "n3fit_dis_t0", "fakenoise": True},
+        "theorycovmatconfig": {"user_covmat_path": "matrix.csv"},
+    }
+    Path("card.yml").write_text(Path("fit/filter.yml").read_text() + yaml.safe_dump(keys))
+    card = runcard_for(Path("fit"), "card.yml")
+    assert card.closure.theory_noise == (version >= 3)
+    assert changed(card, {"filterseed": 2}, "next fit").closure.theory_noise == (version >= 3)
