@@ -52,7 +52,7 @@ def _private_environment(tmp_path_factory):
     common = home.parents[1] if "PYTEST_XDIST_WORKER" in os.environ else home
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("N3FIT_CACHE", str(common / "cache"))
-        for name in ("N3FIT_PATH", "NNPDF_PROFILE_PATH", "LHAPDF_DATA_PATH"):
+        for name in ("N3FIT_PATH", "N3FIT_CACHE_SIZE", "NNPDF_PROFILE_PATH", "LHAPDF_DATA_PATH"):
             patch.delenv(name, raising=False)
         for name in ("XDG_CONFIG_HOME", "XDG_DATA_HOME"):
             patch.setenv(name, str(home / name.lower()))

@@ -6,7 +6,6 @@ evolves one flavour of every sector at once.
 """
 
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
@@ -15,7 +14,6 @@ from n3fit.building.card import TheoryFile
 from n3fit.building.quadrature import DENSE, FINE, TABLE_X_MIN, USUAL
 from n3fit.cache import cache_key, cached
 from n3fit.evolution import SECTORS, Scale, evolver, interpolation_in_q, scale_at
-from n3fit.files import digest
 from n3fit.flavours import EVOLUTION, EVOLUTION_FROM_PARTONS, PARTONS_FROM_EVOLUTION
 from n3fit.theory import FKTable, TheoryCard
 
@@ -84,9 +82,7 @@ def load_kernel(theory: TheoryFile, cores: int = 1) -> EvolutionKernel:
     # Scale variations leave evolution as it is, and theories that evolve alike share an entry.
     central = replace(theory.evolution, XIR=1.0, XIF=1.0)
     settings = asdict(central) | {"id": theory.operator_digest, "FNS": None}
-    here = Path(__file__)
-    code = [here, here.with_name("quadrature.py"), *sorted(here.parents[1].glob("evolution/*.py"))]
-    key = cache_key(settings, list(map(digest, code)))
+    key = cache_key(settings)
     return cached("evolution", key, lambda: _evolve(central, cores), [EvolutionKernel])
 
 

@@ -33,6 +33,7 @@ COMMANDS = {
     "likelihood": likelihoods.likelihood,
     "theory": theories.theory,
     "fetch": theories.fetch,
+    "cache": theories.cache,
 }
 
 

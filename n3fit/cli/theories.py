@@ -1,4 +1,4 @@
-"""The commands that install theories and PDF sets, by building or by downloading them."""
+"""The commands that install theories and PDF sets, and the one that looks after the cache."""
 
 import os
 import sys
@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
-from n3fit.cli.common import Runner, runcard_path
+from n3fit.cli.common import Runner, add_force, runcard_path
 from n3fit.errors import InputError
 
 
@@ -99,6 +99,25 @@ def _fetch(args: Namespace) -> None:
     with bar if terminal else nullcontext():
         paths = fetch(**vars(args), progress=show)
     _remind_of_path(args.into, paths)
+
+
+def cache(parser: ArgumentParser) -> Runner:
+    """Show where the cache is and how large, or empty it."""
+    parser.epilog = "N3FIT_CACHE sets the cache's folder, and N3FIT_CACHE_SIZE its limit."
+    parser.add_argument("--clear", action="store_true", help="remove all that no running job uses")
+    add_force(parser, "with --clear, also remove the evolution that eko took hours to compute")
+    return _cache
+
+
+def _cache(args: Namespace) -> None:
+    from n3fit.cache import cache_usage, clear_cache
+
+    if args.force and not args.clear:
+        raise InputError("--force does nothing without --clear.")
+    usage = clear_cache(args.force) if args.clear else cache_usage()
+    print(usage)
+    if args.clear and usage.evolution and not args.force:
+        print("It takes hours to compute again. Add --force to remove it too.")
 
 
 def _remind_of_path(into: Path | None, installed: list[Path]) -> None:

@@ -113,7 +113,7 @@ def compress_tables(problem: Problem, fitting: Fitting, accuracy: Accuracy) -> C
     flavours, positions = distinct_flavours(fitting.flavours, fitting.sum_rules)
     return cached(
         f"{accuracy.name} tables",
-        cache_key(problem.key, positions.tolist(), repr(accuracy)),
+        cache_key(problem.key, flavours.tolist(), positions.tolist(), repr(accuracy)),
         lambda: _build(problem, flavours, VectorLayout(problem.x, positions), accuracy),
         [CompressedTables],
     )

@@ -5,12 +5,12 @@ only within a few sectors. Keeping one matrix for each takes a quarter of the ro
 over all partons.
 """
 
-import hashlib
 import tarfile
 import tempfile
 import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from eko.io.struct import EKO
 from eko.runner import commons
 
 from n3fit.arrays import Floats
-from n3fit.cache import cached
+from n3fit.cache import cache_key, cached, in_workspace
 from n3fit.errors import InputError
 from n3fit.evolution.dglap import SECTORS, Evolver, interpolation
 from n3fit.evolution.settings import Scale, scale_at, thresholds
@@ -32,13 +32,10 @@ from n3fit.flavours import (
     PARTONS_FROM_EVOLUTION,
     PHOTON_FIRST_IDS,
 )
-from n3fit.resources import cache_folder
 from n3fit.theory import TheoryCard
 
 #: eko's name for each `ModEv` of a theory card.
 METHODS = {"EXA": "iterate-exact", "TRN": "truncated"}
-#: Raise this when the conversion changes.
-CONVERSION = 1
 #: What eko and the libraries under it raise on an archive that is not whole.
 _DAMAGE = (
     tarfile.TarError, zipfile.BadZipFile, yaml.YAMLError, OutputError, FileNotFoundError,
@@ -118,13 +115,12 @@ def read_operator(path: Path, theory: TheoryCard) -> Operator:
     """Return the theory's operator from an archive of eko's. Its conversion is cached."""
     if not path.is_file():
         raise InputError(f"The evolution operator {path} is no file. Give the path of its .tar.")
-    key = hashlib.sha256(repr((CONVERSION, digest(path), theory)).encode()).hexdigest()[:32]
-    return cached("evolution operator", key, lambda: _convert(path, theory), [Operator, Step])
+    key, convert = cache_key(digest(path), asdict(theory)), partial(_convert, path, theory)
+    return cached("evolution operator", key, lambda: in_workspace(convert), [Operator, Step])
 
 
-def _convert(path: Path, theory: TheoryCard) -> Operator:
-    # An operator can be gigabytes, which is more than /tmp often holds.
-    with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
+def _convert(path: Path, theory: TheoryCard, workspace: Path | None) -> Operator:
+    with tempfile.TemporaryDirectory(dir=workspace) as folder:
         try:
             with tarfile.open(path) as archive:
                 archive.extractall(folder, filter="data")

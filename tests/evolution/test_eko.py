@@ -1,8 +1,10 @@
 """All around eko's solver. That is too slow for here: see benchmarks/compare_evolution.py."""
 
 import logging
+import shutil
 import tarfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -126,6 +128,24 @@ def test_an_interrupted_computation_goes_on_where_it_stopped(theory, monkeypatch
     np.testing.assert_allclose(xf[[0, 2]], [2 * initial, 8 * initial], rtol=1e-4, atol=1e-6)
     with pytest.raises(InputError, match="not in the cache"):
         evolver(replace(theory, alphas=0.119), EXPORT_X, scales=SCALES[1:], compute=False)
+
+
+def test_steps_that_earlier_versions_computed_are_found(theory, tmp_path, monkeypatch):
+    """Versions 0.4.0 and 0.6.0 both wrote these bytes, with a solver that only doubles."""
+    shutil.copytree(Path(__file__).parents[1] / "stored/cache_1", tmp_path / "cache")
+    monkeypatch.setattr(computed, "version", lambda _: "0.15.8")
+    monkeypatch.delattr(computed, "_solve")
+    card, x = replace(read_card(90000001), ModEv="TRN"), computed.operator_nodes(5)
+    ((step,),) = computed.compute_operator(card, [Scale(3.0, 4)], compute=False, x=x).paths
+    np.testing.assert_allclose(step.matrices[0], 2 * np.eye(25), atol=1e-6)
+
+
+def test_an_operator_is_read_even_if_the_cache_is_unwritable(theory, tmp_path):
+    write_operator(tmp_path / "eko.tar", theory)
+    (tmp_path / "cache").write_text("a file in the way")
+    initial = toy_partons(EXPORT_X)
+    xf = evolver(theory, EXPORT_X, tmp_path / "eko.tar").evolve(initial[None])[0]
+    np.testing.assert_allclose(xf[1], 4.92 / Q0 * initial, rtol=1e-2, atol=1e-3)
 
 
 def test_the_truncated_solution_is_the_expansion_of_the_ordered_one():
