@@ -118,9 +118,7 @@ def crowd(jobs=32):
     assert not [path for path in Path().rglob(".*") if "lock" not in path.name]
 
     # The programs that all of them wrote at once must load, and give the same result.
-    programs = {
-        path: path.read_bytes() for path in Path("cache/programs").rglob("*") if path.is_file()
-    }
+    programs = {path: path.read_bytes() for path in Path("cache").glob("*/program-*.entry")}
     again = subprocess.run([*N3FIT, "toy.yml", "7", "-o", "again/toy"], capture_output=True)
     assert (again.returncode, again.stderr) == (0, b"")
     assert grids("again/toy").items() < grids("toy").items()

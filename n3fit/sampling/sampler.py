@@ -136,7 +136,7 @@ def with_progress(steps: range, label: str, progress: bool) -> Iterable[int]:
     return steps
 
 
-@functools.cache
+@functools.lru_cache(4)
 def _compiled_flow(dim: int) -> "CompiledFlow":
     start_keras(available_cores())
     from n3fit.sampling.flow import CompiledFlow

@@ -1,22 +1,21 @@
-"""Starting Keras: its threads, its messages and its cache of compiled programs."""
+"""Starting Keras: its threads and its messages."""
 
 import gc
-import hashlib
-import importlib.util
+import importlib
 import json
 import os
-import platform
 import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
 
 from n3fit.errors import InputError
-from n3fit.resources import cache_folder
 
 #: The command line sets this, since it has its process to itself and may take short cuts.
 owns_process = False
 _starting = threading.Lock()
+#: Where TensorFlow looks for compiled programs and leaves new ones. The folder is in its memory.
+PROGRAM_FOLDER = "ram://n3fit"
 
 
 def start_keras(cores: int) -> None:
@@ -47,7 +46,7 @@ def start_keras(cores: int) -> None:
 
 
 def _variables(cores: int) -> dict[str, str]:
-    variables = {
+    return {
         # Each core has a thread of its own. Operations this small only lose by being split further.
         "TF_OVERRIDE_GLOBAL_THREADPOOL": "1",
         "TF_NUM_INTRAOP_THREADS": "1",
@@ -55,16 +54,8 @@ def _variables(cores: int) -> dict[str, str]:
         "TF_CPP_MIN_LOG_LEVEL": "3",
         # oneDNN has no part in compiled programs, but announces itself.
         "TF_ENABLE_ONEDNN_OPTS": "0",
+        "TF_XLA_FLAGS": f"--tf_xla_persistent_cache_directory={PROGRAM_FOLDER}",
     }
-    # Programs are machine code, and the nodes that share a cache need not have the same CPU.
-    folder = cache_folder() / "programs" / _processor()
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    if os.access(folder, os.W_OK):
-        variables["JAX_COMPILATION_CACHE_DIR"] = str(folder / "jax")
-        programs = folder / _tensorflow_release()
-        variables["TF_XLA_FLAGS"] = f'--tf_xla_persistent_cache_directory="{programs}"'
-    return variables
 
 
 def _import_keras_quickly() -> None:
@@ -94,20 +85,3 @@ def _runs_on_tensorflow() -> bool:
         )
         return bool(chosen == "tensorflow")
     return True
-
-
-def _processor() -> str:
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().partition("\n\n")[0].splitlines() if info.exists() else []
-    traits = [line for line in lines if line.startswith(("flags", "Features"))]
-    text = repr([platform.system(), platform.machine(), traits or platform.node()])
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
-def _tensorflow_release() -> str:
-    """Tell installations apart without importing them: the package has several names."""
-    spec = importlib.util.find_spec("tensorflow")
-    folders = (
-        Path(spec.origin).parents[1].glob("tensorflow*.dist-info") if spec and spec.origin else []
-    )
-    return "+".join(sorted(folder.stem for folder in folders))

@@ -6,6 +6,26 @@ from typing import Any
 
 import jax
 import keras
+import numpy as np
+from jax._src import compilation_cache
+
+from n3fit.cache import cache_key, find, keep
+from n3fit.cache.keys import processor
+
+
+class _ProgramCache:
+    """Stands in for JAX's folder of compiled programs, which it neither checks nor repairs."""
+
+    def get(self, key: str) -> bytes | None:
+        program = find("program", cache_key(processor(), key))
+        return None if program is None else bytes(program)
+
+    def put(self, key: str, program: bytes) -> None:
+        keep("program", cache_key(processor(), key), np.frombuffer(program, np.uint8))
+
+
+if not jax.config.values["jax_compilation_cache_dir"]:
+    compilation_cache._cache = _ProgramCache()  # type: ignore[assignment]
 
 
 def set_precision(dtype: str) -> None:

@@ -7,6 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from n3fit.training.backend.tensorflow_program import Program, program_of
+
 _tracing = threading.Lock()
 
 
@@ -35,23 +37,22 @@ def thread_device(index: int) -> AbstractContextManager[Any]:
 
 
 def compile(function: Callable[..., Any]) -> Callable[..., Any]:
-    traced: dict[tuple[Any, ...], Any] = {}
+    programs: dict[tuple[Any, ...], Program] = {}
 
     def call(*arguments: Any) -> Any:
         # Flat arguments spare TensorFlow from matching their structure at each call.
         flat = [tf.convert_to_tensor(leaf) for leaf in tf.nest.flatten(arguments)]
         shapes = tuple((*leaf.shape, leaf.dtype) for leaf in flat)
-        if shapes not in traced:
+        if shapes not in programs:
             structure = tf.nest.map_structure(lambda _: 0, arguments)
 
             def flat_function(*leaves: Any) -> Any:
                 return function(*tf.nest.pack_sequence_as(structure, leaves))
 
             with _tracing:
-                if shapes not in traced:
-                    jitted = tf.function(flat_function, jit_compile=True, autograph=False)
-                    traced[shapes] = jitted.get_concrete_function(*flat)
-        return traced[shapes](*flat)
+                if shapes not in programs:
+                    programs[shapes] = program_of(flat_function, flat)
+        return programs[shapes](flat)
 
     return call
 
