@@ -122,6 +122,8 @@ def keeps_nnpdfs_fit(place, key):
         is_scope and key in {*BLOCK_OF_KEY, *(() if place else SCOPES)}
     ):
         return
+    if key in ("pos_initial", "pos_multiplier"):  # NNPDF has no fit with these to keep.
+        return
     block[key] = 3
     try:
         assert parse_runcard(content) == PLAIN

@@ -11,6 +11,7 @@ from jax._src import compilation_cache
 
 from n3fit.cache import cache_key, find, keep
 from n3fit.cache.keys import processor
+from n3fit.training.backend.xla import DETERMINISTIC, needs_determinism
 
 
 class _ProgramCache:
@@ -26,8 +27,6 @@ class _ProgramCache:
 
 if not jax.config.values["jax_compilation_cache_dir"]:
     compilation_cache._cache = _ProgramCache()  # type: ignore[assignment]
-
-from n3fit.training.backend.xla import DETERMINISTIC, needs_determinism
 
 
 def set_precision(dtype: str) -> None:
