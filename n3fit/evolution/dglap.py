@@ -94,9 +94,10 @@ def evolver(
     file = operator_file or find_operator(theory.id)
     if file:
         require_packages(f"Reading {file}", _EKO)
+        from n3fit.evolution.gaps import without_gaps
         from n3fit.evolution.operator import OperatorEvolver, read_operator
 
-        return OperatorEvolver(theory, x, read_operator(Path(file), theory))
+        return without_gaps(OperatorEvolver(theory, x, read_operator(Path(file), theory)), file)
     scales = scales or standard_scales(theory)
     obstacle = beyond_hoppet(theory)
     if obstacle is None:

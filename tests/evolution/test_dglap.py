@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from n3fit.errors import InputError
 from n3fit.evolution import Scale, evolver, interpolation
+from n3fit.evolution.gaps import without_gaps
 from n3fit.flavours import PARTON_IDS
 from n3fit.xgrids import EXPORT_X
 from tests.evolution import les_houches as lh
@@ -47,6 +48,17 @@ def test_bottom_appears_on_the_upper_side_of_its_threshold_and_top_never():
     # The two-loop decoupling relation for a pole mass, hep-ph/9706430
     low, high = evolution.alphas[[below, above]]
     assert high / low - 1 == pytest.approx(7 / 24 * (low / np.pi) ** 2, rel=0.02)
+
+
+@pytest.mark.parametrize("nf", [4, 5])
+def test_a_missing_side_of_a_threshold_is_found_from_that_sides_nodes(nf):
+    whole, initial = evolver(FITTED_CHARM, EXPORT_X), toy_partons(EXPORT_X)[None]
+    scales = [scale for scale in whole.scales if scale != (4.5, nf)]
+    closed = without_gaps(evolver(FITTED_CHARM, EXPORT_X, scales=scales), "eko.tar")
+    assert closed.scales == whole.scales
+    found, expected = (each.evolve(initial)[0][:, EXPORT_X > 1e-5] for each in (closed, whole))
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(closed.alphas, whole.alphas, rtol=1e-5)
 
 
 @settings(max_examples=5)
