@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from n3fit.analysis.comparison import Comparison
-from n3fit.analysis.pdf_set import LhapdfSet, PdfLike, PDFSet, SinglePdf
+from n3fit.analysis.lhapdf_set import LhapdfSet
+from n3fit.analysis.pdf_set import PdfLike, PDFSet, SinglePdf
 from n3fit.arrays import Floats
 from n3fit.errors import InputError, listed
 from n3fit.files import DAMAGE

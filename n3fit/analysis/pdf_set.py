@@ -1,10 +1,9 @@
 """A PDF with its uncertainty, and all that can be asked of one."""
 
-import hashlib
 import html
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
@@ -14,16 +13,12 @@ from numpy.typing import ArrayLike
 from n3fit.analysis.comparison import Comparison
 from n3fit.arrays import Floats
 from n3fit.errors import InputError
-from n3fit.files import digest
 from n3fit.flavours import PARTON_IDS, combine
-from n3fit.pdf.lhagrid import member_path
-from n3fit.pdf.member import Member, find_member, try_reading
-from n3fit.pdf.single import PDF, parton_values
-from n3fit.pdf.uncertainty import FEWEST_REPLICAS, ErrorRule, ErrorType, Uncertain, error_settings
+from n3fit.pdf.single import PDF, parton_values, require_proton
+from n3fit.pdf.uncertainty import ErrorRule, ErrorType, Uncertain
 from n3fit.problem.inputs import Inputs
 from n3fit.problem.problem import load_problem
 from n3fit.runcard import RuncardLike, as_runcard
-from n3fit.yaml_files import read_mapping
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -69,6 +64,10 @@ class PDFSet(ABC):
         """Yield the members that give the uncertainty, in the order of `Uncertain.members`."""
         return map(self.member, self.numbers)
 
+    def varied_members(self) -> Iterator[PDF]:
+        """Yield the members that vary a parameter such as α_s. Most sets have none."""
+        return iter(())
+
     @property
     def numbers(self) -> range:
         """LHAPDF's numbers for `members`."""
@@ -94,6 +93,10 @@ class PDFSet(ABC):
             >>> fit.partons([0.1, 0.3], Q=100).shape
             (10, 2, 14)
         """
+        return self._all_partons(x, Q)[: len(self)].copy()
+
+    def _all_partons(self, x: ArrayLike, Q: ArrayLike) -> Floats:
+        """Return `partons`, followed by those of the `varied_members`."""
         try:
             points = np.array(np.broadcast_arrays(x, Q), float)
         except (ValueError, TypeError):
@@ -105,8 +108,17 @@ class PDFSet(ABC):
             raise InputError("x must be above 0 and at most 1, and Q a positive number of GeV.")
         # A figure asks for the same points once for each flavour.
         if self._last_partons is None or self._last_partons[0] != points.tobytes():
-            self._last_partons = points.tobytes(), np.array(list(self._evaluate(x, q)))
-        return self._last_partons[1].reshape(len(self), *points.shape[1:], 14).copy()
+            values: Floats = np.empty((len(self) + self.rule.varied_members, len(x), 14))
+            for number, xf in enumerate(self._evaluate(x, q)):
+                values[number] = xf
+            self._last_partons = points.tobytes(), values
+        values = self._last_partons[1]
+        return values.reshape(len(values), *points.shape[1:], 14)
+
+    def _uncertain(self, values: Floats) -> Uncertain:
+        """Take a quantity's values for the `members`, and then for the `varied_members`."""
+        varied = values[len(self) :] if self.rule.variations else None
+        return Uncertain(values[: len(self)], self.rule, varied)
 
     def xf(self, flavour: str | int, x: ArrayLike, Q: ArrayLike) -> Uncertain:
         """Evaluate x f(x, Q).
@@ -127,7 +139,7 @@ class PDFSet(ABC):
             >>> fit.xf("d/u", x=[0.1, 0.3, 0.5], Q=10).error.shape
             (3,)
         """
-        return Uncertain(combine(self.partons(x, Q), flavour), self.rule)
+        return self._uncertain(combine(self._all_partons(x, Q), flavour))
 
     def luminosity(self, channel: str, sqrts: float, mass: ArrayLike) -> Uncertain:
         """Compute a parton luminosity of two protons, in GeV⁻², at the scale Q = M::
@@ -162,7 +174,7 @@ class PDFSet(ABC):
             by_pair = ((weights * xf).mT @ xf[..., ::-1, :] for xf in members)
             self._last_luminosities = key, np.array([np.tensordot(m, _PAIRS) for m in by_pair])
         values = self._last_luminosities[1][..., list(CHANNELS).index(channel)].copy()
-        return Uncertain(values.reshape(len(self), *masses.shape[:-1]), self.rule)
+        return self._uncertain(values.reshape(len(values), *masses.shape[:-1]))
 
     def predict(self, *grids: Path | str) -> Uncertain:
         """Convolve each member with PineAPPL grids or FK tables, at their central scales.
@@ -183,7 +195,9 @@ class PDFSet(ABC):
 
         if not grids:
             raise InputError("Name at least one PineAPPL grid. For a runcard's data, use `chi2`.")
-        return Uncertain(np.array(list(map(Grids(grids).predict, self.members()))), self.rule)
+        require_proton(self.member(0))
+        members = chain(self.members(), self.varied_members())
+        return self._uncertain(np.array(list(map(Grids(grids).predict, members))))
 
     def chi2(self, runcard: RuncardLike | None = None, by: str = "dataset") -> "pd.DataFrame":
         """Compare with the data of a runcard, through its theory's exact FK tables.
@@ -209,6 +223,7 @@ class PDFSet(ABC):
         """Return each member's predictions for the data of a runcard, from which `chi2` follows."""
         if runcard is None:
             raise InputError(f"{self.name} has no data of its own. Name a runcard, such as 'dis'.")
+        require_proton(self.member(0))
         inputs = Inputs(as_runcard(runcard), fallback=self.member(0)).complete()
         return Comparison(self, inputs, load_problem(inputs))
 
@@ -231,14 +246,11 @@ class PDFSet(ABC):
         return {"Members": self.rule}
 
     def _evaluate(self, x: Floats, q: Floats) -> Iterator[Floats]:
-        """Yield each member's xf (points, 14), so that a large set need not be held all at once."""
+        """Yield xf (points, 14) member by member, so that a large set need not be held at once."""
         for member in self.members():
-            evaluate = (
-                member.partons if isinstance(member, Member) else partial(parton_values, member)
-            )
             values = np.empty((len(x), 14))
             for scale in np.unique(q).tolist():
-                values[q == scale] = evaluate(x[q == scale], scale)
+                values[q == scale] = parton_values(member, x[q == scale], scale)
             yield values
 
 
@@ -253,72 +265,3 @@ class SinglePdf(PDFSet):
         if number != 0:
             raise InputError(f"{self.name} is a single PDF, and has no member {number}.")
         return cast(PDF, self._pdf)
-
-
-class LhapdfSet(PDFSet):
-    """An LHAPDF set on disk. If it has too few members for an uncertainty, it is member 0 alone."""
-
-    #: A member takes 5 to 10 MB, so those of a larger set are read again for each question.
-    MOST_KEPT_OPEN = 200
-
-    def __init__(self, name: str | Path) -> None:
-        self._central = find_member(name)
-        #: The set's folder, and the keys of its `.info` file.
-        self.folder, self.info = self._central.info.parent, read_mapping(self._central.info)
-        self.name = self.folder.name
-        errors, count, sigmas = error_settings(self._central.info, self.info)
-        missing = sum(not member_path(self.folder, n).is_file() for n in range(count))
-        if missing:
-            self.shortfall = f"{missing} of its {count} members are missing"
-        elif errors is ErrorType.REPLICAS and count <= FEWEST_REPLICAS:
-            self.shortfall = f"it has only {count - 1} replicas"
-        if self.shortfall:
-            self.caveat = f"{self.shortfall}, so member 0 is shown with no band"
-            self.rule = ErrorRule(1)
-        else:
-            self.rule = ErrorRule(
-                count - 1 if errors is ErrorType.REPLICAS else count, errors, sigmas
-            )
-        self.paths = [member_path(self.folder, number) for number in self.numbers]
-        self._open: list[Member] = []
-
-    def __fspath__(self) -> str:
-        return str(self.folder)
-
-    def member(self, number: int) -> Member:
-        return self._central if number == 0 else find_member(self.folder, number)
-
-    def members(self) -> Iterator[Member]:
-        if len(self) <= self.MOST_KEPT_OPEN and not self._open:
-            self._open = list(self.read_members())
-        return self.read_members()
-
-    def read_members(self) -> Iterator[Member]:
-        """Yield the members, without keeping any more of them open."""
-        if self._open:
-            return iter(self._open)
-        return try_reading([Member(self._central.info, path) for path in self.paths])
-
-    @cached_property
-    def fingerprint(self) -> str:
-        """A hash of the set's size, its member 0, and the first and last of its `members`."""
-        digests = map(digest, (self._central.path, self.paths[0], self.paths[-1]))
-        return hashlib.sha256(" ".join([str(len(self.paths)), *digests]).encode()).hexdigest()
-
-    def by_member(self, values: Floats, source: object) -> Floats:
-        """Return the rows for `members` of `values`, which has one for each file of the set."""
-        total = self.info["NumMembers"]
-        # Members that vary α_s may be left out.
-        if len(values) not in (total, self.numbers.stop):
-            raise InputError(
-                f"{source} has {len(values)} rows, but {self.name} has {total} members. Give one "
-                "row for each, from member 0 on, and one column for each bin."
-            )
-        return values[self.numbers.start : self.numbers.stop]
-
-    def _facts(self) -> dict[str, object]:
-        return {
-            "Description": self.info.get("SetDesc", ""),
-            "Members": self.rule,
-            "Folder": self.folder,
-        }

@@ -6,6 +6,7 @@ new set by the same code, and so get the same files.
 
 import json
 import logging
+import zlib
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -13,6 +14,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from n3fit.analysis.lhapdf_set import is_whole_fingerprint
 from n3fit.analysis.pdf_set import PdfLike
 from n3fit.arrays import Floats, Ints
 from n3fit.constrain.measurement import Measurement, TableLikelihood
@@ -41,7 +43,8 @@ class Constraint(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     format: Literal["n3fit-constraint"] = "n3fit-constraint"
-    format_version: Literal[1] = 1
+    #: Version 2 has a checksum, and a fingerprint of the whole set.
+    format_version: Literal[1, 2] = 2
     n3fit_version: str = version("n3fit")
     description: str
     pdf_set: str
@@ -69,9 +72,15 @@ class Constraint(BaseModel):
 
     def text(self) -> str:
         """Return JSON with a line for each key."""
-        items = self.model_dump(mode="json", exclude_none=True).items()
-        lines = ",\n".join(f' "{key}": {json.dumps(value)}' for key, value in items)
+        items = self.model_dump(mode="json", exclude_none=True)
+        if self.format_version > 1:
+            items["checksum"] = self.checksum()
+        lines = ",\n".join(f' "{key}": {json.dumps(value)}' for key, value in items.items())
         return f"{{\n{lines}\n}}\n"
+
+    def checksum(self) -> str:
+        content = self.model_dump(mode="json", exclude_none=True, exclude={"description"})
+        return f"crc32-{zlib.crc32(json.dumps(content, sort_keys=True).encode()):08x}"
 
     def suits(self, old: ErrorRule) -> bool:
         """Tell whether its numbers can be those of such a set."""
@@ -139,21 +148,30 @@ def apply(
     try:
         if content["format"] != "n3fit-constraint":
             raise ValueError
-        check_version(path, content["format_version"], 1)
+        check_version(path, content["format_version"], 2)
+        checksum = content.pop("checksum", None)
         found = Constraint.model_validate(content)
     except ValidationError as error:
         raise bad_keys(path, error) from None
     except DAMAGE:
         raise InputError(f"{path} is no constraint.json that n3fit wrote. Give one.") from None
-    if found.pdf_fingerprint != parent.pdf.fingerprint:
+    if checksum not in (None, found.checksum()):
         raise InputError(
-            f"{path} belongs to {found.pdf_set}, and {parent.pdf.folder} has other members. Give "
-            "that set, in the version that was constrained."
+            f"{path} is damaged: it has changed since n3fit wrote it. Fetch or make it again. If "
+            "you changed it on purpose, delete its key `checksum`."
+        )
+    is_level = np.isclose(found.tolerance_confidence_level, parent.tolerance.level)
+    if not (is_level and parent.pdf.has_fingerprint(found.pdf_fingerprint)):
+        raise InputError(
+            f"{path} belongs to {found.pdf_set}, and {parent.pdf.folder} has other members or "
+            "another kind of errors. Give that set, in the version that was constrained."
         )
     if not found.suits(parent.rule):
         raise InputError(f"{path} is damaged: it does not suit {parent.name}. Fetch it again.")
-    finding = f"{parent.name} is the set."
-    writer.checks.append(Check("Original", Grade.PASS, finding, "The fingerprints agree."))
+    grade, finding = Grade.PASS, f"{parent.name} is the set."
+    if not is_whole_fingerprint(found.pdf_fingerprint):
+        grade, finding = Grade.UNCHECKED, "This early constraint records only three members."
+    writer.checks.append(Check("Original", grade, finding, "The fingerprints agree."))
     return writer.write(*found.members(parent.rule), found.description, found)
 
 

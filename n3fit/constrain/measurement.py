@@ -248,7 +248,7 @@ class Measurement(ErrorOptions):
             )
         is_same = origin.pdf_set in ("", parent.name)
         if origin.pdf_fingerprint:
-            is_same = origin.pdf_fingerprint == parent.pdf.fingerprint
+            is_same = parent.pdf.has_fingerprint(origin.pdf_fingerprint)
         if not is_same or count != rule.dimensions:
             raise InputError(
                 f"{file} has the {count} nuisances of {origin.pdf_set or 'some set'}, and not the "

@@ -5,8 +5,8 @@ the old ones for each new member, from member 0 on.
 """
 
 import logging
+import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import chain
@@ -17,15 +17,16 @@ import numpy as np
 
 from n3fit.arrays import Floats
 from n3fit.constrain.parent_set import HAS_DATA, ParentSet, X
-from n3fit.errors import InputError
+from n3fit.errors import InputError, listed
 from n3fit.files import move_into_place, scratch
-from n3fit.fit.export import FORMAT_VERSION, SOURCE_KEY
+from n3fit.fit.export import SOURCE_KEY
 from n3fit.flavours import FITTED_PARTONS, combine_all, flavour_latex
-from n3fit.pdf.lhagrid import info_path, write_combinations
-from n3fit.pdf.uncertainty import ONE_SIGMA, Band, ErrorType, Uncertain
+from n3fit.pdf.combination import write_combinations
+from n3fit.pdf.keys import FORMAT_VERSION
+from n3fit.pdf.lhagrid import MAX_MEMBER, info_path, member_path
+from n3fit.pdf.uncertainty import ONE_SIGMA, Band, ErrorType, Uncertain, confidence_level
 from n3fit.plots import style
 from n3fit.report.document import Check, Grade, Item, Plot, Table, write_document
-from n3fit.yaml_files import read_mapping
 
 if TYPE_CHECKING:
     from n3fit.constrain.constraint import Constraint
@@ -90,12 +91,13 @@ class SetWriter:
             NewSet(self.folder, self.checks, constraint),
             self._info(errors, what, constraint),
         )
-        log.info("Writing %d members.", len(members))
+        matrix, models = self._all_members(members, errors)
+        log.info("Writing %d members.", len(matrix))
         with scratch(self.folder) as workshop:
             # A set's files are named after its folder, so the draft has the final name.
             draft = workshop / self.folder.name
             draft.mkdir(parents=True)
-            write_combinations(self.parent.pdf.paths, members, info, draft)
+            write_combinations(self.parent.pdf.folder, matrix, models, info, draft)
             sections = {"The measurement": chain(*self.items)} if self.items else {}
             pdfs = _compare(self.parent, draft.name, self.parent.combined(members, errors))
             write_page(draft / REPORT, new, f"{info['SetDesc']}.", {**sections, "PDFs": pdfs})
@@ -105,8 +107,35 @@ class SetWriter:
             move_into_place(draft, self.folder)
         return new
 
+    def _all_members(
+        self, members: Floats, errors: ErrorType
+    ) -> tuple[Floats, list[tuple[int, str]]]:
+        """Return the weights on all the old files, and each new member's model and `PdfType`.
+
+        The members that vary a parameter follow. Each keeps its distance from the centre, in units
+        of the set's confidence level, and so its share of the uncertainty.
+        """
+        pdf, rule = self.parent.pdf, self.parent.rule
+        if len(members) + rule.varied_members > MAX_MEMBER + 1:
+            raise InputError(f"A set holds {MAX_MEMBER + 1} members in all. Ask for fewer.")
+        matrix = np.zeros((len(members) + rule.varied_members, pdf.total))
+        matrix[: len(members), pdf.numbers] = members
+        varied = range(pdf.total - rule.varied_members, pdf.total)
+        scale = 1 / rule.sigmas if errors is ErrorType.REPLICAS else 1
+        centre = np.zeros(pdf.total)
+        centre[pdf.numbers] = rule.central(np.eye(rule.size))
+        for row, number in zip(matrix[len(members) :], varied, strict=True):
+            row += matrix[0] - scale * centre
+            row[number] = scale
+        if errors is ErrorType.REPLICAS:
+            copied = [int(row.argmax()) * (row.max() == 1) for row in matrix[1 : len(members)]]
+            models = [(int(number), "replica") for number in copied]
+        else:
+            models = [(n if errors is rule.errors else 0, "error") for n in range(1, len(members))]
+        return matrix, [(0, "central"), *models, *((number, "central") for number in varied)]
+
     def _check_folder(self) -> None:
-        """Only `force` replaces a set, and only one that was made like this."""
+        """Only `force` replaces a set, and only one that was made like this, with no file added."""
         folder, advice = self.folder, "Choose another folder with `output=`"
         if not folder.parent.is_dir():
             raise InputError(f"The folder {folder.parent} does not exist. {advice}, or make it.")
@@ -114,22 +143,23 @@ class SetWriter:
             raise InputError(f"{folder} is the original set. {advice}.")
         if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
             return
-        is_derived, names = False, (CONSTRAINT, REPORT, info_path(folder).name)
-        with suppress(InputError):
-            is_derived = PARENT_KEY in read_mapping(info_path(folder)) and all(
-                path.name in names or path.match("*_[0-9][0-9][0-9][0-9].dat")
-                for path in folder.iterdir()
+        info = info_path(folder)
+        if not (info.is_file() and f"\n{PARENT_KEY}:".encode() in info.read_bytes()):
+            raise InputError(f"{folder} exists. {advice}.")
+        if added := _added_files(folder):
+            raise InputError(
+                f"{folder} exists, and has files that are not part of its set: {listed(added, 3)}. "
+                f"{advice}, or move them and add `force=True`."
             )
-        if not (is_derived and self._force):
-            remedy = ", or add `force=True`" if is_derived else ""
-            raise InputError(f"{folder} exists. {advice}{remedy}.")
+        if not self._force:
+            raise InputError(f"{folder} exists. {advice}, or add `force=True`.")
 
     def _info(self, errors: ErrorType, what: str, added: "Constraint | None") -> dict[str, Any]:
         """Return the keys of the `.info` file, but for the number of members."""
         parent, stale = self.parent, {"ErrorConfLevel", "N3fitReplicas", SOURCE_KEY}
         info = {key: value for key, value in parent.info.items() if key not in stale}
         if errors is not ErrorType.REPLICAS:
-            level = parent.info.get("ErrorConfLevel", ONE_SIGMA)
+            level = confidence_level(parent.pdf.settings)
             info["ErrorConfLevel"] = ONE_SIGMA if parent.is_replicas else level
         datasets, fingerprints = (added.datasets, added.fingerprints) if added else ((), ())
         value = added.tolerance if added else parent.tolerance.value
@@ -137,7 +167,7 @@ class SetWriter:
         return info | {
             "SetDesc": " ".join(f"{parent.name}, {what}".split()),
             "SetIndex": 0,
-            "ErrorType": errors.value,
+            "ErrorType": "+".join([errors.value, *parent.rule.variations]),
             "N3fitFormatVersion": FORMAT_VERSION,
             "N3fitVersion": version("n3fit"),
             PARENT_KEY: parent.name,
@@ -148,6 +178,19 @@ class SetWriter:
             "N3fitTolerance": "unknown" if value is None else value,
             "N3fitToleranceConfLevel": level,
         }
+
+
+def _added_files(folder: Path) -> list[str]:
+    """Return the files in a new set's folder that were not written with it."""
+    page = folder / REPORT / "index.html"
+    text = page.read_text(encoding="utf-8", errors="replace") if page.is_file() else ""
+    linked = re.findall(r'href="((?:figures|tables)/[^"]+)"', text)
+    ours = {CONSTRAINT, info_path(folder).name, *(f"{REPORT}/{n}" for n in (page.name, *linked))}
+    # The file may be damaged, and this is the way to mend it.
+    count = re.search(rb"\nNumMembers: (\d{1,5})\s", info_path(folder).read_bytes())
+    ours |= {member_path(folder, n).name for n in range(int(count[1]) if count else MAX_MEMBER)}
+    files = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    return sorted({path.relative_to(folder).as_posix() for path in files} - ours)
 
 
 def with_mean(replicas: Floats) -> Floats:

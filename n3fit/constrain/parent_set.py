@@ -17,9 +17,11 @@ from n3fit.data import current_name, is_dataset
 from n3fit.errors import InputError, listed
 from n3fit.files import write_file
 from n3fit.likelihood.base import Origin
+from n3fit.pdf.interpolation import Points
 from n3fit.pdf.lhagrid import info_path
 from n3fit.pdf.member import Member
-from n3fit.pdf.uncertainty import ONE_SIGMA, ErrorRule, ErrorType, Uncertain
+from n3fit.pdf.single import require_proton
+from n3fit.pdf.uncertainty import ONE_SIGMA, ErrorRule, ErrorType, Uncertain, confidence_level
 from n3fit.report.document import Check, Grade
 from n3fit.resources import data_roots
 from n3fit.runcard import read_unchecked
@@ -56,15 +58,21 @@ class ParentSet:
     @cached_property
     def samples(self) -> Floats:
         """xf (M, scales, X, 14)."""
-        self.evaluate(lambda member: np.zeros(0))
+        self._read(lambda member: np.zeros(0))
         return self.samples
 
     def evaluate(self, function: Callable[[Member], Floats]) -> Floats:
-        """Return `function` of each member (M, ...). Reading is slow, so take `samples` too."""
+        """Return the predictions (M, ...) that `function` makes from each member."""
+        require_proton(self.pdf.member(0))
+        return self._read(function)
+
+    def _read(self, function: Callable[[Member], Floats]) -> Floats:
+        """Reading is slow, so each pass through the members takes their `samples` too."""
         values, samples = [], []
+        points = Points(np.tile(X, len(self.scales)), np.repeat(self.scales, len(X)))
         for member in self.pdf.read_members():
             values.append(function(member))
-            samples.append([member.partons(X, q) for q in self.scales])
+            samples.append(member.at(points).reshape(len(self.scales), len(X), -1))
             if not np.isfinite(values[-1]).all():
                 raise InputError(f"{member} gives values that are not finite. Install it again.")
         self.samples = np.array(samples)
@@ -78,7 +86,7 @@ class ParentSet:
 
     def recorded(self, key: str) -> list[str]:
         """Return a list from the set's `.info` file."""
-        items = self.info.get(key, [])
+        items = self.info.get(key) or []
         if not isinstance(items, list):
             raise InputError(f"{info_path(self.pdf.folder)}: {key} must be a list, such as [A, B].")
         return list(map(str, items))
@@ -94,7 +102,7 @@ class ParentSet:
             return Tolerance(value if isinstance(value, int | float) else None, level)
         if self.is_replicas:
             return Tolerance(1.0, ONE_SIGMA)
-        return Tolerance(None, float(self.info.get("ErrorConfLevel", ONE_SIGMA)))
+        return Tolerance(None, confidence_level(self.pdf.settings))
 
     def delta_chi2(self, given: float | None) -> tuple[float, float]:
         """Return the tolerance T, `given` or recorded, and Δχ² = (T/z)² at one standard deviation.

@@ -18,6 +18,7 @@ from n3fit.evolution import Evolver, check_settings
 from n3fit.files import digest, staged
 from n3fit.fit.evolve import FitEvolution
 from n3fit.flavours import PHOTON_FIRST_IDS
+from n3fit.pdf.keys import FORMAT_VERSION
 from n3fit.pdf.lhagrid import MAX_MEMBER, info_path, info_text, member_path
 from n3fit.replicas.selection import DEFAULT_THRESHOLDS, Selection, Thresholds, select
 from n3fit.replicas.stored import StoredFit, StoredReplica, read_fit
@@ -198,10 +199,6 @@ def new_set(
         for member, number in enumerate(numbers, 1):
             (draft / f"replica_{member}").symlink_to(f"../nnfit/replica_{number}")
         yield draft / fit.name
-
-
-#: The version of the keys that we add to an `.info` file, all of which start with `N3fit`.
-FORMAT_VERSION = 1
 
 
 #: Stands for `NumMembers` until the replicas have been selected.

@@ -1,15 +1,17 @@
 """Reading and writing LHAPDF6 files, in the format `lhagrid1` (arXiv:1412.7420).
 
-A set is a folder with one `.info` file, and a `.dat` file for each member. A member has a YAML
-header and then its subgrids, each of which is a range of Q with a fixed number of flavours.
+A set is a folder with one `.info` file, and a `.dat` file for each member. A member has a header
+of keys and then its subgrids, each of which is a range of Q with a fixed number of flavours.
+
+Every file that we write has a checksum among its keys. A file without one is read unchecked.
 """
 
 import functools
-import io
-import math
+import re
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
-from itertools import groupby, takewhile
+from itertools import groupby, pairwise, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,15 +19,21 @@ import numpy as np
 
 from n3fit.arrays import Floats
 from n3fit.errors import InputError
+from n3fit.files import check_version
 from n3fit.flavours import PARTON_IDS, PHOTON_FIRST_IDS
-from n3fit.yaml_files import as_yaml, read_mapping
+from n3fit.pdf.keys import (
+    FORMAT_VERSION,
+    Settings,
+    checked_keys,
+    checksum_line,
+    damaged,
+    keys_text,
+    parse_keys,
+)
 
 #: LHAPDF numbers the members with four digits.
 MAX_MEMBER = 9999
-#: Members are combined in blocks of this many old ones by this many new ones, to bound the memory.
-OLD_BLOCK, NEW_BLOCK = 64, 512
-#: A member's values of these keys are combined like its grid.
-_PHYSICS_KEYS = ("AlphaS_MZ", "AlphaS_Vals", "MCharm", "MBottom", "MTop")
+_SEPARATOR = re.compile(rb"^[ \t]*---[ \t\r]*$\n?", re.MULTILINE)
 
 
 def info_path(folder: Path) -> Path:
@@ -37,14 +45,53 @@ def member_path(folder: Path, member: int) -> Path:
 
 
 def info_text(keys: Mapping[str, Any]) -> str:
-    """Return an `.info` file. Each key has one line, since some readers go line by line."""
-    return as_yaml(dict(keys), width=2**30)
+    """Return an `.info` file, with a new checksum in place of any among the `keys`."""
+    text = keys_text(keys)
+    # The checksum comes first, so that a file that is cut short still has it.
+    return checksum_line(text) + text
+
+
+def read_info(folder_or_path: Path) -> dict[str, Any]:
+    """Return the keys of a set's `.info` file, once they are checked. An empty one is None."""
+    path = info_path(folder_or_path) if folder_or_path.is_dir() else folder_or_path
+    keys = _info_keys(path, _content(path))
+    return {key: copy(value) for key, value in keys.items()}
+
+
+@functools.lru_cache(1)
+def _info_keys(path: Path, content: bytes) -> dict[str, Any]:
+    """Each member of a set asks for these."""
+    keys = checked_keys(path, content)
+    check_version(path, Settings(path, keys).number("N3fitFormatVersion"), FORMAT_VERSION)
+    return keys
 
 
 def read_header(path: Path) -> dict[str, Any]:
-    """Return the keys with which a member's file begins."""
-    with path.open(encoding="utf-8", errors="replace") as lines:
-        return read_mapping(path, "".join(takewhile(lambda line: "---" not in line, lines)))
+    """Return the keys with which a member's file begins. They are not checked."""
+    with path.open("rb") as lines:
+        header = list(takewhile(lambda line: line.strip() != b"---", lines))
+    return parse_keys(path, b"".join(header))
+
+
+def check_member(path: Path) -> None:
+    """Raise an `InputError` if a member's file is damaged. It is quick: no number is parsed."""
+    _header_and_body(path)
+
+
+def _header_and_body(path: Path) -> tuple[dict[str, Any], bytes]:
+    header, *body = _SEPARATOR.split(_content(path), maxsplit=1)
+    if not body or not body[0].rstrip().endswith(b"---"):
+        raise damaged(path, "its header and its subgrids must each end with a line ---")
+    return checked_keys(path, header, body[0]), body[0]
+
+
+def _content(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {path}: {error.strerror}. Write or install the set again."
+        ) from None
 
 
 class Subgrid(NamedTuple):
@@ -79,25 +126,46 @@ class MemberFile:
         return cls(member_header(replica), subgrids, values)
 
     @classmethod
-    def read(cls, path: Path) -> "MemberFile":
-        subgrids, values = [], []
+    def read(cls, path: Path, *, finite: bool = True) -> "MemberFile":
+        """Read and check a file. Without `finite`, NaN is allowed, as it is by LHAPDF."""
+        path.stat()  # A missing file is not a damaged one.
+        header, body = _header_and_body(path)
+        stripped = map(str.strip, body.decode("latin-1").split("\n"))
+        lines = [line for line in stripped if line and line[0] != "#"]
+        ends = [-1, *(n for n, line in enumerate(lines) if line == "---")]
         try:
-            _, *blocks, rest = path.read_text(encoding="utf-8", errors="replace").split("---")
-            for block in blocks:
-                *lines, rows = block.strip().split("\n", 3)
-                x, q, ids = (tuple(map(float, line.split())) for line in lines)
-                subgrids.append(Subgrid(x, q, tuple(map(int, ids))))
-                values.append(np.loadtxt(io.StringIO(rows)).reshape(len(x) * len(q) * len(ids)))
-            member = cls(read_header(path), tuple(subgrids), np.concatenate(values))
-            if rest.strip() or not np.isfinite(member.values).all():
+            blocks = [_block(lines[a + 1 : b]) for a, b in pairwise(ends) if b > a + 1]
+            subgrids, values = zip(*blocks, strict=True)
+            if ends[-1] != len(lines) - 1:
                 raise ValueError
-        except ValueError:
-            raise InputError(f"{path} is truncated or malformed.") from None
+        except (ValueError, OverflowError):
+            raise damaged(path, "a subgrid lacks a number for some node and parton") from None
+        member = cls(header, subgrids, np.concatenate(values))
+        if finite and not np.isfinite(member.values).all():
+            raise damaged(path, "some of its values are not finite")
         return member
 
+    def table(self) -> Floats:
+        """Return xf (x, Q, column) with the subgrids joined in Q. They must share x and ids."""
+        x, _, ids = self.subgrids[0]
+        ends = np.cumsum([len(x) * len(each.q) * len(ids) for each in self.subgrids])
+        blocks = np.split(self.values, ends[:-1])
+        return np.concatenate([block.reshape(len(x), -1, len(ids)) for block in blocks], axis=1)
+
     def text(self, node_style: str = ".6e") -> str:
-        header = "".join(f"{key}: {value}\n" for key, value in self.header.items())
-        return f"{header}---\n{_template(self.subgrids, node_style) % tuple(self.values.tolist())}"
+        """Return the file, with its checksum. A `node_style` of "" keeps the nodes exact."""
+        header = keys_text(self.header)
+        body = _template(self.subgrids, node_style) % tuple(self.values.tolist())
+        return f"{header}{checksum_line(header, body.encode())}---\n{body}"
+
+
+def _block(lines: Sequence[str]) -> tuple[Subgrid, Floats]:
+    """Parse a subgrid. Some files call the gluon 0."""
+    x, q, ids = (tuple(map(float, line.partition("#")[0].split())) for line in lines[:3])
+    if len(lines) - 3 != len(x) * len(q):
+        raise ValueError
+    values = np.loadtxt(lines[3:]).reshape(len(x) * len(q) * len(ids))
+    return Subgrid(x, q, tuple(int(pid) or 21 for pid in ids)), values
 
 
 def member_header(replica: int | None) -> dict[str, Any]:
@@ -117,44 +185,3 @@ def _template(subgrids: tuple[Subgrid, ...], node_style: str) -> str:
         lines += [" ".join(["%.8e"] * len(ids))] * len(x) * len(q)
         lines.append("---")
     return "\n".join(lines) + "\n"
-
-
-def write_combinations(
-    paths: Sequence[Path], matrix: Floats, info: Mapping[str, Any], folder: Path
-) -> None:
-    """Fill `folder` with a set whose member i is Σ_j matrix[i, j] times the member `paths[j]`.
-
-    Evolution and the sum rules are linear, so such members obey both, and need no theory.
-    """
-    first = MemberFile.read(paths[0])
-    shapes = _physics_shapes(first)
-
-    @functools.lru_cache(OLD_BLOCK)
-    def numbers(index: int) -> Floats:
-        member = MemberFile.read(paths[index])
-        if (member.subgrids, _physics_shapes(member)) != (first.subgrids, shapes):
-            raise InputError(
-                f"{paths[index]} has other nodes, partons or keys than {paths[0].name}, so the "
-                "members cannot be combined. Choose another set."
-            )
-        physics = (np.array(member.header[key], float).ravel() for key in shapes)
-        return np.concatenate([*physics, member.values])
-
-    kind = "replica" if info["ErrorType"] == "replicas" else "error"
-    for start in range(0, len(matrix), NEW_BLOCK):
-        rows = matrix[start : start + NEW_BLOCK]
-        used, members = np.flatnonzero(rows.any(axis=0)), np.zeros((len(rows), len(numbers(0))))
-        for columns in np.split(used, range(OLD_BLOCK, len(used), OLD_BLOCK)):
-            members += rows[:, columns] @ np.array([numbers(index) for index in columns.tolist()])
-        for number, values in enumerate(members, start):
-            header = {"PdfType": kind if number else "central", "Format": "lhagrid1"}
-            for key, shape in shapes.items():
-                physics, values = np.split(values, [math.prod(shape)])
-                header[key] = physics.reshape(shape).tolist()
-            text = MemberFile(header, first.subgrids, values).text(".12g")
-            member_path(folder, number).write_text(text, encoding="ascii")
-    info_path(folder).write_text(info_text({**info, "NumMembers": len(matrix)}), encoding="utf-8")
-
-
-def _physics_shapes(member: MemberFile) -> dict[str, tuple[int, ...]]:
-    return {key: np.shape(member.header[key]) for key in _PHYSICS_KEYS if key in member.header}

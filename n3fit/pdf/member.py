@@ -1,183 +1,184 @@
-"""One member of an LHAPDF set, interpolated by NeoPDF to give LHAPDF's values."""
+"""One member of an LHAPDF set, which gives the xf and the α_s that LHAPDF 6.5 gives."""
 
+import hashlib
 import math
-import subprocess
-import sys
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from neopdf.pdf import PDF as NeoPDF
-from neopdf.pdf import GridParams
 
 from n3fit.arrays import Floats
 from n3fit.errors import InputError
 from n3fit.flavours import PARTON_IDS
-from n3fit.pdf.lhagrid import info_path, member_path, read_header
+from n3fit.pdf.coupling import strong_coupling
+from n3fit.pdf.interpolation import INTERPOLATORS, Nodes, Points, shared_nodes
+from n3fit.pdf.keys import PHYSICS_KEYS, Settings, damaged
+from n3fit.pdf.lhagrid import MemberFile, info_path, member_path, read_info
 from n3fit.resources import MissingResource, find_pdf
-from n3fit.yaml_files import read_mapping
 
 #: The least value of xf for each setting of `ForcePositive`.
 FLOORS = {0: -math.inf, 1: 0.0, 2: 1e-10}
-#: Settings of which we support only LHAPDF's default.
-DEFAULTS = {"Format": "lhagrid1", "Interpolator": "logcubic", "Particle": 2212}
 #: Files round their nodes to about seven digits.
 ROUNDING = 1e-6
+#: Many sets end a little below x = 1. If one reaches this x, it is taken to vanish beyond its end.
+NEARLY_ONE = 0.95
 
-_TRIAL_READ = """
-import sys
-from neopdf.pdf import PDF
-for path in sys.stdin.read().splitlines():
-    pdf = PDF.mkPDF_lhapdf_file(path)
-    pdf.xfxQ2(pdf.pids()[0], pdf.x_min(), pdf.q2_min())
-    print("read", flush=True)
-"""
+
+class _Content(NamedTuple):
+    settings: Settings
+    nodes: Nodes
+    #: xf (x, Q, column), and the column of each PDG id.
+    table: Floats
+    columns: dict[int, int]
+    #: The ids under `Flavors`. Any other parton is zero, even if it has a column.
+    flavours: frozenset[int]
+    floor: float
+    extrapolator: str
 
 
 @dataclass(frozen=True)
 class Member:
-    """A member's files, which are read when it is first evaluated."""
+    """A member's files, which are read and checked when it is first evaluated."""
 
     info: Path
     path: Path
-    #: Whether `try_reading` has found that NeoPDF can read it.
-    readable: bool = field(default=False, compare=False)
 
     def __str__(self) -> str:
         return str(self.path)
 
     def xfxQ(self, pid: int, x: float, q: float, /) -> float:
         """Return xf at the scale Q, as `lhapdf.PDF.xfxQ` does."""
-        if pid not in self._pids:
+        _, nodes, table, columns, flavours, floor, _ = self._content
+        pid, xs, q2s = pid or 21, nodes.x.nodes, nodes.q2.nodes
+        if pid not in flavours:
             return 0.0
-        q2 = self._scale_in_range(q)
-        if x > self._x_nodes[-1] * (1 + ROUNDING):
-            raise InputError(f"{self} ends at x = {self._x_nodes[-1]:g}, but x = {x:g} is needed.")
-        if x < self._x_nodes[0] * (1 - 1e-12):
-            value = self._continued(self._pids[pid], x, q2)
-        else:
-            x = min(max(x, self._x_nodes[0]), self._x_nodes[-1])
-            value = self._grid.xfxQ2(self._pids[pid], x, q2)
-        return max(value, FLOORS[self._settings.get("ForcePositive", 0)])
+        if pid in columns and xs[0] <= x <= xs[-1] and q2s[0] <= q * q <= q2s[-1]:
+            return max(nodes.value(table[..., columns[pid]], x, q * q), floor)
+        return float(self.at(Points(np.array([x]), q), [pid])[0, 0])
 
-    def partons(self, x: Floats, q: float) -> Floats:
+    def partons(self, x: Floats, q: Floats | float) -> Floats:
         """Return xf (len(x), 14) in the order of `PARTON_IDS`: as `xfxQ`, but all at once."""
-        values = np.zeros((len(x), len(PARTON_IDS)))
-        present = [pid for pid in PARTON_IDS if pid in self._pids]
-        inside = (x >= self._x_nodes[0]) & (x <= self._x_nodes[-1])
-        if inside.any():
-            pids, q2 = [self._pids[pid] for pid in present], self._scale_in_range(q)
-            found = self._grid.xfxQ2s(pids, x[inside].tolist(), [q2]).T
-            floor = FLOORS[self._settings.get("ForcePositive", 0)]
-            values[np.ix_(inside, np.isin(PARTON_IDS, present))] = np.maximum(found, floor)
-        for row in np.flatnonzero(~inside):
-            values[row] = [self.xfxQ(pid, float(x[row]), q) for pid in PARTON_IDS]
+        return self.at(Points(x, q))
+
+    def at(self, points: Points, ids: Sequence[int] = PARTON_IDS) -> Floats:
+        """Return xf (points, ids). The same `points` serve the next member faster."""
+        content, (low, high) = self._content, self.scales
+        # LHAPDF would extrapolate in Q, but that is no solution of the evolution equations.
+        outside = ~((points.q >= low * (1 - ROUNDING)) & (points.q <= high * (1 + ROUNDING)))
+        if outside.any():
+            raise InputError(
+                f"{self} covers Q from {low:g} to {high:g} GeV, but it is needed at "
+                f"{points.q[outside][0]:g} GeV. Choose a PDF set that reaches there."
+            )
+        values = self.tabulated(points, ids)
+        if content.floor > -math.inf:
+            np.maximum(values, content.floor, out=values)
+        values[:, [pid not in content.flavours for pid in ids]] = 0
         if not np.isfinite(values).all():
+            q = points.q[~np.isfinite(values).all(axis=1)][0]
             raise InputError(f"{self} is not finite at Q = {q:g} GeV. Install the PDF set again.")
         return values
 
+    def tabulated(self, points: Points, ids: Sequence[int]) -> Floats:
+        """Return xf (points, ids) from the grid alone, without `Flavors` and `ForcePositive`."""
+        _, nodes, table, columns, _, _, extrapolator = self._content
+        values = points.interpolate(nodes, table)
+        if extrapolator != "nearest":
+            self._extrapolate(points, values)
+        values = values.take([columns.get(pid, 0) for pid in ids], axis=1)
+        values[:, [pid not in columns for pid in ids]] = 0
+        return values
+
     def alphasQ(self, q: float) -> float:
-        """Return the strong coupling, from the set's own table."""
-        if not {"AlphaS_Qs", "AlphaS_Vals"} <= self._settings.keys() or (
-            str(self._settings.get("AlphaS_Type")).lower() != "ipol"
-        ):
-            raise InputError(f"{self.info} has no table of α_s (`AlphaS_Type: ipol`). Add one.")
-        return float(self._grid.alphasQ2(self._scale_in_range(q)))
+        """Return the strong coupling at any Q, as `lhapdf.PDF.alphasQ` does."""
+        value = self.coupling(q) if q > 0 else math.nan
+        if not math.isfinite(value):
+            raise InputError(f"The α_s of {self} diverges at {q:g} GeV. Choose a higher scale.")
+        return value
+
+    @cached_property
+    def coupling(self) -> Callable[[float], float]:
+        """α_s(Q), which is infinite where it has diverged."""
+        return strong_coupling(self._content.settings)
 
     @property
     def scales(self) -> tuple[float, float]:
-        """The least and the greatest Q."""
-        return math.sqrt(self._grid.q2_min()), math.sqrt(self._grid.q2_max())
+        """The least and the greatest Q. As in LHAPDF, the nodes decide, and not `QMin`."""
+        q2 = self._content.nodes.q2.nodes
+        return math.sqrt(q2[0]), math.sqrt(q2[-1])
 
-    def _scale_in_range(self, q: float) -> float:
-        """Return Q². LHAPDF would extrapolate outside the grid, but that is no PDF at all."""
-        low, high = self._grid.q2_min(), self._grid.q2_max()
-        if not low * (1 - ROUNDING) <= q**2 <= high * (1 + ROUNDING):
+    @property
+    def particle(self) -> int:
+        """The PDG id of the hadron."""
+        return int(self._content.settings.number("Particle")) or 2212
+
+    def fingerprint(self) -> str:
+        """Hash all that its xf and α_s depend on: the numbers, and not how they are written."""
+        settings, nodes, table, columns, flavours, _, _ = self._content
+        keys: dict[str, object] = {"Flavors": sorted(flavours)}
+        for key in sorted(filter(PHYSICS_KEYS.fullmatch, settings.values.keys() - keys)):
+            keys[key] = settings.word(key)
+            with suppress(InputError):
+                keys[key] = settings.numbers(key).tolist()
+        ids = sorted(columns)
+        # Adding zero turns −0 into 0.
+        numbers = (table.take([columns[pid] for pid in ids], axis=2) + 0.0).astype("<f8")
+        layout = repr((keys, nodes.x.nodes, nodes.q2.nodes, ids))
+        return hashlib.sha256(layout.encode() + numbers.tobytes()).hexdigest()
+
+    def _extrapolate(self, points: Points, values: Floats) -> None:
+        """Replace the `values` of the points beyond the nodes in x, which are those of the edge."""
+        _, nodes, table, _, _, _, extrapolator = self._content
+        first, second, last = (nodes.x.nodes[n] for n in (0, 1, -1))
+        below, above = points.x < first * (1 - 1e-12), points.x > last * (1 + ROUNDING)
+        refused = (below & (extrapolator == "error")) | (above & (last < NEARLY_ONE))
+        refused |= ~((points.x > 0) & (points.x <= 1 + ROUNDING))
+        if refused.any():
             raise InputError(
-                f"{self} covers Q from {math.sqrt(low):g} to {math.sqrt(high):g} GeV, but it is "
-                f"needed at {q:g} GeV. Choose a PDF set that reaches there."
+                f"{self} covers x from {first:g} to {last:g}, but it is needed at "
+                f"{points.x[refused][0]:g}. Choose a PDF set that reaches there."
             )
-        # Exactly on a quark's threshold LHAPDF takes the upper subgrid, and NeoPDF the lower.
-        return float(min(max(q**2, low) * (1 + 1e-14), high))
-
-    def _continued(self, pid: int, x: float, q2: float) -> float:
-        """Go below the grid as LHAPDF does: straight in ln x, for ln xf if xf is not small."""
-        if str(self._settings.get("Extrapolator", "continuation")).lower() != "continuation":
-            raise InputError(
-                f"{self} starts at x = {self._x_nodes[0]:g}, but x = {x:g} is needed, and only "
-                "`Extrapolator: continuation` is supported."
-            )
-        x0, x1 = self._x_nodes[:2]
-        first, second = (float(self._grid.xfxQ2(pid, node, q2)) for node in (x0, x1))
-        steps = math.log(x / x0) / math.log(x1 / x0)
-        if min(first, second) > 1e-3:
-            return first * math.pow(second / first, steps)
-        return first + steps * (second - first)
+        values[above] = 0
+        if below.any():
+            # Go on straight in ln x, for ln xf if xf is not small.
+            edge = values[below]
+            inner = Points(np.array([second]), points.q[below]).interpolate(nodes, table)
+            steps = np.log(points.x[below, None] / first) / math.log(second / first)
+            is_large = np.minimum(edge, inner) > 1e-3
+            ratio = np.divide(inner, edge, out=np.ones_like(edge), where=is_large)
+            values[below] = np.where(is_large, edge * ratio**steps, edge + steps * (inner - edge))
 
     @cached_property
-    def _settings(self) -> dict[str, Any]:
-        """The keys of the .info file, overridden by the member's own header."""
-        settings = read_mapping(self.info) | read_header(self.path)
-        for key, supported in DEFAULTS.items():
-            if str(settings.get(key, supported)).lower() != str(supported):
-                raise InputError(
-                    f"{self.info} has {key}: {settings[key]}. Only {supported} is supported."
-                )
-        if settings.get("ForcePositive", 0) not in list(FLOORS):
-            raise InputError(f"{self.info}: ForcePositive must be 0, 1 or 2.")
-        return settings
-
-    @cached_property
-    def _grid(self) -> Any:
-        if not self.readable:
-            list(try_reading([self]))
-        return NeoPDF.mkPDF_lhapdf_file(str(self.path))
-
-    @cached_property
-    def _pids(self) -> dict[int, int]:
-        """Each parton's id in the file, where the gluon may be 0."""
-        return {pid or 21: pid for pid in self._grid.pids()}
-
-    @cached_property
-    def _x_nodes(self) -> list[float]:
-        return list(self._grid.subgrid_knots(GridParams.X, 0))
-
-
-def try_reading(members: Sequence[Member]) -> Iterator[Member]:
-    """Yield the members, marked as readable, or raise an error that names the first bad one."""
-    # NeoPDF aborts the whole process on a bad file, so another process goes ahead and tries them.
-    with subprocess.Popen(
-        [sys.executable, "-P", "-c", _TRIAL_READ],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        text=True,
-    ) as trial:
-        assert trial.stdin is not None
-        assert trial.stdout is not None
-        try:
-            with trial.stdin:
-                trial.stdin.write("\n".join(str(member.path) for member in members))
-            for member in members:
-                if not member.path.read_bytes().rstrip().endswith(b"---"):
-                    raise _damaged(member)
-                checked = replace(member, readable=True)
-                _ = checked._settings
-                if "read\n" not in trial.stdout:
-                    raise _damaged(member)
-                yield checked
-        finally:
-            trial.kill()
-
-
-def _damaged(member: Member) -> InputError:
-    return InputError(
-        f"Cannot read {member.path}: it, or {member.info.name}, is truncated, damaged or "
-        "incomplete. Install the PDF set again."
-    )
+    def _content(self) -> _Content:
+        info, file = read_info(self.info), MemberFile.read(self.path, finite=False)
+        settings = Settings(self.info, info, file.header)
+        settings.choice("Format", "lhagrid1")
+        x, _, ids = file.subgrids[0]
+        q = tuple(node for subgrid in file.subgrids for node in subgrid.q)
+        if any((subgrid.x, subgrid.ids) != (x, ids) for subgrid in file.subgrids):
+            raise damaged(self.path, "its subgrids must have the same nodes in x and partons")
+        is_ascending = len(x) > 1 and (np.diff([0, *x]) > 0).all() and q[0] < q[-1]
+        if not (is_ascending and np.isfinite([*x, *q]).all() and min(q) > 0):
+            raise damaged(self.path, "its nodes must be positive, and ascend")
+        flavours = settings.numbers("Flavors").tolist() if "Flavors" in settings else ids
+        if len(flavours) != len(ids):
+            raise settings.fault("Flavors", f"a list of the {len(ids)} partons of {self.path.name}")
+        floor = FLOORS.get(int(settings.number("ForcePositive")))
+        if floor is None:
+            raise settings.fault("ForcePositive", "0, 1 or 2")
+        return _Content(
+            settings,
+            shared_nodes(x, q, settings.choice("Interpolator", *INTERPOLATORS)),
+            file.table(),
+            {pid: ids.index(pid) for pid in ids},
+            frozenset(int(pid) or 21 for pid in flavours),
+            floor,
+            settings.choice("Extrapolator", "continuation", "nearest", "error"),
+        )
 
 
 def find_member(name: str | Path, member: int = 0) -> Member:
@@ -187,7 +188,7 @@ def find_member(name: str | Path, member: int = 0) -> Member:
     if not info.is_file():
         raise MissingResource(f"{folder} is not an LHAPDF set: it has no {info.name}.")
     if not path.is_file():
-        count = read_mapping(info).get("NumMembers")
+        count = read_info(info).get("NumMembers")
         remedy = "Install the PDF set again."
         if isinstance(count, int) and not 0 <= member < count:
             remedy = f"Choose a member from 0 to {count - 1}."

@@ -16,6 +16,7 @@ import numpy as np
 from n3fit.arrays import Floats
 from n3fit.errors import InputError
 from n3fit.flavours import EVOLUTION_FROM_PARTONS, PARTON_IDS
+from n3fit.pdf.member import Member
 from n3fit.xgrids import spline_in_log_x
 
 
@@ -26,8 +27,20 @@ class PDF(Protocol):
         """Return xf for a PDG id at the scale Q in GeV; zero for a parton that is absent."""
 
 
+def require_proton(pdf: PDF) -> None:
+    """Refuse the set of another hadron, for predictions whose tables expect the proton's."""
+    if isinstance(pdf, Member) and pdf.particle != 2212:
+        raise InputError(
+            f"{pdf.info} has Particle: {pdf.particle}, but predictions need a proton's PDF (2212). "
+            "Choose another set."
+        )
+
+
 def parton_values(pdf: PDF, x: Floats, q: float) -> Floats:
     """Return xf (len(x), 14) in the order of `PARTONS`, at the scale `q`."""
+    if isinstance(pdf, Member):
+        require_proton(pdf)
+        return pdf.partons(np.minimum(x, 1.0), q)
     # Rounding can put a grid's last node just above 1, which LHAPDF refuses.
     nodes = np.minimum(x, 1.0).tolist()
     partons = np.array([[pdf.xfxQ(pid, node, q) for pid in PARTON_IDS] for node in nodes])
@@ -114,6 +127,7 @@ class Rippled:
     """
 
     def __init__(self, pdf: PDF, amplitude: float, period: float) -> None:
+        require_proton(pdf)
         self._pdf, self._amplitude, self._period = pdf, amplitude, period
         self._norms = functools.cache(self._find_norms)
 

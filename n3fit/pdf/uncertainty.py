@@ -4,22 +4,20 @@ The formulae are those that LHAPDF uses (arXiv:1106.5788, Eqs. 2.1 to 2.6). They
 function of the PDF, such as a ratio or a cross section, once it has been computed for each member.
 """
 
-import re
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import erfinv
 
 from n3fit.arrays import Floats
-from n3fit.errors import InputError
+from n3fit.pdf.keys import Settings
 
 #: The confidence level of one standard deviation, in per cent.
 ONE_SIGMA = 68.268949
-#: A set with fewer replicas is a sample of a larger one, whose mean only member 0 knows.
+#: The fewest replicas of a new set. A set with fewer may be a sample of a larger one.
 FEWEST_REPLICAS = 5
 
 
@@ -72,15 +70,19 @@ class ErrorRule:
     errors: ErrorType = ErrorType.REPLICAS
     #: How many standard deviations Hessian members lie from the centre: 1.645 at 90%.
     sigmas: float = 1.0
+    #: What follows each + in `ErrorType`, such as "as" or "$mc*mb". These parameters are varied in
+    #: further members at the end of the set, which are not among the M.
+    variations: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         if self.size == 1:
             return "one member"
+        varied = f", and variations of {', '.join(self.variations)}" if self.variations else ""
         if self.errors is ErrorType.REPLICAS:
-            return f"{self.size} replicas"
+            return f"{self.size} replicas{varied}"
         symmetry = "asymmetric" if self.errors is ErrorType.HESSIAN else "symmetric"
         scaling = f", divided by {self.sigmas:.3f}" if abs(self.sigmas - 1) > 1e-4 else ""
-        return f"{self.size} members, {symmetry} Hessian errors{scaling}"
+        return f"{self.size} members, {symmetry} Hessian errors{scaling}{varied}"
 
     def central(self, values: Floats) -> Floats:
         """Return the mean of replicas, or the value of a Hessian set's central member."""
@@ -117,8 +119,12 @@ class ErrorRule:
             bend = (values[1::2] + values[2::2] - 2 * values[0]) / (2 * self.sigmas**2)
         return Expansion(self.central(values), self.deviations(values), bend)
 
-    def band(self, values: Floats) -> Band:
-        """Return the 68% band: one standard deviation, or the asymmetric Hessian errors."""
+    def band(self, values: Floats, varied: Floats | None = None) -> Band:
+        """Return the 68% band: one standard deviation, or the asymmetric Hessian errors.
+
+        `varied` has the values of the members that vary parameters. The envelope of each of the
+        `variations` is then added in quadrature.
+        """
         central = self.central(values)
         if self.errors is ErrorType.HESSIAN:
             pairs = np.stack([values[1::2] - central, values[2::2] - central]) / self.sigmas
@@ -126,7 +132,30 @@ class ErrorRule:
             down = np.linalg.norm(pairs.min(axis=0, initial=0), axis=0)
         else:
             up = down = np.linalg.norm(self.deviations(values), axis=0)
+        if varied is not None:
+            shifts = iter((varied - central) / self.sigmas)
+            for variation in self.variations:
+                envelope = [0 * central]
+                for name in _parameters(variation):
+                    envelope += [next(shifts) for _ in range(_members_for(name))]
+                    if name.startswith("$"):
+                        envelope.append(-envelope[-1])
+                up, down = np.hypot(up, np.max(envelope, 0)), np.hypot(down, np.min(envelope, 0))
         return Band(central, central - down, central + up)
+
+    @property
+    def varied_members(self) -> int:
+        """How many members the `variations` have."""
+        return sum(_members_for(name) for each in self.variations for name in _parameters(each))
+
+
+def _parameters(variation: str) -> list[str]:
+    return [name for name in variation.split("*") if name]
+
+
+def _members_for(parameter: str) -> int:
+    """A parameter is varied both ways, or only one way: # is taken as it is, and $ is mirrored."""
+    return 1 if parameter[0] in "#$" else 2
 
 
 @dataclass(frozen=True, repr=False)
@@ -147,6 +176,8 @@ class Uncertain:
     #: A set of replicas has only those, and not their mean.
     members: Floats
     rule: ErrorRule
+    #: The value of each member that varies a parameter such as α_s. They add to the error.
+    varied: Floats | None = None
 
     @property
     def central(self) -> Floats:
@@ -170,7 +201,7 @@ class Uncertain:
 
     @cached_property
     def band(self) -> Band:
-        return self.rule.band(self.members)
+        return self.rule.band(self.members, self.varied)
 
     def __repr__(self) -> str:
         pairs = zip(np.ravel(self.central), np.ravel(self.error), strict=True)
@@ -183,25 +214,30 @@ class Uncertain:
         return f"<pre>{self!r}</pre>"
 
 
-def error_settings(path: Path, info: dict[str, Any]) -> tuple[ErrorType, int, float]:
-    """Return the kind of errors, the members that express them (with member 0), and `sigmas`."""
-    count, level = info.get("NumMembers"), info.get("ErrorConfLevel", ONE_SIGMA)
-    if not isinstance(count, int) or not 0 < count <= 10_000:
-        raise InputError(f"{path}: NumMembers must be the number of members, not {count!r}.")
+def error_rule(settings: Settings, count: int) -> tuple[ErrorRule, str]:
+    """Return the rule of a set of `count` members, and why it has no uncertainty, if that is so."""
     if count == 1:
-        return ErrorType.REPLICAS, 1, 1.0
-    kind, *variations = str(info.get("ErrorType")).lower().split("+")
-    if kind not in list(ErrorType) or not all(re.fullmatch(r"\w+", each) for each in variations):
-        raise InputError(
-            f"{path} has ErrorType: {info.get('ErrorType')}. Choose a set whose type is one of "
-            f"{', '.join(ErrorType)}, with or without variations such as +as."
-        )
-    # Each varied parameter, such as the strong coupling, has two members at the end.
-    count -= 2 * len(variations)
-    if count < 1 or (kind == ErrorType.HESSIAN and count % 2 == 0):
-        raise InputError(f"{path}: NumMembers does not agree with ErrorType. Mend one of them.")
-    if kind == ErrorType.REPLICAS:
-        return ErrorType.REPLICAS, count, 1.0
-    if not isinstance(level, int | float) or not 0 < level < 100:
-        raise InputError(f"{path}: ErrorConfLevel must be a percentage such as 90, not {level!r}.")
-    return ErrorType(kind), count, float(np.sqrt(2) * erfinv(level / 100))
+        return ErrorRule(1), ""
+    error_type = settings.word("ErrorType", "unknown")
+    kind, *variations = [part for part in error_type.split("+") if part] or [""]
+    if kind not in list(ErrorType):
+        return ErrorRule(1), f"its ErrorType is {error_type}, and not {' or '.join(ErrorType)}"
+    errors = ErrorType(kind)
+    # Besides member 0. LHAPDF passes over a Hessian member that has no partner.
+    others = count - 1 - ErrorRule(1, variations=tuple(variations)).varied_members
+    others -= others % 2 if errors is ErrorType.HESSIAN else 0
+    if others < 1:
+        return ErrorRule(1), f"its {count} members are too few for the ErrorType {error_type}"
+    if errors is ErrorType.REPLICAS:
+        return ErrorRule(others, errors, 1.0, tuple(variations)), ""
+    level = confidence_level(settings)
+    if not 0 < level < 100:
+        return ErrorRule(1), f"its ErrorConfLevel is {level:g}, and not a percentage such as 90"
+    sigmas = float(np.sqrt(2) * erfinv(level / 100))
+    return ErrorRule(others + 1, errors, sigmas, tuple(variations)), ""
+
+
+def confidence_level(settings: Settings) -> float:
+    """Return that of a Hessian set, in per cent."""
+    is_given = settings.values.get("ErrorConfLevel") is not None
+    return settings.number("ErrorConfLevel") if is_given else ONE_SIGMA

@@ -1,8 +1,4 @@
-import json
-import os
-import subprocess
 import tarfile
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,20 +9,10 @@ from n3fit.constrain import conversion, convert
 from n3fit.constrain.parent_set import HAS_DATA, ParentSet
 from n3fit.errors import InputError
 from n3fit.pdf.uncertainty import ErrorRule, ErrorType
+from tests.pdf.test_against_lhapdf import ask_lhapdf, assert_agreement
 from tests.toy_sets import coordinates, hessian_members, write_measurement, write_set
 
 pytestmark = pytest.mark.usefixtures("no_pages")
-
-_ASK_LHAPDF = """
-import json, sys, lhapdf
-lhapdf.setVerbosity(0)
-answers = []
-for name in sys.argv[1:]:
-    pdf = lhapdf.getPDFSet(name)
-    band = pdf.uncertainty([member.xfxQ(2, 0.03, 7.0) for member in pdf.mkPDFs()], 68.268949)
-    answers.append([band.central, band.central - band.errminus, band.central + band.errplus])
-print(json.dumps(answers))
-"""
 
 
 def test_real_lhapdf_reads_every_kind_and_finds_the_same_band(ninety, lhapdf_python):
@@ -41,15 +27,8 @@ def test_real_lhapdf_reads_every_kind_and_finds_the_same_band(ninety, lhapdf_pyt
         command = "reweight" if pdf.is_replicas else "profile"
         assert main([command, str(old), *words, "--tolerance", "1.645", "-o", new]) == 0
     names = ["drawn", "symmetric", "fewer", "weighted", "narrow", "lopsided"]
-    answer = subprocess.check_output(
-        [lhapdf_python, "-c", _ASK_LHAPDF, *names],
-        env=os.environ | {"LHAPDF_DATA_PATH": str(Path.cwd())},
-        text=True,
-    )
-    for name, band in zip(names, json.loads(answer.splitlines()[0]), strict=True):
-        np.testing.assert_allclose(
-            open_pdf(name).xf("u", 0.03, 7.0).band, band, rtol=1e-6, err_msg=name
-        )
+    for name, expected in ask_lhapdf(lhapdf_python, dict.fromkeys(names, (7.0,))).items():
+        assert_agreement(name, [7.0], expected)
 
 
 def test_ct18_keeps_its_errors_through_5000_replicas(shared):

@@ -1,5 +1,6 @@
 """Reweighting and profiling against the closed form, and what they publish."""
 
+import hashlib
 import json
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from n3fit.constrain.parent_set import ParentSet
 from n3fit.constrain.reweighting import EffectiveReplicas, replica_weights
 from n3fit.data import Covariance
 from n3fit.errors import InputError
+from n3fit.files import digest
 from n3fit.likelihood import template_model, write_model
 from n3fit.likelihood.base import Gaussian, Origin
 from n3fit.likelihood.minimum import Posterior
@@ -112,10 +114,12 @@ def test_a_published_constraint_gives_the_same_set_and_only_from_the_original(ni
 
 
 def test_a_constraint_of_format_1_is_applied(ninety):
+    files = [digest(ninety[0] / f"ninety_000{number}.dat") for number in (0, 0, 8)]
+    fingerprint = hashlib.sha256(" ".join(["9", *files]).encode()).hexdigest()
     content = {
         "format": "n3fit-constraint", "format_version": 1, "n3fit_version": "0.4.0",
         "description": "profiled with A", "pdf_set": "ninety", "datasets": ["A"],
-        "pdf_fingerprint": open_pdf(ninety[0]).fingerprint, "fingerprints": [], "tolerance": 10,
+        "pdf_fingerprint": fingerprint, "fingerprints": [], "tolerance": 10,
         "tolerance_confidence_level": 90, "values": [1, 0, 0, -1],
         "covariance": np.diag([0.25, 1, 1, 0.5]).tolist(),
     }  # fmt: skip
@@ -125,7 +129,8 @@ def test_a_constraint_of_format_1_is_applied(ninety):
     Path("c.json").write_text(json.dumps(content | {"values": [1]}))
     assert run("apply", ninety[0], "c.json") == 1
     for text, message in (
-        (json.dumps(content | {"format_version": 2, "new": 1}), "Upgrade"),
+        (json.dumps(content | {"format_version": 3, "new": 1}), "Upgrade"),
+        (json.dumps(content | {"tolerance_confidence_level": 68}), "belongs to ninety"),
         (json.dumps(content | {"format": "other"}), "no constraint"),
         ("[]", "no constraint"),
     ):

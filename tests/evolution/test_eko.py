@@ -10,6 +10,7 @@ import pytest
 from n3fit.errors import InputError
 from n3fit.evolution import Scale, evolver, interpolation
 from n3fit.fit.export import export
+from n3fit.pdf.lhagrid import read_info
 from n3fit.theory import read_card
 from n3fit.xgrids import EXPORT_X
 from tests.evolution import les_houches as lh
@@ -71,6 +72,22 @@ def test_an_installed_operator_gives_the_set_its_scales_and_coupling(theory, tmp
     # As in the .info file that NNPDF's code writes for these parameters
     expected = [0.33074890793594997, 0.2134901078890125]
     np.testing.assert_allclose(evolver(theory, EXPORT_X).alphas[:2], expected, rtol=1e-9)
+
+
+def test_an_operator_without_the_upper_side_of_a_threshold_leaves_no_gap(theory, tmp_path):
+    """NNPDF's operators are like this."""
+    above = [Scale(q, 5) for q in (5.549362, 6.289745, 7.165069, 8.205287, 9.448125, 10.94138)]
+    path = write_operator(tmp_path / "gap.tar", theory, [*SCALES[:2], *above])
+    folder = export(write_fit(tmp_path / "toy", [1]), 1, operator_file=path)
+    nodes, xf = read_partons(folder / "toy_0001.dat")
+    assert nodes[0].q[-1] == nodes[1].q[0] == 4.92
+    np.testing.assert_allclose(xf[2], xf[1], rtol=1e-4, atol=1e-9)
+    # α_s jumps there. The second value is that of NNPDF4.0, which has these parameters.
+    found = read_info(folder)["AlphaS_Vals"][1:3]
+    np.testing.assert_allclose(found, [0.2134901, 0.21377883], rtol=2e-6)
+    path = write_operator(tmp_path / "wide.tar", theory, [*SCALES[:2], *above[-2:]])
+    with pytest.raises(InputError, match=r"wide\.tar has too few scales with 5 flavours"):
+        evolver(theory, EXPORT_X, path)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from tests.toy import read_partons
 def test_rows_run_through_q_fastest_in_lhapdfs_flavour_order():
     xf = np.arange(2)[:, None, None] * 1000 + np.arange(2)[:, None] * 100 + np.array(PARTON_IDS)
     lines = MemberFile.from_partons(np.array([0.5, 1]), [(2, 4), (3, 4)], xf, 7).text().splitlines()
+    assert lines.pop(3).startswith("N3fitChecksum: crc32-")
     assert lines[:7] == [
         "PdfType: replica", "FromMCReplica: 7", "Format: lhagrid1", "---",
         "5.000000e-01 1.000000e+00", "2.000000e+00 3.000000e+00",

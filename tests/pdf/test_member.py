@@ -6,6 +6,7 @@ from n3fit.flavours import EVOLUTION, EVOLUTION_FROM_PARTONS
 from n3fit.pdf.member import find_member
 from n3fit.pdf.single import evolution_values
 from n3fit.resources import MissingResource
+from tests.pdf.layouts import write_set, x_nodes, xf
 from tests.toy import Q0, toy_partons, write_pdf_set
 
 
@@ -61,7 +62,7 @@ def test_a_threshold_belongs_to_the_upper_subgrid(make):
     member, text = make(), "Format: lhagrid1\n---\n"
     for scales, value in (("1.3 1.4 1.5 1.65", "1\n"), ("1.65 2 3 100", "2\n")):
         text += f"1e-9 1e-3 0.1 1\n{scales}\n21\n{value * 16}---\n"
-    member.path.write_text(text)
+    member.path.write_text(f"Flavors: [21]\n{text}")
     assert member.xfxQ(21, 0.01, 1.65) == pytest.approx(2)
 
 
@@ -88,10 +89,43 @@ def test_values_must_be_finite(make):
         evolution_values(make(partons=everywhere(lambda x: x * np.nan)), np.array([0.1]), Q0)
 
 
-@pytest.mark.parametrize("setting", [{"Interpolator": "linear"}, {"Particle": 211}])
-def test_unsupported_settings_are_refused_by_name(make, setting):
-    with pytest.raises(InputError, match=next(iter(setting))):
+@pytest.mark.parametrize(
+    "setting", [{"Interpolator": "quintic"}, {"ForcePositive": 3}, {"Flavors": [21]}]
+)
+def test_settings_that_lhapdf_refuses_are_refused_by_name(make, setting):
+    with pytest.raises(InputError, match=rf"set\.info: {next(iter(setting))}"):
         make(**setting).xfxQ(21, 0.1, Q0)
+
+
+def test_another_hadron_is_read_but_makes_no_predictions(make):
+    pion = make(Particle=211)
+    assert pion.xfxQ(21, 0.1, Q0) == pytest.approx(toy_partons(np.array([0.1]))[0, 6])
+    with pytest.raises(InputError, match="Particle: 211"):
+        evolution_values(pion, np.array([0.1]), Q0)
+
+
+def test_a_gap_between_subgrids_is_an_interval_like_any_other(tmp_path):
+    """Nodes even in ln Q give its midpoint the weights (−1, 9, 9, −1)/16."""
+    folder = write_set(tmp_path / "set", 1, {"SetIndex": ""}, subgrids=[[1, 2, 4], [8, 16, 32]])
+    values = [xf(21, 0.1, q, 0, subgrid=q > 4) for q in (2, 4, 8, 16)]
+    expected = np.dot([-1, 9, 9, -1], values) / 16
+    assert find_member(folder).xfxQ(21, 0.1, 32**0.5) == pytest.approx(expected, 1e-7)
+
+
+def test_a_set_that_ends_just_below_1_is_zero_beyond_and_a_shorter_one_is_refused(tmp_path):
+    nearly, short = (
+        find_member(write_set(tmp_path / name, 1, {"XMax": end}, x=x_nodes(last=end)))
+        for name, end in (("nearly", 0.99262), ("short", 0.6))
+    )
+    values = evolution_values(nearly, np.array([0.99262, 0.995, 1.0]), 10)
+    assert values.any(axis=1).tolist() == [True, False, False]
+    with pytest.raises(InputError, match=r"covers x from 1e-06 to 0\.6"):
+        short.xfxQ(21, 0.7, 10)
+
+
+def test_an_extrapolator_of_error_refuses_small_x(make):
+    with pytest.raises(InputError, match="covers x from 1e-09"):
+        make(Extrapolator="error").xfxQ(21, 1e-10, Q0)
 
 
 def test_a_missing_member(make):

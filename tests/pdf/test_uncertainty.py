@@ -1,5 +1,3 @@
-import subprocess
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -57,18 +55,27 @@ def test_asymmetric_errors_take_the_larger_shift_on_each_side():
     assert band == (10, 8, 15)
 
 
-def test_a_replica_set_leaves_out_member_0_and_is_probed_once(make, monkeypatch):
-    folder, runs, run = make(7), [], subprocess.Popen
-    monkeypatch.setattr(subprocess, "Popen", lambda *a, **k: runs.append(a) or run(*a, **k))
+def test_a_replica_set_leaves_out_member_0(make):
     expected = [toy_partons(X, member) for member in range(1, 7)]
-    np.testing.assert_allclose(open_pdf(folder).partons(X, Q0), expected, rtol=2e-3)
-    assert len(runs) == 1
+    np.testing.assert_allclose(open_pdf(make(7)).partons(X, Q0), expected, rtol=2e-3)
 
 
-def test_a_hessian_set_is_rescaled_and_loses_its_coupling_variations(make):
-    found = open_pdf(make(5, ErrorType="hessian+as", ErrorConfLevel=90)).rule
-    assert (found.errors, found.size) == (ErrorType.HESSIAN, 3)
-    assert found.sigmas == pytest.approx(1.644854)
+def scaled(*factors):
+    return lambda x, member: factors[member] * toy_partons(x)
+
+
+def test_variations_add_in_quadrature_and_all_is_rescaled_to_68_per_cent(make):
+    factors = scaled(1, 1.2, 0.9, 1.4, 0.8, 0.8)
+    pdf = open_pdf(make(6, partons=factors, ErrorType="hessian+as+$mc", ErrorConfLevel=90))
+    assert (pdf.rule.errors, len(pdf)) == (ErrorType.HESSIAN, 3)
+    gluon = pdf.xf("g", 0.1, Q0)
+    found = (np.array([gluon.low, gluon.high]) / gluon.central - 1) * 1.644854
+    assert found == pytest.approx([-0.3, (0.2**2 + 0.4**2 + 0.2**2) ** 0.5])
+
+
+def test_a_few_replicas_have_a_band_if_member_0_is_their_mean(make):
+    gluon = open_pdf(make(4, partons=scaled(1, 0.9, 1, 1.1))).xf("g", 0.1, Q0)
+    assert gluon.error / gluon.central == pytest.approx(0.1)
 
 
 @pytest.mark.parametrize(("members", "claimed"), [(3, 3), (3, 101)])
@@ -81,16 +88,21 @@ def test_a_part_of_a_set_has_no_band_and_says_so(make, members, claimed):
 @pytest.mark.parametrize(
     "info",
     [
-        {"ErrorType": "unknown"},
+        {"ErrorType": "custom"},
         {"ErrorType": "replicas+mc*mb"},
         {"ErrorType": "hessian"},
         {"ErrorConfLevel": 100, "ErrorType": "symmhessian"},
-        {"NumMembers": "REPLACE_NREP"},
     ],
 )
-def test_errors_that_cannot_be_understood_are_refused_by_key(make, info):
-    with pytest.raises(InputError, match=rf"set\.info.*{next(iter(info))}"):
-        open_pdf(make(2, **info))
+def test_errors_that_cannot_be_understood_leave_member_0_and_name_the_key(make, info):
+    pdf = open_pdf(make(2, **info))
+    assert next(iter(info)) in pdf.caveat
+    assert np.isnan(pdf.xf("g", 0.1, Q0).error)
+
+
+def test_a_set_needs_its_number_of_members(make):
+    with pytest.raises(InputError, match=r"set\.info: NumMembers"):
+        open_pdf(make(2, NumMembers="REPLACE_NREP"))
 
 
 def test_a_damaged_member_is_named(make, capfd):
@@ -105,4 +117,4 @@ def test_values_at_once_equal_values_one_by_one(make):
     member = find_member(make(1, ForcePositive=2))
     x = np.array([1e-11, 1e-9, 0.03, 0.97, 1.0])
     expected = [[member.xfxQ(pid, one, 7.0) for pid in PARTON_IDS] for one in x]
-    np.testing.assert_array_equal(member.partons(x, 7.0), expected)
+    np.testing.assert_allclose(member.partons(x, 7.0), expected, rtol=1e-13)

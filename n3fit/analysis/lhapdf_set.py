@@ -1,0 +1,118 @@
+"""An LHAPDF set on disk, as a `PDFSet`."""
+
+import hashlib
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from n3fit.analysis.pdf_set import PDFSet
+from n3fit.arrays import Floats
+from n3fit.errors import InputError
+from n3fit.files import digest
+from n3fit.pdf.interpolation import Points
+from n3fit.pdf.keys import Settings
+from n3fit.pdf.lhagrid import MAX_MEMBER, member_path, read_info
+from n3fit.pdf.member import Member, find_member
+from n3fit.pdf.uncertainty import FEWEST_REPLICAS, ErrorRule, ErrorType, error_rule
+
+_WHOLE = "whole-"
+
+
+def is_whole_fingerprint(fingerprint: str) -> bool:
+    """Those of n3fit 0.6 and before cover only the size of a set and three of its files."""
+    return fingerprint.startswith(_WHOLE)
+
+
+class LhapdfSet(PDFSet):
+    """An LHAPDF set on disk. If its members give no uncertainty, it is member 0 alone."""
+
+    #: A member takes about 1 MB, so those of a larger set are read again for each question.
+    MOST_KEPT_OPEN = 300
+
+    def __init__(self, name: str | Path) -> None:
+        self._central = find_member(name)
+        #: The set's folder, and the keys of its `.info` file.
+        self.folder, self.info = self._central.info.parent, read_info(self._central.info)
+        self.name, self.settings = self.folder.name, Settings(self._central.info, self.info)
+        #: `NumMembers`, which counts member 0 and the `varied_members`.
+        self.total = int(self.settings.number("NumMembers"))
+        if not 0 < self.total <= MAX_MEMBER + 1:
+            raise self.settings.fault("NumMembers", "the number of members")
+        self.rule, self.shortfall = error_rule(self.settings, self.total)
+        missing = sum(not member_path(self.folder, n).is_file() for n in range(self.total))
+        if missing:
+            self.shortfall = f"{missing} of its {self.total} members are missing"
+        elif self.total > 1 and not self.shortfall and self._is_sample():
+            self.shortfall = f"it has only {len(self)} replicas"
+        if self.shortfall:
+            self.caveat = f"{self.shortfall}, so member 0 is shown with no band"
+            self.rule = ErrorRule(1)
+        self.paths = [member_path(self.folder, number) for number in self.numbers]
+        self._open: list[Member] = []
+
+    def _is_sample(self) -> bool:
+        """Tell whether it has a few replicas of a larger set, whose mean only member 0 knows."""
+        if self.rule.errors is not ErrorType.REPLICAS or len(self) >= FEWEST_REPLICAS:
+            return False
+        points = Points(np.geomspace(0.01, 0.3, 5), self._central.scales[1])
+        central, *replicas = (self.member(n).at(points) for n in range(len(self) + 1))
+        return len(self) == 1 or not np.allclose(np.mean(replicas, axis=0), central, 1e-5, 1e-7)
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def member(self, number: int) -> Member:
+        return self._central if number == 0 else find_member(self.folder, number)
+
+    def members(self) -> Iterator[Member]:
+        if len(self) <= self.MOST_KEPT_OPEN and not self._open:
+            self._open = list(self.read_members())
+        return self.read_members()
+
+    def read_members(self) -> Iterator[Member]:
+        """Yield the members, without keeping any more of them open."""
+        if self._open:
+            return iter(self._open)
+        return (Member(self._central.info, path) for path in self.paths)
+
+    def varied_members(self) -> Iterator[Member]:
+        return map(self.member, range(self.total - self.rule.varied_members, self.total))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of all that results depend on: every member's numbers, and the rule for errors."""
+        members = (self.member(number).fingerprint() for number in range(self.total))
+        rule = self.rule.errors.value, f"{self.rule.sigmas:.6f}", *self.rule.variations
+        return _WHOLE + hashlib.sha256(" ".join([*rule, *members]).encode()).hexdigest()
+
+    def has_fingerprint(self, stored: str) -> bool:
+        """Tell whether this is the set whose `fingerprint` was stored, by any version of n3fit."""
+        if is_whole_fingerprint(stored):
+            return stored == self.fingerprint
+        digests = map(digest, (self._central.path, self.paths[0], self.paths[-1]))
+        return stored == hashlib.sha256(" ".join([str(len(self)), *digests]).encode()).hexdigest()
+
+    def by_member(self, values: Floats, source: object) -> Floats:
+        """Return the rows for `members` of `values`, which has one for each file of the set."""
+        total = self.total
+        # Members that vary α_s may be left out.
+        if len(values) not in (total, self.numbers.stop):
+            raise InputError(
+                f"{source} has {len(values)} rows, but {self.name} has {total} members. Give one "
+                "row for each, from member 0 on, and one column for each bin."
+            )
+        return values[self.numbers.start : self.numbers.stop]
+
+    def _evaluate(self, x: Floats, q: Floats) -> Iterator[Floats]:
+        points = Points(x, q)
+        return (member.at(points) for member in chain(self.members(), self.varied_members()))
+
+    def _facts(self) -> dict[str, object]:
+        return {
+            "Description": self.info.get("SetDesc") or "",
+            "Members": self.rule,
+            "Folder": self.folder,
+        }
