@@ -6,7 +6,6 @@ the old ones for each new member, from member 0 on.
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import chain
@@ -18,15 +17,15 @@ import numpy as np
 from n3fit.arrays import Floats
 from n3fit.constrain.parent_set import HAS_DATA, ParentSet, X
 from n3fit.errors import InputError
-from n3fit.files import move_into_place, scratch
-from n3fit.fit.export import FORMAT_VERSION
-from n3fit.fit.set_folder import SOURCE_KEY
+from n3fit.files import keep_other_files, move_into_place, scratch
+from n3fit.fit.set_folder import EXPORT_KEYS
 from n3fit.flavours import FITTED_PARTONS, combine_all, flavour_latex
-from n3fit.pdf.lhagrid import info_path, write_combinations
-from n3fit.pdf.uncertainty import ONE_SIGMA, Band, ErrorType, Uncertain
+from n3fit.pdf.combination import write_combinations
+from n3fit.pdf.keys import FORMAT_VERSION
+from n3fit.pdf.lhagrid import MAX_MEMBER, info_path, member_pattern
+from n3fit.pdf.uncertainty import ONE_SIGMA, Band, ErrorType, Uncertain, confidence_level
 from n3fit.plots import style
 from n3fit.report.document import Check, Grade, Item, Plot, Table, write_document
-from n3fit.yaml_files import read_mapping
 
 if TYPE_CHECKING:
     from n3fit.constrain.constraint import Constraint
@@ -91,20 +90,49 @@ class SetWriter:
             NewSet(self.folder, self.checks, constraint),
             self._info(errors, what, constraint),
         )
-        log.info("Writing %d members.", len(members))
+        matrix, models = self._all_members(members, errors)
+        log.info("Writing %d members.", len(matrix))
         with scratch(self.folder) as workshop:
             # A set's files are named after its folder, so the draft has the final name.
             draft = workshop / self.folder.name
             draft.mkdir(parents=True)
-            write_combinations(self.parent.pdf.paths, members, info, draft)
+            write_combinations(self.parent.pdf.folder, matrix, models, info, draft)
             sections = {"The measurement": chain(*self.items)} if self.items else {}
             pdfs = _compare(self.parent, draft.name, self.parent.combined(members, errors))
             write_page(draft / REPORT, new, f"{info['SetDesc']}.", {**sections, "PDFs": pdfs})
             if constraint:
                 (draft / CONSTRAINT).write_text(constraint.text(), encoding="utf-8")
             self._check_folder()
+            keep_other_files(self.folder, draft, member_pattern(draft), CONSTRAINT)
             move_into_place(draft, self.folder)
         return new
+
+    def _all_members(
+        self, members: Floats, errors: ErrorType
+    ) -> tuple[Floats, list[tuple[int, str]]]:
+        """Return the weights on all the old files, and each new member's model and `PdfType`.
+
+        The members that vary a parameter follow. Each keeps its distance from the centre, in units
+        of the set's confidence level, and so its share of the uncertainty.
+        """
+        pdf, rule = self.parent.pdf, self.parent.rule
+        if len(members) + rule.varied_members > MAX_MEMBER + 1:
+            raise InputError(f"A set holds {MAX_MEMBER + 1} members in all. Ask for fewer.")
+        matrix = np.zeros((len(members) + rule.varied_members, pdf.total))
+        matrix[: len(members), pdf.numbers] = members
+        varied = range(pdf.total - rule.varied_members, pdf.total)
+        scale = 1 / rule.sigmas if errors is ErrorType.REPLICAS else 1
+        centre = np.zeros(pdf.total)
+        centre[pdf.numbers] = rule.central(np.eye(rule.size))
+        for row, number in zip(matrix[len(members) :], varied, strict=True):
+            row += matrix[0] - scale * centre
+            row[number] = scale
+        if errors is ErrorType.REPLICAS:
+            copied = [int(row.argmax()) * (row.max() == 1) for row in matrix[1 : len(members)]]
+            models = [(int(number), "replica") for number in copied]
+        else:
+            models = [(n if errors is rule.errors else 0, "error") for n in range(1, len(members))]
+        return matrix, [(0, "central"), *models, *((number, "central") for number in varied)]
 
     def _check_folder(self) -> None:
         """Only `force` replaces a set, and only one that was made like this."""
@@ -115,22 +143,18 @@ class SetWriter:
             raise InputError(f"{folder} is the original set. {advice}.")
         if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
             return
-        is_derived, names = False, (CONSTRAINT, REPORT, info_path(folder).name)
-        with suppress(InputError):
-            is_derived = PARENT_KEY in read_mapping(info_path(folder)) and all(
-                path.name in names or path.match("*_[0-9][0-9][0-9][0-9].dat")
-                for path in folder.iterdir()
-            )
-        if not (is_derived and self._force):
-            remedy = ", or add `force=True`" if is_derived else ""
-            raise InputError(f"{folder} exists. {advice}{remedy}.")
+        info = info_path(folder)
+        if not (info.is_file() and f"\n{PARENT_KEY}:".encode() in info.read_bytes()):
+            raise InputError(f"{folder} exists. {advice}.")
+        if not self._force:
+            raise InputError(f"{folder} exists. {advice}, or add `force=True`.")
 
     def _info(self, errors: ErrorType, what: str, added: "Constraint | None") -> dict[str, Any]:
         """Return the keys of the `.info` file, but for the number of members."""
-        parent, stale = self.parent, {"ErrorConfLevel", "N3fitReplicas", SOURCE_KEY}
+        parent, stale = self.parent, {"ErrorConfLevel", *EXPORT_KEYS}
         info = {key: value for key, value in parent.info.items() if key not in stale}
         if errors is not ErrorType.REPLICAS:
-            level = parent.info.get("ErrorConfLevel", ONE_SIGMA)
+            level = confidence_level(parent.pdf.settings)
             info["ErrorConfLevel"] = ONE_SIGMA if parent.is_replicas else level
         datasets, fingerprints = (added.datasets, added.fingerprints) if added else ((), ())
         value = added.tolerance if added else parent.tolerance.value
@@ -138,7 +162,7 @@ class SetWriter:
         return info | {
             "SetDesc": " ".join(f"{parent.name}, {what}".split()),
             "SetIndex": 0,
-            "ErrorType": errors.value,
+            "ErrorType": "+".join([errors.value, *parent.rule.variations]),
             "N3fitFormatVersion": FORMAT_VERSION,
             "N3fitVersion": version("n3fit"),
             PARENT_KEY: parent.name,

@@ -94,9 +94,10 @@ def evolver(
     # eko is optional, so the modules that use it are imported only when they are needed.
     file = operator_file or find_operator(theory.id)
     if file:
+        from n3fit.evolution.gaps import without_gaps
         from n3fit.evolution.operator import OperatorEvolver, read_operator
 
-        return OperatorEvolver(theory, x, read_operator(Path(file), theory))
+        return without_gaps(OperatorEvolver(theory, x, read_operator(Path(file), theory)), file)
     scales = scales or standard_scales(theory)
     if beyond_hoppet(theory) is None:
         return HoppetEvolver(theory, x, scales)

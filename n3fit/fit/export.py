@@ -17,6 +17,7 @@ from n3fit.files import digest, write_file
 from n3fit.fit.evolve import FitEvolution
 from n3fit.fit.set_folder import is_up_to_date, new_set, set_folder, set_keys, writing
 from n3fit.flavours import PHOTON_FIRST_IDS
+from n3fit.pdf.keys import FORMAT_VERSION
 from n3fit.pdf.lhagrid import MAX_MEMBER, info_path, info_text, member_path
 from n3fit.replicas.selection import DEFAULT_THRESHOLDS, Selection, Thresholds, select
 from n3fit.replicas.stored import StoredFit, StoredReplica, read_fit
@@ -139,10 +140,6 @@ def check_export(fit_path: Path, theory_id: int, size: int | None) -> None:
         )
 
 
-#: The version of the keys that we add to an `.info` file, all of which start with `N3fit`.
-FORMAT_VERSION = 1
-
-
 #: Stands for `NumMembers` until the replicas have been selected.
 UNKNOWN_SIZE = "REPLACE_NREP"
 
@@ -205,6 +202,7 @@ def _source(chosen: Sequence[StoredReplica], theory: TheoryCard, operator: Path 
     """Hash what decides the set's numbers."""
     if operator and not operator.is_file():
         raise InputError(f"The evolution operator {operator} is no file. Give its .tar's path.")
-    settings = theory, operator and digest(operator), [replica.number for replica in chosen]
+    # Sets from an operator had a gap at each threshold until their keys were at version 2.
+    settings = theory, operator and f"{digest(operator)} 2", [replica.number for replica in chosen]
     grids = b"".join(replica.partons.tobytes() for replica in chosen)
     return f"sha256-{hashlib.sha256(repr(settings).encode() + grids).hexdigest()}"

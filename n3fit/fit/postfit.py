@@ -17,10 +17,9 @@ from n3fit.fit.export import (
 )
 from n3fit.fit.folder import copy_linked_members
 from n3fit.fit.set_folder import is_up_to_date, new_set, set_folder, writing
-from n3fit.pdf.lhagrid import MemberFile, info_text, member_header, member_path
+from n3fit.pdf.lhagrid import MemberFile, info_text, member_header, member_path, read_info
 from n3fit.replicas.selection import DEFAULT_THRESHOLDS, Thresholds
 from n3fit.replicas.stored import StoredFit, StoredReplica, read_fit
-from n3fit.yaml_files import read_mapping
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +64,10 @@ def postfit(
     fit = read_fit(fit_path)
     if not _info_file(fit).is_file():
         raise InputError(f"{fit.path} is not evolved. Run: evolven3fit evolve {fit.path}")
-    info = read_mapping(_info_file(fit))
+    try:
+        info = read_info(_info_file(fit))
+    except InputError:
+        raise InputError(f"{_info_file(fit)} is damaged. {_evolve_again(fit)}") from None
     fit = _evolved_part(fit, info.get("AlphaS_Qs"))
     selection, chosen = choose(fit, n, thresholds, at_least=at_least)
     files = [_dat_file(fit, replica) for replica in chosen]

@@ -18,16 +18,24 @@ from n3fit.files import (
     remove_drafts,
     scratch,
 )
-from n3fit.pdf.lhagrid import info_path, info_text, member_path, read_header
+from n3fit.pdf.lhagrid import (
+    check_member,
+    info_path,
+    info_text,
+    member_path,
+    member_pattern,
+    read_header,
+    read_info,
+)
 from n3fit.replicas.selection import Selection, Thresholds
 from n3fit.replicas.stored import StoredFit, StoredReplica
 from n3fit.resources import find_fit
-from n3fit.yaml_files import read_mapping
 
 #: The `.info` key with a hash of all that the set was made from.
 SOURCE_KEY = "N3fitSource"
-_MEMBERS = "_[0-9][0-9][0-9][0-9].dat"
-_AGAIN = "Export the fit again, with `force=True`."
+#: These tie a set to the replicas of its fit, so a set that is derived from it has none of them.
+EXPORT_KEYS = (SOURCE_KEY, "N3fitReplicas", "N3fitGrids", "N3fitThresholds")
+_AGAIN = "To write it again, export the fit with `force=True`."
 
 
 def set_folder(fit_path: Path) -> Path:
@@ -38,9 +46,9 @@ def set_keys(fit_path: Path) -> dict[str, Any]:
     """Return the keys of the `.info` file of a fit's set, or none if it has no set."""
     path = info_path(set_folder(fit_path))
     try:
-        return read_mapping(path) if path.exists() else {}
-    except InputError:
-        raise InputError(f"{path} is damaged, or was edited. {_AGAIN}") from None
+        return read_info(path) if path.exists() else {}
+    except InputError as error:
+        raise InputError(f"{error} {_AGAIN}") from None
 
 
 def exported_set(fit_path: Path | str) -> Path | None:
@@ -65,7 +73,7 @@ def read_export(fit: StoredFit) -> Export:
     """Return how a fit was exported. Refuse a set whose replicas were fitted again."""
     keys, folder = set_keys(fit.path), set_folder(fit.path)
     if "N3fitGrids" not in keys:  # NNPDF's code wrote it, or ours up to version 0.6.
-        files = sorted(folder.glob(f"*{_MEMBERS}"))
+        files = sorted(folder.glob(member_pattern(folder)))
         numbers = tuple(_origin(file) for file in files if not file.stem.endswith("_0000"))
         return Export(numbers if any(numbers) else (), _thresholds(fit.path))
     now = {replica.number: _grid_checksum(replica) for replica in fit.replicas}
@@ -78,7 +86,7 @@ def read_export(fit: StoredFit) -> Export:
 def is_up_to_date(fit: StoredFit, source: str, *, force: bool) -> bool:
     """Tell whether the whole set from `source` is there. Raise if another is in its way."""
     folder = set_folder(fit.path)
-    files = list(folder.glob(f"{fit.name}{_MEMBERS}"))
+    files = list(folder.glob(member_pattern(folder)))
     if force or not (files or info_path(folder).exists()):
         return False
     if set_keys(fit.path).get(SOURCE_KEY) != source:
@@ -86,6 +94,11 @@ def is_up_to_date(fit: StoredFit, source: str, *, force: bool) -> bool:
             f"{folder.parent} holds a set made from other replicas or settings. "
             "Add `force=True` to replace it."
         )
+    try:
+        for file in filter(Path.exists, files):
+            check_member(file)
+    except InputError as error:
+        raise InputError(f"{error} {_AGAIN}") from None
     return exported_set(fit.path) is not None
 
 
@@ -151,7 +164,7 @@ def new_set(
                 if not (target / file.name).exists():
                     file.replace(target / file.name)
             return
-        keep_other_files(target, folder, f"{fit.name}{_MEMBERS}")
+        keep_other_files(target, folder, member_pattern(folder))
         target.parent.mkdir(exist_ok=True)
         move_into_place(folder, target)
         for link in target.parent.glob("replica_*"):

@@ -144,7 +144,7 @@ def test_a_set_is_no_longer_the_fits_once_a_replica_is_fitted_again(fit, caplog)
     write_replica(fit, 1, toy_partons(EXPORT_X, member=5))
     assert len(open_fit(fit)) == 3
     assert "Replica 1 was fitted again" in caplog.text
-    with pytest.raises(InputError, match="Export the fit again"):
+    with pytest.raises(InputError, match="export the fit with `force"):
         open_whole_set(fit)
 
 
