@@ -97,6 +97,14 @@ def toy_card(toy_world, monkeypatch):
 
 
 @pytest.fixture
+def large_toy(monkeypatch, tmp_path):
+    """Treat the toy's datasets as those of many thousands of points are, in a cache of its own."""
+    monkeypatch.setattr("n3fit.data.blocks.WHOLE_DATASET", 5)
+    monkeypatch.setattr("n3fit.compression.tables.WHOLE_DESIGN", 17)
+    monkeypatch.setenv("N3FIT_CACHE", str(tmp_path / "large_cache"))
+
+
+@pytest.fixture
 def write_card(toy_card, tmp_path, monkeypatch):
     """A function that writes a short toy fit's runcard into an empty working folder."""
     monkeypatch.chdir(tmp_path)

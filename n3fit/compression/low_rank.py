@@ -14,6 +14,7 @@ from scipy import linalg
 
 from n3fit.arrays import Floats, Ints
 from n3fit.compression.rows import Row, VectorLayout, stretch
+from n3fit.data.blocks import Block
 
 #: The prior's width: this share of each flavour plus that share of the singlet.
 FLAVOUR_SHARE, SINGLET_SHARE = 0.1, 0.01
@@ -31,17 +32,17 @@ def prior_covariance(x: Floats, centre: Floats, singlet: Floats) -> Floats:
 
 
 def compress_linear(
-    jacobian: Floats, cholesky: Floats, prior: Floats, tolerance: float
+    jacobian: Floats, covariance: Block, prior: Floats, tolerance: float
 ) -> tuple[Floats, Floats]:
     """Factor `jacobian` (points, f) as design (points, rank) @ coordinates (rank, f).
 
-    `cholesky` is that of the points' covariance. Directions in which the prior moves the
-    predictions by less than `tolerance` standard deviations are dropped.
+    Directions in which the prior moves the predictions by less than `tolerance` standard deviations
+    of the points' `covariance` are dropped.
     """
-    whitened = linalg.solve_triangular(cholesky, jacobian, lower=True)
+    whitened = covariance.whiten(jacobian)
     left, spread, _ = np.linalg.svd(whitened @ np.linalg.cholesky(prior), full_matrices=False)
     kept = left[:, spread > tolerance]
-    return cholesky @ kept, kept.T @ whitened
+    return covariance.unwhiten(kept), kept.T @ whitened
 
 
 def compress_quadratic(
@@ -155,13 +156,14 @@ def split_strips(matrix: Floats) -> list[Floats]:
     rows, columns = matrix.shape
     is_set = matrix != 0
     widths = np.where(is_set.any(axis=1), columns - is_set.argmax(axis=1), 1)
-    edges = [*range(0, rows, GRAIN), rows]
+    edges = np.array([*range(0, rows, GRAIN), rows])
+    grain_widths = np.maximum.reduceat(widths, edges[:-1])
     # The cheapest cover of the rows before each edge: its cost, and its own edges.
-    covers: dict[int, tuple[int, list[int]]] = {0: (0, [0])}
-    for end in edges[1:]:
-        covers[end] = min(
-            (cost + OVERHEAD + (end - start) * int(widths[start:end].max()), [*path, end])
-            for start, (cost, path) in covers.items()
-        )
-    path = covers[rows][1]
+    costs, paths = np.zeros(len(edges), int), [[0]]
+    for index, end in enumerate(edges[1:], start=1):
+        widest = np.maximum.accumulate(grain_widths[index - 1 :: -1])[::-1]
+        totals = costs[:index] + OVERHEAD + (end - edges[:index]) * widest
+        costs[index] = totals.min()
+        paths.append(min([*paths[n], end] for n in np.flatnonzero(totals == costs[index])))
+    path = paths[-1]
     return [matrix[start:end, columns - widths[start:end].max() :] for start, end in pairwise(path)]

@@ -18,15 +18,20 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from n3fit.arrays import Floats, Ints, Mask
 from n3fit.cache import cache_key, cached
 from n3fit.compression.low_rank import compress_linear, prior_covariance, quadratic_terms
 from n3fit.compression.rows import VectorLayout, list_rows
-from n3fit.data import CovarianceBlock
+from n3fit.data import AnyMatrix, LargeBlock, StructuredMatrix
+from n3fit.data.blocks import Block
 from n3fit.flavours import EVOLUTION, distinct_flavours
 from n3fit.problem.problem import Problem
 from n3fit.runcard import Fitting, Parameters
+
+#: A large block's design matrix is stored whole for up to this many hadronic points and ratios.
+WHOLE_DESIGN = 2_000
 
 
 @dataclass(frozen=True)
@@ -76,7 +81,7 @@ class CompressedTables:
     denominators: Ints
     shifts: Floats
     #: (points, entries of z) for each block of the covariance.
-    design_matrices: tuple[Floats, ...]
+    design_matrices: tuple[AnyMatrix, ...]
     #: (N,): where each point is when the blocks are put end to end.
     block_order: Ints
     #: (N,) at the centre.
@@ -115,7 +120,7 @@ def compress_tables(problem: Problem, fitting: Fitting, accuracy: Accuracy) -> C
         f"{accuracy.name} tables",
         cache_key(problem.key, positions.tolist(), repr(accuracy)),
         lambda: _build(problem, flavours, VectorLayout(problem.x, positions), accuracy),
-        [CompressedTables],
+        [CompressedTables, StructuredMatrix],
     )
 
 
@@ -178,13 +183,21 @@ def _build(
 
 
 def _factor(
-    block: CovarianceBlock, linear: Mask, slopes: Floats, prior: Floats, accuracy: Accuracy
-) -> tuple[Floats, Floats]:
+    block: Block, linear: Mask, slopes: Floats, prior: Floats, accuracy: Accuracy
+) -> tuple[AnyMatrix, Floats]:
     """Return a block's design, and the coordinates (rank, f) that its `linear` points share."""
-    cholesky = np.linalg.cholesky(block.matrix[np.ix_(linear, linear)])
-    design, coordinates = compress_linear(slopes[linear], cholesky, prior, accuracy.tolerance)
-    unit = np.eye(len(linear))
-    return np.hstack([unit[:, linear] @ design, unit[:, ~linear]]), coordinates
+    shared, coordinates = compress_linear(
+        slopes[linear], block.select(linear), prior, accuracy.tolerance
+    )
+    rank, others = len(coordinates), np.flatnonzero(~linear)
+    design = np.zeros((len(linear), rank))
+    design[linear] = shared
+    # Each of the other points is an entry of z itself.
+    entries = np.ones(len(others)), (others, rank + np.arange(len(others)))
+    own = sparse.csr_array(entries, shape=(len(linear), rank + len(others)))
+    if isinstance(block, LargeBlock) and len(others) > WHOLE_DESIGN:
+        return StructuredMatrix.of(own, design, np.eye(rank, own.shape[1])), coordinates
+    return np.hstack([design, own[:, rank:].toarray()]), coordinates
 
 
 def _row_weights(problem: Problem, values: Floats, above: Ints, below: Ints) -> Floats:

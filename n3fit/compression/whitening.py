@@ -5,19 +5,23 @@ unit normals. A block's whitened design matrix has the form QR, so its residuals
 there are only as many as z has entries. If all replicas have all the points, as under mirrored
 validation, they share R, and only v is a replica's own.
 
-Replicas with a split, or of different folds, each need a whitening of their own.
+Replicas with a split, or of different folds, each need a whitening of their own. So do all
+replicas if a block has thousands of hadronic points or ratios, since its R would not fit in memory.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
 
-from n3fit.arrays import Floats
+from n3fit.arrays import Floats, Ints
 from n3fit.compression.tables import CompressedTables
+from n3fit.data import AnyMatrix, StructuredMatrix
+from n3fit.data.blocks import WHOLE_FIT, part_sizes
+from n3fit.data.structured import with_column
 from n3fit.problem.problem import Problem
 from n3fit.problem.replica import MaskedChi2, ReplicaData, replica_chi2s
 
@@ -57,14 +61,25 @@ class BlockGroup:
     bases: tuple[Floats, ...] = ()
 
 
+class StructuredTarget(NamedTuple):
+    """A `StructuredMatrix` W, filled up with zeros to shapes that are the same for all replicas."""
+
+    #: The entries of its sparse part.
+    rows: Ints
+    columns: Ints
+    values: Floats
+    left: Floats
+    right: Floats
+
+
 class Targets(NamedTuple):
     """One replica's training and validation data, as the model takes them to give residuals.
 
     Each is the vector v if the covariance is shared, and otherwise a matrix W with residuals Wz.
     """
 
-    training: Floats
-    validation: Floats
+    training: Floats | StructuredTarget
+    validation: Floats | StructuredTarget
 
 
 class SplitTargets(NamedTuple):
@@ -88,7 +103,9 @@ class Whitening:
     def __init__(
         self, problem: Problem, tables: CompressedTables, sharing: Sharing, batch: int
     ) -> None:
-        self._problem, self._tables, self.sharing = problem, tables, sharing
+        self._problem, self._tables = problem, tables
+        self._is_structured = any(isinstance(d, StructuredMatrix) for d in tables.design_matrices)
+        self.sharing = sharing = Sharing.NOTHING if self._is_structured else sharing
         gain = min(batch, SHARING_GAIN) if sharing is Sharing.MODES and problem.modes else 0
         groups: list[tuple[list[int], bool]] = []
         width = 0
@@ -103,9 +120,17 @@ class Whitening:
         self._everything = MaskedChi2(problem, np.ones(len(problem.data), bool))
         self.groups = [self._group(*group) for group in groups]
 
+    def fastest_targets(self, replica: ReplicaData) -> Targets | SplitTargets:
+        """Return the form that gives the two χ² most cheaply, with or without residuals."""
+        if self.sharing is Sharing.COVARIANCE or self._is_structured:
+            return self.targets(replica)
+        return self.split_targets(replica)
+
     def targets(self, replica: ReplicaData) -> Targets:
         if self.sharing is not Sharing.COVARIANCE:
             sides = self._whitened(replica)
+            if self._is_structured or len(self._tables.numerators) > WHOLE_FIT:
+                return Targets(*map(self._structured_target, sides))
             return Targets(*(linalg.block_diag(*map(_square_factor, side)) for side in sides))
         both, parts = np.column_stack(self._differences(replica)), []
         for index, basis in enumerate(basis for group in self.groups for basis in group.bases):
@@ -156,7 +181,7 @@ class Whitening:
         centre = self._tables.predictions
         return replica.data - centre, replica.validation_data - centre
 
-    def _whitened(self, replica: ReplicaData) -> list[list[Floats]]:
+    def _whitened(self, replica: ReplicaData) -> list[list[Any]]:
         """Return, for the training and the validation set, each block's W."""
         blocks = list(
             enumerate(
@@ -166,11 +191,42 @@ class Whitening:
         sides = zip(replica_chi2s(self._problem, replica), self._differences(replica), strict=True)
         return [
             [
-                chi2.whiten(n, np.column_stack([design, -data[block.points]]))
+                chi2.whiten(n, with_column(design, -data[block.points]))
                 for n, (block, design) in blocks
             ]
             for chi2, data in sides
         ]
+
+    def _structured_target(self, side: list[Any]) -> StructuredTarget:
+        """Join the W of all blocks. The sizes leave room for a replica that has all the points."""
+        matrices: list[AnyMatrix] = []
+        rows = entries = rank = 0
+        blocks = self._problem.covariance.blocks
+        for block, design, matrix in zip(blocks, self._tables.design_matrices, side, strict=True):
+            if isinstance(design, StructuredMatrix):
+                assert isinstance(block.matrix, StructuredMatrix)
+                matrices.append(matrix)
+                rows += len(block.points)
+                entries += part_sizes(block.matrix)[design.sparse_part.nonzero()[0]].sum()
+                rank += design.left.shape[1] + 1 + block.matrix.left.shape[1]
+            else:
+                matrices.append(_square_factor(matrix))
+                rows += matrix.shape[1]
+                entries += matrix.shape[1] * (matrix.shape[1] + 1) // 2
+        whole = StructuredMatrix.block_diagonal(matrices)
+        part = whole.sparse_part.tocoo()
+        return StructuredTarget(
+            _filled(part.row, entries),
+            _filled(part.col, entries),
+            _filled(part.data, entries),
+            _filled(whole.left, rows, rank),
+            _filled(whole.right, rank, whole.shape[1]),
+        )
+
+
+def _filled(array: Any, *shape: int) -> Any:
+    """Append zeros to reach a shape."""
+    return np.pad(array, [(0, margin) for margin in np.subtract(shape, array.shape)])
 
 
 def _square_factor(matrix: Floats) -> Floats:

@@ -12,32 +12,34 @@ this bias (Ball et al., arXiv:0912.2276): it scales each multiplicative σ and �
 where T0 is the prediction of a fixed PDF. NNPDF4.0 (arXiv:2109.02653) is fitted in this way.
 
 Most datasets share no source of uncertainty, so C is block-diagonal. Only its blocks are stored,
-each with its Cholesky factor.
+in one of the forms of `blocks.py`.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from n3fit.arrays import Floats, Ints, Mask
+from n3fit.data.blocks import (
+    SINGULAR,
+    WHOLE_FIT,
+    Block,
+    CovarianceBlock,
+    LargeBlock,
+    is_large,
+    large_block,
+    part_labels,
+    part_sizes,
+    require_storable,
+    singular_points,
+)
 from n3fit.data.dataset import CORRELATED, UNCORRELATED, Dataset, dataset_of_point
+from n3fit.data.structured import AnyMatrix, StructuredMatrix, as_array
 from n3fit.errors import InputError
-
-#: A correlation matrix whose reciprocal condition number is below this is singular to rounding.
-_SINGULAR = 1e-14
-
-
-@dataclass(frozen=True)
-class CovarianceBlock:
-    """The covariance of m points that are correlated with no others."""
-
-    points: Ints  #: (m,) ascending indices among all N points
-    matrix: Floats  #: (m, m)
-    cholesky: Floats  #: (m, m) the lower triangular L for which matrix = L Lᵀ
 
 
 @dataclass(frozen=True)
@@ -52,15 +54,13 @@ class Covariance:
         10.0
     """
 
-    blocks: tuple[CovarianceBlock, ...]
+    blocks: tuple[Block, ...]
 
     @classmethod
     def of(cls, matrix: Floats) -> "Covariance | None":
         """Return a matrix (N, N) as one block, or None unless it is safely positive definite."""
-        factor = _cholesky(matrix)
-        if factor is None:
-            return None
-        return cls((CovarianceBlock(np.arange(len(matrix)), matrix, factor),))
+        block = CovarianceBlock.of(np.arange(len(matrix)), matrix)
+        return cls((block,)) if block else None
 
     @property
     def size(self) -> int:
@@ -79,7 +79,7 @@ class Covariance:
         return np.asarray(np.square(self.whiten(residuals)).sum(axis=-1))
 
     def whiten(self, residuals: Floats) -> Floats:
-        """Compute L⁻¹ r, where C = L Lᵀ.
+        """Compute F⁻¹ r, where C = F Fᵀ. In all but large blocks F is the Cholesky factor.
 
         Args:
             residuals: The data minus the predictions, (..., N).
@@ -90,9 +90,7 @@ class Covariance:
         rows = residuals.reshape(int(np.prod(residuals.shape[:-1])), self.size)
         pulls = np.empty(rows.shape)
         for block in self.blocks:
-            pulls[:, block.points] = linalg.solve_triangular(
-                block.cholesky, rows[:, block.points].T, lower=True, check_finite=False
-            ).T
+            pulls[:, block.points] = block.whiten(rows[:, block.points].T).T
         return pulls.reshape(residuals.shape)
 
     def diagonal(self) -> Floats:
@@ -103,37 +101,32 @@ class Covariance:
         return variances
 
     def dense(self) -> Floats:
-        """Return the whole matrix, (N, N)."""
+        """Return the whole matrix, (N, N), which takes 8 N² bytes."""
         matrix = np.zeros((self.size, self.size))
         for block in self.blocks:
-            matrix[np.ix_(block.points, block.points)] = block.matrix
+            matrix[np.ix_(block.points, block.points)] = as_array(block.matrix)
         return matrix
 
     def log_determinant(self) -> float:
         """Return ln det C."""
-        return 2 * sum(float(np.log(block.cholesky.diagonal()).sum()) for block in self.blocks)
+        return sum(block.log_determinant for block in self.blocks)
 
-    def plus(self, matrix: Floats | None) -> "Covariance":
+    def plus(self, matrix: AnyMatrix | None) -> "Covariance":
         """Return the sum with a theory covariance (N, N), if there is one."""
         if matrix is None:
             return self
-        total = self.dense() + matrix
-        # Blocks merge where the theory covariance links them.
-        linked = matrix != 0
-        for block in self.blocks:
-            linked[block.points[0], block.points] = True
-        _, labels = connected_components(sparse.csr_array(linked), directed=False)
-        blocks = []
-        for points in _points_by_label(labels):
-            part = total[np.ix_(points, points)]
-            factor = _cholesky(part)
-            if factor is None:
-                raise InputError(
-                    "With `theorycovmatconfig` the covariance is not positive definite. Give your "
-                    "own matrix with more digits."
-                )
-            blocks.append(CovarianceBlock(points, part, factor))
-        return Covariance(tuple(blocks))
+        is_whole = all(isinstance(block, CovarianceBlock) for block in self.blocks)
+        if is_whole and not isinstance(matrix, StructuredMatrix):
+            summed = self._plus_dense(matrix)
+        else:
+            summed = self._plus_structured(StructuredMatrix.of(matrix))
+        blocks = tuple(filter(None, summed))
+        if len(blocks) < len(summed):
+            raise InputError(
+                "With `theorycovmatconfig` the covariance is not positive definite. Give your "
+                "own matrix with more digits."
+            )
+        return Covariance(blocks)
 
     def select(self, points: Mask) -> "Covariance":
         """Return the covariance of the points that a mask (N,) selects."""
@@ -141,10 +134,32 @@ class Covariance:
         for block in self.blocks:
             kept = points[block.points]
             if kept.any():
-                matrix = block.matrix[np.ix_(kept, kept)]
-                factor = block.cholesky if kept.all() else np.linalg.cholesky(matrix)
-                blocks.append(CovarianceBlock(new_index[block.points[kept]], matrix, factor))
+                part = block if kept.all() else block.select(kept)
+                blocks.append(replace(part, points=new_index[part.points]))
         return Covariance(tuple(blocks))
+
+    def _plus_dense(self, matrix: Floats) -> list[Block | None]:
+        """Merge the blocks where the matrix links them. Singular sums are None."""
+        total, linked = self.dense() + matrix, matrix != 0
+        for block in self.blocks:
+            linked[block.points[0], block.points] = True
+        _, labels = connected_components(sparse.csr_array(linked), directed=False)
+        return [CovarianceBlock.of(p, total[np.ix_(p, p)]) for p in _points_by_label(labels)]
+
+    def _plus_structured(self, matrix: StructuredMatrix) -> list[Block | None]:
+        """Merge all the blocks that the matrix touches into one. A singular sum is None."""
+        is_touched = matrix.diagonal() != 0
+        touched = [block for block in self.blocks if is_touched[block.points].any()]
+        others = [block for block in self.blocks if not is_touched[block.points].any()]
+        if not touched:
+            return [*others]
+        points = np.concatenate([block.points for block in touched])
+        order = np.argsort(points)
+        points, own = points[order], StructuredMatrix.block_diagonal([b.matrix for b in touched])
+        total = own[np.ix_(order, order)] + matrix[np.ix_(points, points)]
+        remedy = "Leave some datasets out of it."
+        require_storable(part_sizes(total).max(), "The matrix of `user_covmat_path`", remedy)
+        return [*others, None if singular_points(total).any() else LargeBlock.of(points, total)]
 
 
 def covariance(
@@ -167,7 +182,8 @@ def covariance(
         The covariance, in the squared units of the data.
 
     Raises:
-        InputError: If some combination of points has no uncertainty, or `t0` is not finite.
+        InputError: If some combination of points has no uncertainty, if `t0` is not finite, or if
+            more than 10,000 points have a dense matrix that is not of low rank.
 
     Example:
         The χ² of predictions that lie 5% above the data:
@@ -188,16 +204,22 @@ def covariance(
         errors.append(table / np.sqrt(dataset.weight) if weighted else table)
     variances, shifts = _variances_and_shifts(datasets, errors)
 
-    blocks = []
-    for points in _correlated_points(shifts, dataset_index):
+    is_in_large = np.array([is_large([dataset]) for dataset in datasets])[dataset_index]
+    names = np.array([dataset.name for dataset in datasets], dtype=object)[dataset_index]
+    blocks: list[Block] = []
+    for points in _correlated_points(shifts, dataset_index, is_in_large):
         rows = shifts[points]
-        beta = rows[:, np.unique(rows.indices)].toarray()  # (points, their sources)
-        matrix = np.diag(variances[points]) + beta @ beta.T
-        factor = _cholesky(matrix)
-        if factor is None:
-            names = [datasets[index].name for index in dataset_index[points]]
-            raise _singular_error(matrix, names, multiplicative)
-        blocks.append(CovarianceBlock(points, matrix, factor))
+        beta = rows[:, np.unique(rows.indices)]  # (points, their sources)
+        block: Block | None = None
+        if len(points) > WHOLE_FIT or is_in_large[points].any():
+            block = large_block(points, variances[points], beta, names[points])
+        if block is None:
+            whole = beta.toarray()
+            matrix = np.diag(variances[points]) + whole @ whole.T
+            block = CovarianceBlock.of(points, matrix)
+            if block is None:
+                raise _singular_error(matrix, names[points].tolist(), multiplicative)
+        blocks.append(block)
     return Covariance(tuple(blocks))
 
 
@@ -237,14 +259,21 @@ def _variances_and_shifts(
     return np.concatenate(variances), sparse.csr_array(entries, shape=(start, len(sources)))
 
 
-def _correlated_points(shifts: sparse.csr_array, dataset_index: Ints) -> list[Ints]:
+def _correlated_points(
+    shifts: sparse.csr_array, dataset_index: Ints, is_in_large: Mask
+) -> list[Ints]:
     """Return the points of each block: the parts of the graph that joins points to sources."""
-    adjacency: list[list[Any]] = [[None, shifts], [shifts.T, None]]
-    count, labels = connected_components(sparse.block_array(adjacency), directed=False)
-    labels = labels[: len(dataset_index)]
+    # A large dataset stays in one block, so that its FK table is compressed as a whole.
+    inside = np.flatnonzero(is_in_large)
+    whole = sparse.csr_array(
+        (np.ones(len(inside)), (inside, dataset_index[inside])),
+        shape=(len(dataset_index), dataset_index.max() + 1),
+    )
+    links: list[Any] = [shifts, whole]
+    labels = part_labels(sparse.hstack(links))
     # A dataset's uncorrelated points share one block, which is faster than a block for each.
     is_alone = np.bincount(labels)[labels] == 1
-    return _points_by_label(np.where(is_alone, count + dataset_index, labels))
+    return _points_by_label(np.where(is_alone, -1 - dataset_index, labels))
 
 
 def _points_by_label(labels: Ints) -> list[Ints]:
@@ -252,25 +281,12 @@ def _points_by_label(labels: Ints) -> list[Ints]:
     return [np.flatnonzero(labels == label) for label in dict.fromkeys(labels.tolist())]
 
 
-def _cholesky(matrix: Floats) -> Floats | None:
-    """Return the lower factor, or None unless the matrix is safely positive definite."""
-    try:
-        factor: Floats = linalg.cholesky(matrix, lower=True)
-    except linalg.LinAlgError:
-        return None
-    # Rounding lets the factorisation of many a singular matrix succeed.
-    sigma = np.sqrt(matrix.diagonal())
-    norm = np.abs(matrix / np.outer(sigma, sigma)).sum(axis=0).max()
-    reciprocal_condition, _ = linalg.lapack.dpocon(factor / sigma[:, None], norm, uplo="L")
-    return np.ascontiguousarray(factor) if reciprocal_condition > _SINGULAR else None
-
-
 def _singular_error(matrix: Floats, names: list[str], multiplicative: bool) -> InputError:
     """Name only the datasets in the null directions, because a block can span dozens."""
     sigma = np.sqrt(matrix.diagonal())
     sigma[sigma == 0] = 1
     values, vectors = np.linalg.eigh(matrix / np.outer(sigma, sigma))
-    null = values <= max(values[0], 100 * _SINGULAR * values[-1])
+    null = values <= max(values[0], 100 * SINGULAR * values[-1])
     involved = np.flatnonzero(np.square(vectors[:, null]).sum(axis=1) > 1e-6)
     culprits = ", ".join(dict.fromkeys(names[point] for point in involved))
     remedy = (

@@ -15,12 +15,13 @@ from scipy.linalg import lapack
 from n3fit.arrays import Floats
 from n3fit.data.dataset import CORRELATED, UNCORRELATED, Dataset, split_by_dataset
 from n3fit.data.pseudodata import named_stream
+from n3fit.data.structured import AnyMatrix, StructuredMatrix
 from n3fit.errors import InputError, listed, suggestion
 from n3fit.runcard import ClosureTest, OmittedSystematics
 
 
 def fake_datasets(
-    real: Sequence[Dataset], truth: Floats, closure: ClosureTest, theory: Floats | None = None
+    real: Sequence[Dataset], truth: Floats, closure: ClosureTest, theory: AnyMatrix | None = None
 ) -> tuple[Dataset, ...]:
     """Return the datasets as a closure fit gets them, from the true predictions (N,).
 
@@ -59,8 +60,14 @@ def noise(dataset: Dataset, seed: int) -> Floats:
     return shifts
 
 
-def theory_noise(matrix: Floats, seed: int) -> Floats:
+def theory_noise(matrix: AnyMatrix, seed: int) -> Floats:
     """Return one draw (N,) from a theory covariance, which as a rule has a low rank."""
+    if isinstance(matrix, StructuredMatrix):
+        sources = named_stream(seed << 32, "theory sources").normal(size=matrix.left.shape[1])
+        shifts, covered = matrix.left @ sources, np.flatnonzero(matrix.sparse_part.diagonal())
+        if len(covered):
+            shifts[covered] += theory_noise(matrix.sparse_part[covered][:, covered].toarray(), seed)
+        return shifts
     sigma = np.sqrt(matrix.diagonal())
     scale = np.where(sigma > 0, sigma, 1)
     # Cholesky's method with pivoting ends at the rank, and takes correlations to within 1e-9.

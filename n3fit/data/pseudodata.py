@@ -26,7 +26,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from n3fit.arrays import Floats, Ints
-from n3fit.data.covariance import Covariance, CovarianceBlock
+from n3fit.data.blocks import Block
+from n3fit.data.covariance import Covariance
 from n3fit.data.dataset import CORRELATED, UNCORRELATED, Dataset, dataset_of_point
 from n3fit.errors import InputError
 
@@ -108,7 +109,7 @@ def pseudodata(
         blocks = list(itertools.compress(sampling_covariance.blocks, is_inside))
         must_be_positive = points[~is_asymmetry[points]] if resample_negative else points[:0]
 
-        draws = min(_MAX_DRAWS, 1 + _MAX_PRODUCTS // sum(block.cholesky.size for block in blocks))
+        draws = min(_MAX_DRAWS, 1 + _MAX_PRODUCTS // sum(block.draw_cost for block in blocks))
         times_negative = np.zeros(len(must_be_positive), dtype=int)
         for _ in range(draws):
             drawn, mirror_image = _draw(central, linked, blocks)
@@ -188,7 +189,7 @@ def _correlated_groups(
     return [list(itertools.compress(groups, labels == label)) for label in np.unique(labels)]
 
 
-def _draw(central: Floats, groups: list[_SamplingGroup], blocks: list[CovarianceBlock]) -> Floats:
+def _draw(central: Floats, groups: list[_SamplingGroup], blocks: list[Block]) -> Floats:
     """Fluctuate the points of `groups` once. Return the result and its mirror image, (2, N)."""
     deviates, factors = np.zeros_like(central), np.ones((2, len(central)))
     shared_deviates: dict[str, float] = {}
@@ -209,7 +210,7 @@ def _draw(central: Floats, groups: list[_SamplingGroup], blocks: list[Covariance
 
     shift = np.zeros_like(central)
     for block in blocks:
-        shift[block.points] = block.cholesky @ deviates[block.points]
+        shift[block.points] = block.fluctuation(deviates[block.points])
     return np.array([central + shift, central - shift]) * factors
 
 

@@ -5,6 +5,9 @@ are none to lose. With s = √diag C, write the correlation matrix as V Λ Vᵀ,
 R = Vᵀ diag(1/s). The eigenmodes R D are then uncorrelated, with the variances Λ, and::
 
     χ² = Σ_k (R (D − T))_k² / Λ_k
+
+The eigenvectors of a `LargeBlock` would fill a dense matrix. Its modes are its whitened points
+instead, which are just as uncorrelated, and have Λ = 1.
 """
 
 from collections.abc import Sequence
@@ -13,9 +16,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from n3fit.arrays import Floats, Ints, Mask
+from n3fit.data.blocks import LargeBlock
 from n3fit.data.covariance import Covariance
 from n3fit.data.dataset import Dataset
 from n3fit.data.pseudodata import ALL, named_stream
+from n3fit.data.structured import AnyMatrix
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class ModeBlock:
 
     points: Ints  #: (n,) indices into the concatenated data
     modes: Ints  #: (n,) ascending positions among all modes
-    rotation: Floats  #: (modes, points), this block of R
+    rotation: AnyMatrix  #: (modes, points), this block of R
 
 
 @dataclass(frozen=True)
@@ -56,8 +61,13 @@ def eigenmodes(covariance: Covariance) -> Eigenmodes:
         >>> modes.values.round(6).tolist()
         [0.5, 1.5]
     """
-    spectra, rotations = [], []
+    spectra: list[Floats] = []
+    rotations: list[AnyMatrix] = []
     for block in covariance.blocks:
+        if isinstance(block, LargeBlock):
+            spectra.append(np.ones(len(block.points)))
+            rotations.append(block.whitening)
+            continue
         sigma = np.sqrt(block.matrix.diagonal())
         values, vectors = np.linalg.eigh(block.matrix / np.outer(sigma, sigma))
         spectra.append(values)

@@ -7,17 +7,20 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 
 from n3fit.arrays import Floats
 from n3fit.csv_files import csv_lines, find_separator, split_cells
+from n3fit.data.blocks import MAX_DENSE, is_large
 from n3fit.data.catalogue import is_dataset
 from n3fit.data.commondata import DatasetInfo
 from n3fit.data.dataset import Dataset
+from n3fit.data.structured import AnyMatrix, StructuredMatrix
 from n3fit.errors import InputError, suggestion
 
 log = logging.getLogger(__name__)
 
-MAX_BYTES, MAX_POINTS = 2 * 2**30, 10_000
+MAX_BYTES = 2 * 2**30
 _LAYOUT = (
     "It needs three header rows and three first columns, of group, dataset and point, as in "
     "NNPDF's tables, with tabs, commas or semicolons between the cells."
@@ -26,7 +29,7 @@ _LAYOUT = (
 
 def read_user_matrix(
     path: Path, datasets: Sequence[Dataset], infos: Sequence[DatasetInfo]
-) -> Floats:
+) -> AnyMatrix:
     """Return the fitted points' matrix (N, N), with zeros for datasets that the file lacks."""
     labels, values = _read_table(path)
     fitted = {old.casefold(): info.name for info in infos for old in (*info.old_names, info.name)}
@@ -53,6 +56,9 @@ def read_user_matrix(
     rows = [row_of[points[n]] for n in covered]
     part = values[np.ix_(rows, rows)]
     _check_covariance(part, path)
+    if is_large(datasets):
+        places = sparse.eye_array(len(points), format="csr")[covered]
+        return StructuredMatrix.of(places.T @ sparse.csr_array((part + part.T) / 2) @ places)
     matrix = np.zeros((len(points), len(points)))
     matrix[np.ix_(covered, covered)] = (part + part.T) / 2
     return matrix
@@ -81,8 +87,8 @@ def _read_table(path: Path) -> tuple[list[tuple[str, int]], Floats]:
         separator = find_separator("".join(first), more_than=8) or ","
         for number, line in enumerate(itertools.chain(first, lines), 1):
             cells = split_cells(line, separator)
-            if len(cells) > MAX_POINTS + 3 or len(rows) > MAX_POINTS:
-                raise InputError(f"{path} has more than {MAX_POINTS} points, which is the limit.")
+            if len(cells) > MAX_DENSE + 3 or len(rows) > MAX_DENSE:
+                raise InputError(f"{path} has more than {MAX_DENSE} points, which is the limit.")
             if len(cells) > 3 and (point := _point(cells[2])) is not None:
                 labels.append((cells[1], point))
                 rows.append(_numbers(cells[3:], f"{path}, line {number}"))

@@ -1,5 +1,6 @@
 """Setting up a fit folder ahead of the fit, with the data after cuts and their covariance."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,16 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from n3fit.arrays import Floats
 from n3fit.compression.tables import compress_tables, first_accuracy
 from n3fit.csv_files import write_csv
-from n3fit.data import Dataset
+from n3fit.data import AnyMatrix, Dataset
+from n3fit.data.blocks import WHOLE_FIT
+from n3fit.data.structured import as_array
 from n3fit.files import staged
 from n3fit.fit.job import FitJob
-from n3fit.problem.predictions import theory_matrices
+from n3fit.problem.predictions import theory_matrices, total_matrix
 from n3fit.problem.problem import Problem
 from n3fit.runcard import RuncardLike
 from n3fit.yaml_files import as_yaml
+
+log = logging.getLogger(__name__)
 
 #: How NNPDF's tables label a data point.
 POINT_LABELS = ["group", "dataset", "id"]
@@ -38,9 +42,16 @@ def set_up_fit(runcard: RuncardLike, output: Path | str | None = None) -> Path:
                 draft / dataset.name, dataset, entry.info.ndata if card.closure else None
             )
     (folder.path / "tables").mkdir(exist_ok=True)
+    if len(problem.data) > WHOLE_FIT:
+        log.info(
+            "tables/ stays empty, since a matrix is written for at most %d points. All the "
+            "experimental uncertainties are in filter/.",
+            WHOLE_FIT,
+        )
+        return folder.path
     parts = theory_matrices(inputs, problem.datasets)
     if len(parts) > 1:
-        parts["total_theory_covmat"] = np.sum(list(parts.values()), axis=0)
+        parts["total_theory_covmat"] = total_matrix(parts.values())
     processes = [entry.info.process for entry in inputs.datasets]
     tables = {name: _matrix_rows(problem, processes, matrix) for name, matrix in parts.items()}
     if problem.modes:
@@ -86,13 +97,13 @@ def point_labels(problem: Problem, groups: Sequence[str]) -> list[tuple[str, str
     return [(group, data.name, int(point)) for group, data in pairs for point in data.kept]
 
 
-def _matrix_rows(problem: Problem, groups: list[str], matrix: Floats) -> Iterator[list[Any]]:
+def _matrix_rows(problem: Problem, groups: list[str], matrix: AnyMatrix) -> Iterator[list[Any]]:
     """Yield it with (group, dataset, id) as three header rows and three first columns."""
     labels = point_labels(problem, groups)
     for level, values in zip(POINT_LABELS, zip(*labels, strict=True), strict=True):
         yield [level, "", "", *values]
     yield [*POINT_LABELS, *[""] * len(labels)]
-    for label, row in zip(labels, matrix, strict=True):
+    for label, row in zip(labels, as_array(matrix), strict=True):
         yield [*label, *row.tolist()]
 
 
@@ -102,7 +113,7 @@ def _mode_rows(problem: Problem) -> Iterator[list[Any]]:
     size = len(problem.data)
     rotation = np.zeros((size, size))
     for block in problem.modes.blocks:
-        rotation[np.ix_(block.modes, block.points)] = block.rotation
+        rotation[np.ix_(block.modes, block.points)] = as_array(block.rotation)
     yield ["", "eig_val", *range(size)]
     for mode, (value, row) in enumerate(zip(problem.modes.values.tolist(), rotation, strict=True)):
         yield [f"eigenmode {mode}", value, *row.tolist()]

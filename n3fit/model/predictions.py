@@ -13,7 +13,7 @@ from keras import ops
 from n3fit.arrays import Floats, Tensor
 from n3fit.compression.low_rank import split_strips
 from n3fit.compression.tables import CompressedTables
-from n3fit.compression.whitening import Targets
+from n3fit.compression.whitening import StructuredTarget, Targets
 from n3fit.model.architecture import Architecture, InputGrid
 from n3fit.model.layer import Matrix
 from n3fit.model.network import DropoutState
@@ -132,13 +132,13 @@ class FitModel(keras.Model):
         Each is (n, replicas), and a χ² is the sum of the squares of its residuals. Targets that are
         vectors come as (n, replicas) too, and matrices as (replicas, n, n).
         """
-        if len(targets.training.shape) == 2:
+        if not isinstance(targets.training, StructuredTarget) and len(targets.training.shape) == 2:
             ends = np.cumsum([matrix.columns for matrix in shared.whitenings])
             *groups, constraints = ops.split(z, ends.tolist())
             whitened = whiten(groups, shared.whitenings)
             return whitened - targets.training, whitened - targets.validation, constraints
         data, constraints = ops.split(z, [z.shape[0] - self.constraints])
-        training, validation = (ops.einsum("rij,jr->ir", matrix, data) for matrix in targets)
+        training, validation = (_own_product(matrix, data) for matrix in targets)
         return training, validation, constraints
 
 
@@ -146,6 +146,21 @@ def whiten(groups: list[Tensor], whitenings: list[Matrix]) -> Tensor:
     """Multiply each group of z by its shared matrix."""
     pairs = zip(whitenings, groups, strict=True)
     return ops.concatenate([matrix.times(z, "whitening") for matrix, z in pairs])
+
+
+def _own_product(matrix: Tensor | StructuredTarget, z: Tensor) -> Tensor:
+    """Multiply each replica's column of z by that replica's matrix."""
+    if not isinstance(matrix, StructuredTarget):
+        return ops.einsum("rij,jr->ir", matrix, z)
+    replicas, rows, _ = matrix.left.shape
+
+    def flat(indices: Tensor) -> Tensor:
+        return ops.ravel(indices * replicas + ops.arange(replicas, dtype="int32"))
+
+    terms = ops.ravel(matrix.values) * ops.take(ops.ravel(z), flat(matrix.columns), 0)
+    sums = ops.segment_sum(terms, flat(matrix.rows), rows * replicas)
+    low_rank = _own_product(matrix.left, _own_product(matrix.right, z))
+    return ops.reshape(sums, (rows, replicas)) + low_rank
 
 
 def _quadratic(forms: Tensor, projected: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from n3fit.errors import InputError
 from n3fit.problem.inputs import DATA, Inputs
 from n3fit.problem.named_pdfs import find_start_weights, first_guess
 from n3fit.problem.predictions import predict_data, theory_matrices
-from n3fit.problem.replica import diagonal_split
+from n3fit.problem.replica import check_threshold, diagonal_split
 from n3fit.problem.trial_specs import trial_cards
 from n3fit.runcard import SELF_CONSISTENT_IS_GONE, RuncardLike, as_runcard
 from n3fit.theory import load_observable
@@ -107,5 +107,6 @@ def _read_everything(inputs: Inputs, kept: dict[str, Ints]) -> None:
         for part in theory_matrices(inputs, datasets).values():
             matrix = matrix.plus(part)
         if card.diagonal_basis:
+            check_threshold(card, matrix)
             values = eigenmodes(matrix).values if card.threshold else np.ones(matrix.size)
             diagonal_split(card, values, number=1)

@@ -1,15 +1,19 @@
 """What the PDFs that a runcard names predict: for t0, for fake data and for scale variations."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
 
 import numpy as np
 
 from n3fit.arrays import Floats
-from n3fit.data import Dataset, dataset_of_point, read_user_matrix
+from n3fit.data import AnyMatrix, Dataset, StructuredMatrix, dataset_of_point, read_user_matrix
+from n3fit.data.blocks import is_large
 from n3fit.errors import InputError
 from n3fit.pdf.single import PDF, Rippled, evolution_values
 from n3fit.problem.inputs import DATA, Inputs
 from n3fit.theory import CENTRAL, Observable, common_grid, load_observable, scale_covariance
+from n3fit.theory.variations import Scales
 
 
 def dataset_observables(
@@ -53,10 +57,10 @@ def true_pdf(inputs: Inputs) -> PDF:
     return Rippled(inputs.truth, ripple.amplitude, ripple.period) if ripple else inputs.truth
 
 
-def theory_matrices(inputs: Inputs, datasets: Sequence[Dataset]) -> dict[str, Floats]:
+def theory_matrices(inputs: Inputs, datasets: Sequence[Dataset]) -> dict[str, AnyMatrix]:
     """Return the parts (N, N) of the theory covariance, by the names of NNPDF's tables."""
     config, infos = inputs.card.theorycovmatconfig, inputs.infos[DATA]
-    parts = {}
+    parts: dict[str, AnyMatrix] = {}
     if config and config.point_prescriptions:
         pdf = inputs.variations_pdf or inputs.t0
         varied = {
@@ -65,11 +69,39 @@ def theory_matrices(inputs: Inputs, datasets: Sequence[Dataset]) -> dict[str, Fl
         }
         shifts = {scales: values - varied[CENTRAL] for scales, values in varied.items()}
         processes = [infos[index].process for index in dataset_of_point(datasets)]
-        matrices = [
-            scale_covariance(name, shifts, processes) for name in config.point_prescriptions
-        ]
-        parts["theory_covmat_custom"] = np.sum(matrices, axis=0)
+        build = scale_sources if is_large(datasets) else scale_covariance
+        matrices = [build(name, shifts, processes) for name in config.point_prescriptions]
+        parts["theory_covmat_custom"] = total_matrix(matrices)
     if config and inputs.user_matrix:
         matrix = read_user_matrix(inputs.user_matrix, datasets, infos)
         parts["user_covmat"] = config.mult_factor * matrix
     return parts
+
+
+def total_matrix(matrices: Iterable[AnyMatrix]) -> AnyMatrix:
+    """Return the sum of some parts of the theory covariance."""
+    return reduce(operator.add, matrices)
+
+
+def scale_sources(
+    prescription: str, shifts: Mapping[Scales, Floats], processes: Sequence[str]
+) -> StructuredMatrix:
+    """Return `scale_covariance` as a few independent sources, without forming the matrix.
+
+    It is quadratic in the shifts, so unit shifts in two processes give all its coefficients. Those
+    between processes make sources that move all points, and the rest those of a single process.
+    """
+    count = len(shifts)
+    units = dict(zip(shifts, np.tile(np.eye(count), 2), strict=True))
+    coefficients = scale_covariance(prescription, units, ["one"] * count + ["other"] * count)
+    within, between = np.hsplit(coefficients[:count], 2)
+
+    def sources(form: Floats) -> Floats:
+        values, vectors = np.linalg.eigh(form)
+        kept = values > 1e-12
+        root: Floats = vectors[:, kept] * np.sqrt(values[kept])
+        return np.column_stack(list(shifts.values())) @ root
+
+    own, process_of_point = sources(within - between), np.array(processes)[:, None]
+    by_process = (own * (process_of_point == name) for name in dict.fromkeys(processes))
+    return StructuredMatrix.of_shifts(np.hstack([sources(between), *by_process]))

@@ -19,11 +19,14 @@ from n3fit.arrays import Floats, Mask
 from n3fit.cache import cache_key, cached
 from n3fit.data import (
     ALL,
+    AnyMatrix,
     Covariance,
     CovarianceBlock,
     Dataset,
     Eigenmodes,
+    LargeBlock,
     ModeBlock,
+    StructuredMatrix,
     covariance,
     dataset_of_point,
     eigenmodes,
@@ -35,7 +38,13 @@ from n3fit.files import digest
 from n3fit.pdf.member import Member
 from n3fit.pdf.single import PDF, GridPdf, evolution_values
 from n3fit.problem.inputs import INTEGRABILITY, POSITIVITY, Inputs
-from n3fit.problem.predictions import dataset_observables, predict_data, theory_matrices, true_pdf
+from n3fit.problem.predictions import (
+    dataset_observables,
+    predict_data,
+    theory_matrices,
+    total_matrix,
+    true_pdf,
+)
 from n3fit.runcard import Runcard
 from n3fit.theory import FKTable, Observable, common_grid, load_observable
 
@@ -77,8 +86,8 @@ class Problem:
     #: The eigenmodes of `covariance`, if the runcard has `diagonal_basis`.
     modes: Eigenmodes | None
     #: The theory covariances (N, N) within those two.
-    fitting_theory: Floats | None = None
-    sampling_theory: Floats | None = None
+    fitting_theory: AnyMatrix | None = None
+    sampling_theory: AnyMatrix | None = None
     #: (N,): what a closure test's truth predicts.
     true_predictions: Floats | None = None
 
@@ -183,7 +192,7 @@ def _build(inputs: Inputs, key: str, hashes: tuple[tuple[str, str], ...]) -> Pro
     config, parts = card.theorycovmatconfig, theory_matrices(inputs, datasets)
     fitting_theory = sampling_theory = None
     if config and parts:
-        matrix = np.sum(list(parts.values()), axis=0)
+        matrix = total_matrix(parts.values())
         fitting_theory = matrix if config.use_thcovmat_in_fitting else None
         sampling_theory = matrix if config.use_thcovmat_in_sampling else None
     t0 = predict_data(inputs, datasets, inputs.t0, inputs.t0_theory_id, observables)
@@ -216,6 +225,8 @@ _CLASSES = (
     CovarianceBlock,
     Eigenmodes,
     ModeBlock,
+    LargeBlock,
+    StructuredMatrix,
 )
 
 
@@ -223,8 +234,8 @@ def _covariances(
     card: Runcard,
     datasets: Sequence[Dataset],
     t0: Floats,
-    fitting_theory: Floats | None,
-    sampling_theory: Floats | None,
+    fitting_theory: AnyMatrix | None,
+    sampling_theory: AnyMatrix | None,
 ) -> tuple[Covariance, Covariance]:
     """Return the covariances of the χ² and of the pseudodata."""
     fitting = covariance(datasets, t0).plus(fitting_theory)

@@ -10,13 +10,15 @@ replica does not train on.
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
-from scipy import linalg
 
 from n3fit.arrays import Floats, Mask
 from n3fit.data import (
+    Covariance,
     Eigenmodes,
+    LargeBlock,
     Split,
     named_stream,
     pseudodata,
@@ -24,6 +26,7 @@ from n3fit.data import (
     split_modes,
     split_points,
 )
+from n3fit.data.blocks import Block, dense_memory, part_sizes
 from n3fit.errors import InputError
 from n3fit.problem.problem import Problem
 from n3fit.runcard import Runcard
@@ -78,6 +81,7 @@ def make_replica(problem: Problem, card: Runcard, number: int) -> ReplicaData:
     data = draw() if card.genrep else problem.data
     mirror = draw(mirror=True) if card.validation == "mirrored" else None
     if problem.modes:
+        check_threshold(card, problem.covariance)
         split = diagonal_split(card, problem.modes.values, number)
     elif card.validation == "mirrored":
         split = Split(np.ones(len(data), bool), np.ones(len(data), bool))
@@ -100,6 +104,19 @@ def fitted_share(card: Runcard, size: int) -> Mask:
         return np.ones(size, bool)
     places = named_stream(card.closure.filterseed, "fitted_share").permutation(size)
     return places < round(card.closure.fitted_share * size)
+
+
+def check_threshold(card: Runcard, covariance: Covariance) -> None:
+    """Refuse a `threshold` on eigenvalues that are not computed: those of a large block."""
+    for block in covariance.blocks if card.threshold else ():
+        if isinstance(block, LargeBlock) and (
+            block.matrix.left.any() or part_sizes(block.matrix).max() > 1
+        ):
+            size = len(block.points)
+            raise InputError(
+                f"`threshold` needs the eigenmodes of {size:,} correlated points. They would take "
+                f"{dense_memory(size)}, and are not computed for large datasets. Delete the key."
+            )
 
 
 def diagonal_split(card: Runcard, eigenvalues: Floats, number: int) -> Split:
@@ -129,14 +146,12 @@ class MaskedChi2:
         self.size = int(mask.sum())
         self._blocks = problem.covariance.blocks
         self._modes = modes or problem.modes
-        self._choleskys: list[Floats] = []
+        #: In the data basis: each block with only the selected points.
+        self._selected: list[Block] = []
         if self._modes is None:
             for block in self._blocks:
                 kept = mask[block.points]
-                part = np.ix_(kept, kept)
-                self._choleskys.append(
-                    block.cholesky if kept.all() else np.linalg.cholesky(block.matrix[part])
-                )
+                self._selected.append(block if kept.all() else block.select(kept))
 
     def __call__(self, residuals: Floats) -> Floats:
         """Return the undivided χ² (M,) of the differences (M, N) between data and predictions."""
@@ -151,15 +166,16 @@ class MaskedChi2:
             terms[:, places[self.mask[places]]] = whitened.T**2
         return terms
 
-    def whiten(self, index: int, columns: Floats) -> Floats:
-        """Turn columns over the points of one block of the covariance into unit normals."""
+    def whiten(self, index: int, columns: Any) -> Any:
+        """Turn columns over the points of one block of the covariance into unit normals.
+
+        The columns are an array or, for a large block, may be a `StructuredMatrix`.
+        """
         if self._modes is None:
-            kept = columns[self.mask[self._blocks[index].points]]
-            factor = self._choleskys[index]
-            return linalg.solve_triangular(factor, kept, lower=True, check_finite=False)
+            return self._selected[index].whiten(columns[self.mask[self._blocks[index].points]])
         block = self._modes.blocks[index]
         scaled = block.rotation @ columns / np.sqrt(self._modes.values[block.modes, None])
-        return np.asarray(scaled[self.mask[block.modes]])
+        return scaled[self.mask[block.modes]]
 
 
 def replica_chi2s(problem: Problem, replica: ReplicaData) -> tuple[MaskedChi2, MaskedChi2]:

@@ -7,10 +7,20 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from n3fit.arrays import Floats, Mask
 from n3fit.cache import cache_key
-from n3fit.data import Covariance, Eigenmodes, ModeBlock, Split, covariance, eigenmodes
+from n3fit.data import (
+    AnyMatrix,
+    Covariance,
+    Eigenmodes,
+    ModeBlock,
+    Split,
+    StructuredMatrix,
+    covariance,
+    eigenmodes,
+)
 from n3fit.metrics import DataMetrics
 from n3fit.problem.problem import Problem
 from n3fit.problem.replica import ReplicaData, make_replica
@@ -92,8 +102,8 @@ class DatasetSubset:
     def _metrics(self, matrix: Covariance) -> DataMetrics:
         return DataMetrics(self.points, self.whole.data[self.points], matrix)
 
-    def _select(self, array: Floats | None) -> Any:
-        return None if array is None else array[np.ix_(*[self.points] * array.ndim)]
+    def _select(self, array: AnyMatrix | None) -> Any:
+        return None if array is None else array[np.ix_(*[self.points] * len(array.shape))]
 
     def _padded(self, values: Floats | Mask) -> Floats:
         padded = np.zeros(len(self.points))
@@ -108,12 +118,21 @@ class DatasetSubset:
         remaining, blocks = iter(self.problem.modes.blocks), []
         for block in self.whole.covariance.blocks:
             kept = self.points[block.points]
-            rotation, modes = np.zeros((kept.sum(), len(kept))), np.zeros(0, int)
             if kept.any():
                 inner = next(remaining)
-                rotation[:, kept], modes = inner.rotation, inner.modes
-            blocks.append(ModeBlock(block.points, modes, rotation))
+                blocks.append(ModeBlock(block.points, inner.modes, _widened(inner.rotation, kept)))
+            else:
+                blocks.append(ModeBlock(block.points, np.zeros(0, int), np.zeros((0, len(kept)))))
         return Eigenmodes(self.problem.modes.values, tuple(blocks))
+
+
+def _widened(rotation: AnyMatrix, kept: Mask) -> AnyMatrix:
+    """Give a rotation columns of zeros for the points that are not kept."""
+    if isinstance(rotation, StructuredMatrix):
+        return rotation @ StructuredMatrix.of(sparse.eye_array(len(kept), format="csr")[kept])
+    widened = np.zeros((len(rotation), len(kept)))
+    widened[:, kept] = rotation
+    return widened
 
 
 def with_datasets(card: Runcard, kept: Sequence[bool] | Mask) -> Runcard:

@@ -16,7 +16,7 @@ import numpy as np
 
 from n3fit.arrays import Floats, Mask, Weights
 from n3fit.compression.tables import FAST, CompressedTables
-from n3fit.compression.whitening import Sharing, SplitTargets, Targets
+from n3fit.compression.whitening import SplitTargets, Targets
 from n3fit.problem.replica import MaskedChi2, ReplicaData, replica_chi2s
 from n3fit.training.accuracy import ACCURACIES, ALLOWED_SHARE, TableState, allowed_error
 from n3fit.training.backend import stack, to_tensors, unstack
@@ -279,12 +279,9 @@ class LookBack:
         self, model: CompressedModel, replica: ReplicaData, state: ReplicaState
     ) -> ReplicaInputs:
         """Return what the compiled loop reads of one replica."""
-        derived, whitening = self._derive(replica), model.whitening
+        derived = self._derive(replica)
         if derived.targets is None:
-            is_shared = whitening.sharing is Sharing.COVARIANCE
-            derived.targets = (
-                whitening.targets(replica) if is_shared else whitening.split_targets(replica)
-            )
+            derived.targets = model.whitening.fastest_targets(replica)
         return ReplicaInputs(
             state.fixed_weights,
             state.tables.constants,

@@ -8,6 +8,7 @@ import yaml
 
 from n3fit.analysis.predict import predict
 from n3fit.cli.main import main_vp_setupfit
+from n3fit.data import StructuredMatrix
 from n3fit.errors import InputError
 from n3fit.fetch.resource import Resource, needed_by
 from n3fit.runcard import load_runcard, parse_runcard
@@ -63,8 +64,13 @@ def formulae(pp, mm, p0, m0, zp, zm, pm, mp):
     }
 
 
-@pytest.mark.parametrize("name", ["3 point", "7 point", "9 point"])
-def test_prescriptions(card, name):
+@pytest.mark.parametrize(
+    ("name", "is_large"),
+    [("3 point", False), ("7 point", False), ("9 point", False), ("9 point", True)],
+)
+def test_prescriptions(card, name, is_large, request):
+    if is_large:
+        request.getfixturevalue("large_toy")
     plain = problem_of(card())
     problem = problem_of(card(point_prescriptions=[name], use_thcovmat_in_sampling=False))
     z, f2 = (plain.t0_predictions * plain.by_point(np.arange(5) == n) for n in (3, 0))
@@ -75,6 +81,7 @@ def test_prescriptions(card, name):
     assert added == pytest.approx(expected, rel=1e-6, abs=1e-12)
     assert problem.sampling_covariance.dense() == pytest.approx(plain.covariance.dense())
     assert set(problem.groups) == {"ALL"}
+    assert isinstance(problem.fitting_theory, StructuredMatrix) == is_large
 
 
 def test_varied_theories_are_found_or_listed(card):
@@ -108,6 +115,19 @@ def test_a_users_matrix_however_it_was_saved(card, table):
         assert ours.fitting_theory == pytest.approx(2 * problem.fitting_theory)
         added = ours.sampling_covariance.dense() - problem.covariance.dense()
         assert added == pytest.approx(problem.fitting_theory, abs=1e-12)
+
+
+def test_a_users_matrix_among_large_datasets(card, table, request, monkeypatch):
+    rows, problem = table
+    save(rows)
+    request.getfixturevalue("large_toy")
+    ours = problem_of(card(point_prescriptions="3 point", user_covmat_path="s.csv", mult_factor=2))
+    added = ours.covariance.dense() - problem.covariance.dense()
+    assert added == pytest.approx(2 * problem.fitting_theory, abs=1e-12)
+
+    monkeypatch.setattr("n3fit.fit.setup_files.WHOLE_FIT", 100)
+    assert main_vp_setupfit(["toy.yml", "-o", "large"]) == 0
+    assert not any(Path("large/tables").iterdir())
 
 
 def test_a_faulty_matrix_is_refused(card, table):
