@@ -11,7 +11,7 @@ from n3fit.evolution import check_settings, require_eko
 from n3fit.problem.inputs import DATA, Inputs
 from n3fit.problem.named_pdfs import find_start_weights, first_guess
 from n3fit.problem.predictions import predict_data, theory_matrices
-from n3fit.problem.replica import diagonal_split
+from n3fit.problem.replica import check_threshold, diagonal_split
 from n3fit.problem.trial_specs import trial_cards
 from n3fit.runcard import SELF_CONSISTENT_IS_GONE, RuncardLike, as_runcard
 from n3fit.theory import TheoryCard, load_observable
@@ -123,5 +123,6 @@ def _read_everything(inputs: Inputs, kept: dict[str, Ints]) -> None:
         for part in theory_matrices(inputs, datasets).values():
             matrix = matrix.plus(part)
         if card.diagonal_basis:
+            check_threshold(card, matrix)
             values = eigenmodes(matrix).values if card.threshold else np.ones(matrix.size)
             diagonal_split(card, values, number=1)
