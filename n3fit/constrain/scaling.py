@@ -16,12 +16,11 @@ from n3fit.constrain.table import MATRIX, ErrorSource, Sources, labels, matches,
 from n3fit.constrain.totals import TotalError
 from n3fit.data import Covariance
 from n3fit.errors import InputError, listed
-from n3fit.likelihood.report import warn_unless
-from n3fit.report.document import Check
+from n3fit.report.document import Check, Grade
 
 #: A correlated error is a normalisation if its share of the values varies by less than this.
 CONSTANT = 0.02
-#: A percentage that is scaled by more than this factor gets a warning; so does a bias of so many σ.
+#: The user must decide if a percentage would change by this factor, or the result by so many σ.
 FAR, BIAS = 2.0, 0.5
 
 
@@ -57,16 +56,17 @@ class T0Scaling:
         names = labels([s for s in (*self._apart, *budget.added) if self._bins(s).any()])
         if budget.matrix and self._matrix_bins.any():
             names.insert(0, budget.matrix.path.name)
-        covariance, doubt = as_given, ""
+        covariance = as_given
         if names:
             notes.append(f"Scaled with the prediction: {listed(names)}.")
-            doubt, covariance = self._far_bins(), self._scaled_covariance(names)
-        doubt = doubt or self._bias(covariance)
-        finding = " ".join([*notes, doubt]).strip() or "The matrix is taken as it is given."
+            self._refuse_far_bins()
+            covariance = self._scaled_covariance(names)
+        self._refuse_bias(covariance)
+        finding = " ".join(notes) or "The matrix is taken as it is given."
         rule = (
             "Each source counts once, and multiplicative ones scale with the old set's prediction."
         )
-        return covariance, Check("Uncertainties", warn_unless(not doubt), finding, rule)
+        return covariance, Check("Uncertainties", Grade.PASS, finding, rule)
 
     def _scaled_covariance(self, names: list[str]) -> Covariance:
         budget = self._budget
@@ -83,8 +83,8 @@ class T0Scaling:
             )
         return covariance
 
-    def _far_bins(self) -> str:
-        """Return a warning if percentages change much, as those of an asymmetry near zero do."""
+    def _refuse_far_bins(self) -> None:
+        """Ask the user if percentages would change much, as those of an asymmetry near zero do."""
         path, shares = self._budget.table.path, without(list(self._budget.added), self._norms)
         names, factors = [], np.ones(len(self._data))
         for label, bins in (
@@ -103,11 +103,15 @@ class T0Scaling:
                 f"{self._t0[n]:g}, with which its errors cannot scale. Check it. {remedy}"
             )
         far = listed(numbers[abs(np.log(factors)) > np.log(FAR)].tolist(), 5)
-        warning = f"The errors change by over a factor of {FAR:g} in these bins of {path}: {far}."
-        return f"{warning} {remedy}" if far else ""
+        if far:
+            raise InputError(
+                f"{path}: the prediction is over a factor of {FAR:g} from the value in bin {far}, "
+                f"and errors in per cent would change as much. Check the units, `scale=` and "
+                f"`normalised=True`. {remedy} If they are, name them with `multiplicative=`."
+            )
 
-    def _bias(self, covariance: Covariance) -> str:
-        """Return a warning if correlated errors that were left as given bias the result."""
+    def _refuse_bias(self, covariance: Covariance) -> None:
+        """Ask the user if correlated errors that were left as given would bias the result."""
         budget, data, t0, additive = self._budget, self._data, self._t0, self._options.additive
         correlated = [s for s in budget.added if budget.added[s] and not s.is_among(additive)]
         fixed = [source for source in correlated if not self._bins(source).any()]
@@ -116,22 +120,23 @@ class T0Scaling:
         names = [*labels(fixed), MATRIX] if suspect else labels(fixed)
         is_shape = len(budget.used) < len(data)
         if is_shape or not names or not (self._factors > 0).all() or not data.all():
-            return ""
+            return
         part = budget.assemble(self._rest() if suspect else 0.0, dict.fromkeys(fixed, True))
         # A share of the data has their fluctuations, so it is smooth only when divided by them.
         if not _roughness(part, data) < _roughness(part, t0) / 2:
-            return ""
+            return
         change = part * (np.outer(self._factors, self._factors) - 1)
         unbiased = Covariance.of(covariance.dense() + change)
         if unbiased is None:
-            return ""
+            return
         (found, _), (right, error) = (_normalisation(c, data, t0) for c in (covariance, unbiased))
         if abs(found - right) < BIAS * error:
-            return ""
-        return (
+            return
+        raise InputError(
             f"The correlated errors in {(suspect or budget.table).path} follow the measured values,"
             f" which biases the normalisation by {found / right - 1:+.1%}. Name {shlex.join(names)}"
-            " with `multiplicative=` to scale them with the prediction."
+            " with `multiplicative=` to scale them with the prediction, or with `additive=` to "
+            "keep them as they are."
         )
 
     def _is_normalisation(self, source: ErrorSource) -> bool:

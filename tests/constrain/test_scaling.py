@@ -154,22 +154,20 @@ def test_the_fitted_normalisation_is_unbiased_over_many_experiments():
         ({"stat": STAT, "corr": np.linspace(0.02, 0.03, 200) * DATA}, {}, "corr"),
     ],
 )
-def test_a_hidden_share_of_the_data_is_pointed_out(columns, options, label):
-    _, check = scaled(files(columns, **options))
-    assert check.grade == Grade.WARN
-    assert f"Name {label} with `multiplicative=`" in check.finding
+def test_a_hidden_share_of_the_data_must_be_decided_on(columns, options, label):
+    with pytest.raises(InputError, match=f"Name {label} with `multiplicative=`"):
+        scaled(files(columns, **options))
     for remedy in ("multiplicative", "additive"):
         assert scaled(files(columns, **options, **{remedy: [label]}))[1].grade == Grade.PASS
 
 
-def test_percentages_of_an_asymmetry_near_zero_are_not_scaled_without_a_word():
+def test_percentages_of_an_asymmetry_near_zero_are_not_scaled_unasked():
     values = np.array([0.2, 0.002])
     table = files({"stat": ["5%", "500%"]}, values)
-    check = scaled(table, np.array([0.2, 0.012]))[1]
-    assert check.grade == Grade.WARN
-    assert (
-        "table.csv: 2. If they are not multiplicative, name stat with `additive=`" in check.finding
-    )
+    with pytest.raises(InputError, match=r"table\.csv: .* bin 2, .* stat with `additive=`"):
+        scaled(table, np.array([0.2, 0.012]))
+    found, _ = scaled(Measurement("table.csv", multiplicative=["stat"]), np.array([0.2, 0.012]))
+    np.testing.assert_allclose(found, np.diag([0.01, 0.06]) ** 2)
     with pytest.raises(InputError, match=r"table\.csv: bin 2 .* stat with `additive=`"):
         scaled(table, np.array([0.2, -0.008]))
     found, _ = scaled(Measurement("table.csv", additive=["stat"]), np.array([0.2, -0.008]))
