@@ -6,7 +6,6 @@ new set by the same code, and so get the same files.
 
 import json
 import logging
-import zlib
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -21,7 +20,7 @@ from n3fit.constrain.measurement import Measurement, TableLikelihood
 from n3fit.constrain.new_set import NewSet, SetWriter, with_mean
 from n3fit.constrain.parent_set import ParentSet
 from n3fit.errors import InputError, listed
-from n3fit.files import DAMAGE, check_version
+from n3fit.files import DAMAGE, check_version, with_checksum
 from n3fit.likelihood.minimum import Posterior
 from n3fit.likelihood.report import agreement, residual_plot
 from n3fit.likelihood.workspace_files import read_json
@@ -80,7 +79,7 @@ class Constraint(BaseModel):
 
     def checksum(self) -> str:
         content = self.model_dump(mode="json", exclude_none=True, exclude={"description"})
-        return f"crc32-{zlib.crc32(json.dumps(content, sort_keys=True).encode()):08x}"
+        return str(with_checksum(content)["checksum"])
 
     def suits(self, old: ErrorRule) -> bool:
         """Tell whether its numbers can be those of such a set."""

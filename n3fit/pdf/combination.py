@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from n3fit.arrays import Floats
+from n3fit.errors import InputError
 from n3fit.pdf.coupling import strong_coupling
 from n3fit.pdf.interpolation import Points
 from n3fit.pdf.keys import QUARKS, Settings
@@ -119,6 +120,8 @@ class _OwnKeys:
             if is_table and settings.word("AlphaS_Type") != "ipol":
                 continue
             values = self._values(key, tuple(settings.numbers("AlphaS_Qs")) if is_table else ())
+            if np.isnan(values[model]).any():
+                continue
             # A member that lacks the key counts as the model.
             shifts = np.nan_to_num(values - values[model], posinf=0)
             numbers = [float(f"{value:.12g}") for value in values[model] + weights @ shifts]
@@ -127,14 +130,18 @@ class _OwnKeys:
 
     def _find_values(self, key: str, scales: tuple[float, ...]) -> Floats:
         """Return each member's value (M, 1), or its α_s at these `scales` (M, scales)."""
-        rows: list[Any] = []
-        for number, each in enumerate(self._settings):
-            if not scales:
-                rows.append([np.nan if each.values.get(key) is None else each.number(key)])
-            elif each.word("AlphaS_Type") == "ipol" and tuple(each.numbers("AlphaS_Qs")) == scales:
-                rows.append(each.numbers(key))
-            else:
-                rows.append(list(map(strong_coupling(each), _inside(scales).tolist())))
-            if len(rows[-1]) != len(rows[0]):
-                raise each.fault(key, f"as long as AlphaS_Qs, also for member {number}")
-        return np.array(rows)
+        if scales:
+            return np.array([_coupling_at(scales, each) for each in self._settings])
+        values = [np.nan if s.values.get(key) is None else s.number(key) for s in self._settings]
+        return np.array(values)[:, None]
+
+
+def _coupling_at(scales: tuple[float, ...], settings: Settings) -> Floats:
+    """Return a member's α_s, or NaN if its keys are faulty. LHAPDF gives its xf all the same."""
+    try:
+        coupling = strong_coupling(settings)
+    except InputError:
+        return np.full(len(scales), np.nan)
+    if settings.word("AlphaS_Type") == "ipol" and tuple(settings.numbers("AlphaS_Qs")) == scales:
+        return settings.numbers("AlphaS_Vals")
+    return np.array(list(map(coupling, _inside(scales).tolist())))

@@ -84,7 +84,7 @@ REFUSED_KEYS = {
     ),
     # These change a fit in ways that we lack.
     "fiatlux": "This version does not support QED fits with a photon.",
-    "positivity_bound": "This version does not support polarised fits.",
+    "positivity_bound unpolarized_bc": "This version does not support polarised fits.",
     "inconsistent_fakedata inconsistent_data_settings": (
         "NNPDF's inconsistent closure tests are not supported. `omitted_systematics` makes "
         "another kind."

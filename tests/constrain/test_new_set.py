@@ -50,6 +50,17 @@ def test_profiling_keeps_own_keys_and_moves_the_variations_with_the_centre(varie
     assert MemberFile.read(new.member(7).path).subgrids[1].q == (5, 9, 300)
 
 
+def test_a_faulty_table_of_the_coupling_is_copied_as_it_is():
+    def own(member):
+        keys = table(SCALES, 0.118 + 0.001 * member)
+        return keys | {"AlphaS_Vals": keys["AlphaS_Vals"][1:]} if member == 4 else keys
+
+    old = write_set(Path("old"), 5, {"ErrorType": "hessian+as"}, own)
+    new = open_pdf(convert(old, replicas=5).folder)
+    assert read_header(new.member(7).path)["AlphaS_Vals"] == pytest.approx(own(4)["AlphaS_Vals"])
+    assert np.isfinite(new.member(2).alphasQ(10))
+
+
 def test_replicas_keep_the_variations_share_of_the_uncertainty(varied):
     new = open_pdf(convert(varied, replicas=9).folder)
     assert (new.info["ErrorType"], new.total) == ("replicas+as+$mb", 13)
