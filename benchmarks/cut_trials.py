@@ -12,6 +12,7 @@ from n3fit.cluster import available_cores, open_executor
 from n3fit.problem.inputs import resolve_inputs
 from n3fit.problem.problem import load_problem
 from n3fit.replicas.folders import runcard_for
+from n3fit.replicas.provenance import Provenance
 from n3fit.replicas.tries import best_first, read_tries
 from n3fit.runcard import Parameters
 from n3fit.scan.holdout import choose_holdout
@@ -23,7 +24,8 @@ def main(folder: Path, first: int | None) -> None:
     card, trials, cores = runcard_for(folder), read_tries(folder), available_cores()
     inputs = resolve_inputs(card)
     holdout = choose_holdout(inputs, load_problem(inputs))
-    setup = ScanSetup(card, None, holdout, SearchSpace(card).extremes, cores)
+    recorded = Provenance.read(folder, "scan.json")
+    setup = ScanSetup(card, None, recorded, holdout, SearchSpace(card).extremes, cores)
     cut = [trial for trial in trials if "cut_short" in trial.result][:first]
     replicas = range(1, card.scan_settings.replicas + 1)
     tasks = [TrialTask(setup, Parameters(**trial.parameters), replicas) for trial in cut]

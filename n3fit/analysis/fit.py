@@ -31,7 +31,6 @@ from n3fit.problem.fingerprints import fingerprints
 from n3fit.problem.inputs import Inputs, resolve_inputs
 from n3fit.problem.problem import Problem, load_problem
 from n3fit.replicas.folders import runcard_for
-from n3fit.replicas.provenance import Provenance
 from n3fit.replicas.selection import DEFAULT_THRESHOLDS, Thresholds, select
 from n3fit.replicas.stored import StoredFit, StoredReplica, is_fit, read_fit, replica_partons
 from n3fit.resources import MissingResource
@@ -85,7 +84,10 @@ class Fit(PDFSet):
     @cached_property
     def runcard(self) -> Runcard:
         """The fit's runcard, with all its defaults filled in."""
-        return self._job.card if self._job else runcard_for(self.path)
+        if self._job:
+            return self._job.card
+        self.stored.check_current()
+        return runcard_for(self.path)
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -125,16 +127,15 @@ class Fit(PDFSet):
         """Return the data and tables of the fit, or raise `ChangedInputs` if they have changed."""
         if self._job:
             return self._job.problem
-        problem = load_problem(self.inputs)
-        depends_on = fingerprints(problem, self.inputs.theory)
-        now = Provenance.of(self.path, self.runcard, b"", dict(problem.hashes), depends_on)
-        if recorded := Provenance.read(self.path):
+        self.stored.check_current()
+        problem, recorded = load_problem(self.inputs), self.stored.provenance
+        if recorded:
             recorded.check_inputs(
-                now,
                 self.path,
-                "see with `n3fit predict` how the fit describes them as they are now.",
-                method=False,
-                has_same_chi2=lambda: has_recorded_chi2(self.stored, problem),
+                dict(problem.hashes) | recorded.method,
+                fingerprints(problem, self.inputs),
+                "`n3fit predict` compares a fit with any data.",
+                lambda: has_recorded_chi2(self.stored, problem),
             )
         return problem
 

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
+from n3fit.analysis.comparison import Comparison
 from n3fit.analysis.fit import Fit
 from n3fit.arrays import Floats
 from n3fit.closure.findings import is_usable
@@ -25,6 +26,8 @@ from n3fit.closure.verdict import selection_check
 from n3fit.cluster import ClusterConfig
 from n3fit.errors import InputError
 from n3fit.metrics import DataMetrics, Estimate, resamplings
+from n3fit.problem.inputs import resolve_inputs
+from n3fit.problem.problem import load_problem
 from n3fit.problem.subset import DatasetSubset
 from n3fit.report import Cell, Check, Gap, Grade, Item, Table, publish, write_document
 from n3fit.runcard import RuncardLike
@@ -112,7 +115,9 @@ class FutureTestResult:
         """For each dataset that was left out, and then for "All left out" and for "Fitted"."""
         if not is_usable(self.fit):
             raise InputError(f"{self.fit.path}: {self.fit.selection.describe()} Fit more.")
-        comparison, is_new = self.fit.compare(self.variant.card), ~self.variant.is_fitted
+        inputs = resolve_inputs(self.variant.card, self.fit.inputs.t0)
+        comparison = Comparison(self.fit, inputs, load_problem(inputs))
+        is_new = ~self.variant.is_fitted
         subsets = dict(compress(comparison.subsets("dataset").items(), is_new))
         if subsets:
             subsets[ALL_NEW] = DatasetSubset(comparison.problem, is_new)

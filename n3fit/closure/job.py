@@ -18,17 +18,26 @@ from n3fit.closure.variants import Variant, fit_cards, make_variants
 from n3fit.cluster import ClusterConfig, Context, Executor, open_executor
 from n3fit.errors import InputError, naming
 from n3fit.files import write_file
-from n3fit.fit.folder import FitFolder, recorded_inputs
+from n3fit.fit.folder import FitFolder
 from n3fit.fit.job import FitJob, read_job, train_jobs
+from n3fit.fit.t0 import inputs_with_t0
 from n3fit.fit.user_code import RegisteredFunctions
-from n3fit.problem.inputs import resolve_inputs
+from n3fit.problem.inputs import Inputs
 from n3fit.problem.problem import Problem, load_problem, real_problem, with_fake_data
 from n3fit.problem.replica import make_replica
-from n3fit.replicas.folders import ANOTHER_FOLDER, require_kind, runcard_for, with_stored_penalty
+from n3fit.replicas.folders import (
+    ANOTHER_FOLDER,
+    require_kind,
+    require_not_lost,
+    runcard_for,
+    with_stored_penalty,
+)
+from n3fit.replicas.provenance import Provenance
 from n3fit.replicas.stored import read_fit
 from n3fit.report import Check, check_replaceable
 from n3fit.runcard import (
     Runcard,
+    RuncardError,
     RuncardLike,
     as_mapping,
     changed,
@@ -98,40 +107,51 @@ class StudyJob:
         if not (1 <= fits <= MAX_FITS and 2 <= replicas <= MAX_REPLICAS):
             raise InputError(f"A study takes 1 to {MAX_FITS} fits of 2 to {MAX_REPLICAS} replicas.")
         with naming(self.source):
-            cards = {variant.prefix: self._checked_card(variant) for variant in self.variants}
+            inputs = {variant.prefix: self._checked_inputs(variant) for variant in self.variants}
         for note in dict.fromkeys(note for v in self.variants for note in v.card.notes()):
             log.info("Note: %s", note)
-        needs: set[Path] = set()
-        if cluster:
-            needs = {p for v in self.variants for p in resolve_inputs(v.card).files.values()}
+        needs = {path for each in inputs.values() for path in each.files.values()}
 
         self._keep_runcard(self.path / "study.yml", self.card)
         folders: list[list[FitFolder]] = []
         logs, most = self.path / "logs", self.card.maxcores
         with open_executor(cluster, logs, needs=needs, max_cores=most) as executor:
-            for prefix, card in cards.items():
-                named = fit_cards(card, fits, 0 if folders else lower_levels)
-                folders.append([self._add_fit(prefix + name, named[name]) for name in named])
+            for prefix, each in inputs.items():
+                named = fit_cards(each.card, fits, 0 if folders else lower_levels)
+                folders.append([self._add_fit(prefix, name, named[name]) for name in named])
                 _fit_missing(executor, folders[-1], replicas, is_remote=cluster is not None)
         return [[_open_fit(folder, replicas) for folder in variant] for variant in folders]
 
-    def _checked_card(self, variant: Variant) -> Runcard:
-        """Return the runcard that is fitted, after the refusals that need its data."""
+    def _checked_inputs(self, variant: Variant) -> Inputs:
+        """Return the inputs of the runcard that is fitted, after the checks that need its data."""
         card = with_stored_penalty(variant.fitted_card(), self.path / f"{variant.prefix}penalty")
-        problem = load_problem(resolve_inputs(card))
-        make_replica(problem, card, 1)
+        first = self._fit_path(variant.prefix)
+        inputs = inputs_with_t0(card, first, has_begun=(first / "nnfit").exists())
+        make_replica(load_problem(inputs), card, 1)
         # Fits of the same input files stand or fall together, so one of them tells.
-        begun = sorted(self.path.glob(f"fits/{variant.prefix}*/provenance.json"))
-        for folder in {str(recorded_inputs(p.parent)): p.parent for p in begun}.values():
-            _stored_job(FitFolder(folder)).check_inputs()
-        return card
+        tested = set()
+        for path in sorted(self.path.glob(f"fits/{variant.prefix}*/")):
+            if recorded := Provenance.read(path):
+                require_not_lost(path / "filter.yml")
+                recorded.check_copy(path)
+                if recorded.inputs_sha256 not in tested:
+                    _stored_job(FitFolder(path)).check_inputs()
+                    tested.add(recorded.inputs_sha256)
+        return inputs
 
-    def _add_fit(self, name: str, card: Runcard) -> FitFolder:
-        folder = FitFolder(self.path.absolute() / "fits" / name)
-        if not (folder.path / "nnfit").exists():
+    def _fit_path(self, prefix: str, name: str = "fit_001") -> Path:
+        return self.path.absolute() / "fits" / f"{prefix}{name}"
+
+    def _add_fit(self, prefix: str, name: str, card: Runcard) -> FitFolder:
+        folder, t0 = FitFolder(self._fit_path(prefix, name)), self._fit_path(prefix) / "t0.json"
+        is_new = not (folder.path / "nnfit").exists()
+        if is_new:
             # Until a fit has begun, nothing records the version that wrote its runcard.
             (folder.path / "filter.yml").unlink(missing_ok=True)
         self._keep_runcard(folder.path / "filter.yml", card)
+        # A fit that serves as t0 may have grown since, and all fits need the same.
+        if is_new and t0.is_file():
+            write_file(folder.path / "t0.json", t0.read_bytes())
         return folder
 
     def _keep_runcard(self, path: Path, card: Runcard) -> None:
@@ -142,7 +162,12 @@ class StudyJob:
         keep_paths(card, path.parent)
 
     def _check_runcard(self, path: Path, card: Runcard) -> None:
-        keys = runcard_differences(runcard_for(path.parent, path), card) if path.exists() else []
+        if not path.exists():
+            return
+        try:
+            keys = runcard_differences(runcard_for(path.parent, path), card)
+        except RuncardError:
+            raise InputError(f"{path} is damaged. Remove it, and it is written again.") from None
         if keys:
             raise InputError(
                 f"{self.path} holds a study with another {', '.join(keys[:4])}, as {path} "

@@ -10,6 +10,7 @@ from n3fit.arrays import Mask
 from n3fit.data import matching
 from n3fit.errors import InputError
 from n3fit.problem.inputs import resolve_inputs
+from n3fit.problem.named_pdfs import first_guess
 from n3fit.problem.subset import with_datasets
 from n3fit.runcard import Runcard, Study, changed
 
@@ -119,7 +120,7 @@ def _fitted_datasets(card: Runcard) -> Mask:
 
 
 def _present_names(card: Runcard) -> list[str]:
-    return [entry.info.name for entry in resolve_inputs(card).datasets]
+    return [entry.info.name for entry in resolve_inputs(card, first_guess()).datasets]
 
 
 def _as_text(value: object) -> str:

@@ -12,7 +12,6 @@ from n3fit.cluster import available_cores
 from n3fit.errors import InputError
 from n3fit.evolution import Evolver, evolver
 from n3fit.pdf.lhagrid import MemberFile
-from n3fit.replicas.provenance import Provenance
 from n3fit.replicas.stored import StoredFit, StoredReplica, replica_partons
 from n3fit.resources import find_operator
 from n3fit.theory import TheoryCard, find_card, read_card
@@ -26,9 +25,8 @@ SMALL_BATCH = 10
 def fit_theory(fit: StoredFit) -> TheoryCard:
     """Return the card of a fit's theory, having checked that it is the one of its replicas."""
     theory, path = read_card(fit.theory_id), find_card(fit.theory_id)
-    recorded = Provenance.read(fit.path)
-    if recorded:
-        recorded.check_theory(theory, fit.path)
+    if fit.provenance:
+        fit.provenance.check_theory(theory, fit.path)
     q20 = fit.replicas[0].q20
     if not np.isclose(q20, theory.q0**2, rtol=1e-7, atol=0):
         raise InputError(

@@ -13,12 +13,19 @@ import numpy as np
 
 from n3fit.errors import InputError
 from n3fit.evolution import Evolver, check_settings, require_eko
-from n3fit.files import digest, write_file
+from n3fit.files import digest
 from n3fit.fit.evolve import FitEvolution
-from n3fit.fit.set_folder import is_up_to_date, new_set, set_folder, set_keys, writing
+from n3fit.fit.set_folder import (
+    is_up_to_date,
+    new_set,
+    set_folder,
+    set_info_keys,
+    set_keys,
+    writing,
+)
 from n3fit.flavours import PHOTON_FIRST_IDS
 from n3fit.pdf.keys import FORMAT_VERSION
-from n3fit.pdf.lhagrid import MAX_MEMBER, info_path, info_text, member_path
+from n3fit.pdf.lhagrid import MAX_MEMBER, member_path
 from n3fit.replicas.selection import DEFAULT_THRESHOLDS, Selection, Thresholds, select
 from n3fit.replicas.stored import StoredFit, StoredReplica, read_fit
 from n3fit.resources import MissingResource, find_operator
@@ -79,7 +86,7 @@ def export(
             with new_set(fit, selection, chosen, info, source, force=force) as folder:
                 _write_members(folder, evolution, chosen)
         if credits:
-            write_file(info_path(target), info_text(set_keys(fit.path) | credits))
+            set_info_keys(fit.path, credits)
     return target
 
 

@@ -23,15 +23,16 @@ from n3fit.files import (
 from n3fit.flavours import EVOLUTION_FROM_PARTONS
 from n3fit.problem.problem import Problem
 from n3fit.replicas.folders import (
+    ANOTHER_FOLDER,
     any_replica_stamp,
+    back_up,
     require_kind,
     stored_validation,
 )
-from n3fit.replicas.provenance import ChangedInputs, Provenance, stored_runcard
+from n3fit.replicas.provenance import ChangedInputs, Provenance, changed_keys
 from n3fit.replicas.stored import StoredFit, check_name, read_fit, replica_partons
-from n3fit.runcard import Runcard, runcard_differences
+from n3fit.runcard import Runcard
 
-_REMEDY = "choose another folder with `output=`."
 #: A fit reads none of these blocks of its runcard.
 _OTHER_JOBS = ("hyperscan_config", "kfold", "scan", "study")
 #: Computed again from a replica's exportgrid, its χ² agrees with the recorded one to this share.
@@ -83,20 +84,18 @@ class FitFolder:
         copy, recorded = self.path / "filter.yml", Provenance.read(self.path)
         if recorded and recorded.runcard:
             recorded.check_copy(self.path)
-        elif recorded.is_edited(self.path) if recorded else self._has_other_md5():
-            raise ChangedInputs(f"{copy} was edited after the fit began. Undo that, or {_REMEDY}")
+        elif self._is_edited(recorded):
+            raise ChangedInputs(
+                f"{copy} was edited after the fit began. Undo that. {ANOTHER_FOLDER}"
+            )
         if not self.has_begun or (copy.is_file() and copy.read_bytes() == text):
             return
-        before = stored_runcard(self.path, recorded)
-        keys = [
-            key
-            for key in runcard_differences(before, card)
-            if key.partition(".")[0] not in _OTHER_JOBS
-        ]
+        keys = changed_keys(self.path, recorded, card)
+        keys = [key for key in keys if key.partition(".")[0] not in _OTHER_JOBS]
         if keys:
             raise ChangedInputs(
                 f"{self.path} holds a fit of a different runcard, kept as {copy}: it has another "
-                f"{listed(keys, 4)}. Undo that, or {_REMEDY}"
+                f"{listed(keys, 4)}. {ANOTHER_FOLDER}"
             )
 
     def check_inputs(self, now: Provenance, problem: Problem) -> None:
@@ -104,15 +103,15 @@ class FitFolder:
         recorded = Provenance.read(self.path)
         if recorded:
             recorded.check_inputs(
-                now,
                 self.path,
-                _REMEDY,
+                now.inputs,
+                now.depends_on or {},
                 has_same_chi2=lambda: has_recorded_chi2(read_fit(self.path, quiet=True), problem),
             )
         elif (stamp := any_replica_stamp(self.path)) and not now.has_stamped(stamp):
             raise ChangedInputs(
                 f"{self.path} has lost its provenance.json, and its replicas are from another "
-                f"runcard or other input files. Restore those, or {_REMEDY}"
+                f"runcard or other input files. {ANOTHER_FOLDER}"
             )
 
     def check_validation(self, validation: str) -> None:
@@ -121,7 +120,7 @@ class FitFolder:
         if before not in (None, validation):
             raise InputError(
                 f"{self.path} holds a fit with `validation: {before}`, whose replicas cannot share "
-                f"a set with {validation} ones. Keep that setting, or {_REMEDY}"
+                f"a set with {validation} ones. {ANOTHER_FOLDER}"
             )
 
     def set_up(
@@ -144,10 +143,13 @@ class FitFolder:
         with self._lock():
             if not belongs():
                 return now.stamp | {"unchecked": True}
+            recorded = Provenance.read(self.path)
             for name, content in contents.items():
                 if not (self.path / name).exists():
                     write_file(self.path / name, content())
-            return (Provenance.read(self.path) or now).stamp
+            if not recorded:
+                back_up(self.path)
+            return (recorded or now).stamp
 
     @contextmanager
     def new_replica(self, number: int, *, replace: bool) -> Iterator[Path]:
@@ -172,11 +174,13 @@ class FitFolder:
                     keep_other_files(target, draft, f"{self.name}.dat")
                     move_into_place(draft, target)
 
-    def _has_other_md5(self) -> bool:
-        """Tell whether `filter.yml` was edited, by the only record that NNPDF's folders have."""
+    def _is_edited(self, recorded: Provenance | None) -> bool:
+        """Tell whether `filter.yml` has changed. NNPDF's folders record only its MD5."""
+        if recorded:
+            return recorded.is_edited(self.path)
         with suppress(FileNotFoundError):
-            recorded = (self.path / "md5").read_bytes().strip()
-            return recorded != digest(self.path / "filter.yml", "md5").encode()
+            md5 = (self.path / "md5").read_bytes().strip()
+            return md5 != digest(self.path / "filter.yml", "md5").encode()
         return False
 
     def _lock(self) -> FileLock:

@@ -31,7 +31,7 @@ from n3fit.problem.problem import Problem, load_problem
 from n3fit.problem.replica import ReplicaData, make_replica
 from n3fit.problem.trial_specs import trial_cards, trial_hashes
 from n3fit.replicas.folders import (
-    any_replica_stamp,
+    ANOTHER_FOLDER,
     replica_stamps,
     require_kind,
     runcard_for,
@@ -120,16 +120,14 @@ class FitJob:
         activations = self.card.parameters.activation_per_layer
         recorded = recorded_inputs(self.folder.path)
         hashes |= code_hashes(recorded, activations, self.network, self.solver)
-        depends_on = fingerprints(self.problem, self.inputs.theory)
+        depends_on = fingerprints(self.problem, self.inputs)
         return Provenance.of(self.folder.path, self.card, self.text, hashes, depends_on)
 
     def check_inputs(self) -> None:
-        """Refuse a folder that was fitted with other inputs, and restore its record if lost."""
+        """Refuse a folder that was fitted with other inputs. That loads the problem."""
         if self.check_folder and self.folder.has_begun:
             self._belongs()
             self._check_start_weights()
-            if not Provenance.read(self.folder.path) and any_replica_stamp(self.folder.path):
-                self.set_up()
 
     def input_files(self) -> list[Path]:
         """Return the files that the fit reads, without loading any or iterating t0."""
@@ -166,8 +164,7 @@ class FitJob:
                 if stamp.get("first_weights_sha256") not in (None, digest(path)):
                     raise ChangedInputs(
                         f"{self.folder.path} holds results of other inputs: {path} changed since "
-                        f"replica {number} started from it. Undo that, or choose another folder "
-                        "with `output=`."
+                        f"replica {number} started from it. {ANOTHER_FOLDER}"
                     )
 
 

@@ -50,7 +50,12 @@ class ReplicaWriter:
     def origin(self, number: int) -> dict[str, Any]:
         """Return what a replica is made from. The shapes tell a user's networks apart."""
         shapes = [list(variable.shape) for variable in self._pdf.model.weights]
-        return {**self._provenance, "start": self._start_digests.get(number), "shapes": shapes}
+        origin = {**self._provenance, "start": self._start_digests.get(number), "shapes": shapes}
+        if self._provenance["format_version"] >= 3:
+            # These seed its pseudodata, and an update of `nnpdf-data` may change them.
+            problem = self._job.problem
+            origin["names"] = [*problem.groups, *(each.seed_name for each in problem.datasets)]
+        return origin
 
     def write(self, result: Result, *, replace: bool) -> Result:
         """Write a replica's folder, and return its result with the χ² to this job's data."""

@@ -110,7 +110,7 @@ def _evolved_part(fit: StoredFit, scales: object) -> StoredFit:
 
 
 def _evolve_again(fit: StoredFit) -> str:
-    return f"Run `evolven3fit evolve {fit.name} --force`"
+    return f"Run `evolven3fit evolve {fit.path} --force`"
 
 
 def _info_file(fit: StoredFit) -> Path:

@@ -1,6 +1,7 @@
 """The folder `postfit/` of a fit, with its LHAPDF set. Whatever else a user keeps there stays."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass, fields
@@ -17,7 +18,9 @@ from n3fit.files import (
     move_into_place,
     remove_drafts,
     scratch,
+    write_file,
 )
+from n3fit.pdf.keys import keys_text, parse_keys
 from n3fit.pdf.lhagrid import (
     check_member,
     info_path,
@@ -47,8 +50,17 @@ def set_keys(fit_path: Path) -> dict[str, Any]:
     path = info_path(set_folder(fit_path))
     try:
         return read_info(path) if path.exists() else {}
-    except InputError as error:
-        raise InputError(f"{error} {_AGAIN}") from None
+    except InputError:
+        raise InputError(f"{path} is damaged, edited, or of a later n3fit. {_AGAIN}") from None
+
+
+def set_info_keys(fit_path: Path, keys: Mapping[str, Any]) -> None:
+    """Change keys of a fit's set that have no checksum. Its other lines stay as they are."""
+    path = info_path(set_folder(fit_path))
+    text = path.read_bytes()
+    for key in keys:
+        text = re.sub(rf"^{key}:.*\n([ \t].*\n)*".encode(), b"", text.rstrip() + b"\n", flags=re.M)
+    write_file(path, text + keys_text(keys).encode())
 
 
 def exported_set(fit_path: Path | str) -> Path | None:
@@ -94,11 +106,11 @@ def is_up_to_date(fit: StoredFit, source: str, *, force: bool) -> bool:
             f"{folder.parent} holds a set made from other replicas or settings. "
             "Add `force=True` to replace it."
         )
-    try:
-        for file in filter(Path.exists, files):
+    for file in filter(Path.exists, files):
+        try:
             check_member(file)
-    except InputError as error:
-        raise InputError(f"{error} {_AGAIN}") from None
+        except InputError:
+            raise InputError(f"{file} is damaged or edited. {_AGAIN}") from None
     return exported_set(fit.path) is not None
 
 
@@ -107,6 +119,7 @@ def writing(fit: StoredFit, what: Path) -> Iterator[None]:
     """Wait for other exports of this fit, and say what could not be written if that fails."""
     try:
         with FileLock(fit.path / ".export.lock"):
+            fit.check_current()
             remove_drafts(fit.path / "postfit")
             yield
     except OSError as error:
@@ -138,6 +151,7 @@ def new_set(
     ]
     keys = {
         **info,
+        **_credits(fit.path, source),
         "NumMembers": len(numbers) + 1,
         "N3fitReplicas": numbers,
         "N3fitGrids": list(map(_grid_checksum, chosen)),
@@ -168,10 +182,20 @@ def new_set(
         target.parent.mkdir(exist_ok=True)
         move_into_place(folder, target)
         for link in target.parent.glob("replica_*"):
-            if link.is_symlink() and link.readlink().parent.name == "nnfit":
+            if link.is_symlink() and link.name.removeprefix("replica_").isdecimal():
                 link.unlink()
         for path in draft.iterdir():
             path.replace(target.parent / path.name)
+
+
+def _credits(fit_path: Path, source: str) -> dict[str, Any]:
+    """Return what users may have entered in the set from `source`, if that is written again."""
+    path = info_path(set_folder(fit_path))
+    with suppress(OSError, InputError):
+        keys = parse_keys(path, path.read_bytes())
+        if keys.get(SOURCE_KEY) == source:
+            return {key: keys[key] for key in ("SetIndex", "Authors", "Reference") if key in keys}
+    return {}
 
 
 def _grid_checksum(replica: StoredReplica) -> int:

@@ -22,7 +22,7 @@ from n3fit.problem.inputs import Inputs, resolve_inputs
 from n3fit.problem.named_pdfs import first_guess
 from n3fit.problem.problem import Problem, load_problem
 from n3fit.problem.replica import ReplicaData, make_replica
-from n3fit.replicas.folders import ANOTHER_FOLDER
+from n3fit.replicas.folders import ANOTHER_FOLDER, require_not_lost, restore_remedy
 from n3fit.runcard import KEYS_WITHOUT_EFFECT, Runcard
 from n3fit.training.runtime import start_keras
 from n3fit.training.solver import Result
@@ -43,13 +43,13 @@ STABLE = 0.05
 def stored_t0(card: Runcard, folder: Path, origin: str | None = None) -> GridPdf | None:
     """Return the t0 PDF that `folder` keeps for this card, if it has one and of any `origin`."""
     path = folder / "t0.json"
+    require_not_lost(path)
     if not path.is_file():
         return None
-    with read_record(path, FORMAT_VERSION, "Restore it from a copy, or remove it.") as record:
-        if (
-            origin not in (None, record.get("origin"))
-            or record["t0pdfset"] != card.datacuts.t0pdfset
-        ):
+    with read_record(path, FORMAT_VERSION, restore_remedy(path)) as record:
+        if origin not in (None, record.get("origin")):
+            return None
+        if record["t0pdfset"] != card.datacuts.t0pdfset:
             return None
         x, partons = (np.array(record[key], float) for key in ("x", "partons"))
         return GridPdf(str(path), float(record["q0"]), x, partons.reshape(len(x), 14))
@@ -66,11 +66,13 @@ def inputs_with_t0(card: Runcard, folder: Path, *, has_begun: bool) -> Inputs:
         return inputs
     problem = load_problem(inputs)
     settings = card.model_dump_json(exclude={*KEYS_WITHOUT_EFFECT, "scan"})
-    origin = hashlib.sha256(f"{settings}{problem.hashes}".encode()).hexdigest()
+    # A fit that serves as t0 may gain replicas between the starts of two jobs.
+    files = [pair for pair in problem.hashes if pair[0] != "t0"]
+    origin = hashlib.sha256(f"{settings}{files}".encode()).hexdigest()
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".t0.lock"):
         if stored_t0(card, folder, origin) is None:
-            if (folder / "t0.json").exists() and (folder / "filter.yml").exists():
+            if has_begun and (folder / "t0.json").exists():
                 raise InputError(f"{folder} keeps another t0 PDF. {ANOTHER_FOLDER}")
             t0 = inputs.t0 if card.datacuts.t0pdfset else iterate_t0(inputs, problem)
             record = {

@@ -1,10 +1,12 @@
 """A user's networks, solvers, activations and PDFs: sending them along, and recognising them."""
 
+import dis
 import hashlib
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from functools import partial
+from itertools import pairwise
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
@@ -14,7 +16,9 @@ from n3fit.pdf.single import CUSTOM_PDFS, FunctionPdf
 from n3fit.runcard import CUSTOM_ACTIVATIONS
 
 #: Among a fit's input hashes. Bytecode can be compared only within one version of Python.
-CODE_KEY = f"your code in Python {sys.version_info.major}.{sys.version_info.minor}"
+CODE_KEY = (
+    f"your code and its variables in Python {sys.version_info.major}.{sys.version_info.minor}"
+)
 
 
 @dataclass(frozen=True)
@@ -53,14 +57,16 @@ def code_hashes(
     return hashes
 
 
-def _contents(code: Any, depth: int = 10) -> object:
-    """Return the instructions of a function or a class, and the plain values that it holds.
+def _contents(code: Any, outer: tuple[int, ...] = ()) -> object:
+    """Return the instructions of a function or a class, and the plain values that it uses.
 
-    Global variables are not followed, nor the attributes of any object but a dataclass, since they
-    may change as it runs. `depth` ends the descent into functions that hold themselves.
+    The attributes of no object but a dataclass are followed, since they may change as it runs.
+    `outer` has the ids of what this is a part of, to end the descent into what holds itself.
     """
     if isinstance(code, bytes | str | int | float | None):
         return code
+    if id(code) in outer:
+        return None
     parts: Iterable[Any] = [type(code).__name__]
     if isinstance(code, tuple | list):
         parts = code
@@ -73,10 +79,10 @@ def _contents(code: Any, depth: int = 10) -> object:
     elif isinstance(code, partial):
         parts = code.func, code.args, code.keywords
     elif isinstance(code, CodeType):
-        parts = code.co_code, code.co_names, code.co_consts
+        parts = [(step.opname, step.argval) for step in dis.get_instructions(code)]
     elif isinstance(code, FunctionType):
         held = [cell.cell_contents for cell in code.__closure__ or ()]
-        parts = code.__code__, code.__defaults__, code.__kwdefaults__, held
+        parts = code.__code__, code.__defaults__, code.__kwdefaults__, held, _globals_read(code)
     elif isinstance(code, type):
         members = sorted(vars(code).items())
         parts = [
@@ -85,4 +91,23 @@ def _contents(code: Any, depth: int = 10) -> object:
         parts += [base for base in code.__bases__ if base.__module__ == code.__module__]
     elif is_dataclass(code):
         parts = type(code), [getattr(code, member.name) for member in fields(code)]
-    return [_contents(part, depth - 1) for part in parts] if depth else None
+    return [_contents(part, (*outer, id(code))) for part in parts]
+
+
+def _globals_read(function: FunctionType) -> dict[str, Any]:
+    """Return the variables of its own module that a function reads and does not change."""
+    read, changed, codes = {}, set(), [function.__code__]
+    for code in codes:
+        codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+        for step, following in pairwise(dis.get_instructions(code)):
+            if step.opname == "STORE_GLOBAL" or following.argval in ("append", "extend"):
+                changed.add(step.argval)
+            elif step.opname == "LOAD_GLOBAL" and step.argval in function.__globals__:
+                read[step.argval] = function.__globals__[step.argval]
+    module = function.__module__
+    return {
+        name: value
+        for name, value in read.items()
+        if name not in changed
+        and (not callable(value) or getattr(value, "__module__", "") == module)
+    }

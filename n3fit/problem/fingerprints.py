@@ -14,30 +14,41 @@ from typing import Any
 import numpy as np
 
 from n3fit.arrays import Floats, Ints
-from n3fit.data import split_by_dataset
+from n3fit.data import Covariance, split_by_dataset
+from n3fit.problem.inputs import Inputs
 from n3fit.problem.problem import Problem
-from n3fit.theory import TheoryCard
 
 
-def fingerprints(problem: Problem, theory: TheoryCard) -> dict[str, Any]:
-    """Return what a fit of this problem depends on, under names that read well in a message."""
+def fingerprints(problem: Problem, inputs: Inputs) -> dict[str, Any]:
+    """Return what a fit of this problem depends on, under names that read well in a message.
+
+    Datasets go by their names in the runcard, which stay if `nnpdf-data` renames them.
+    """
+    card = inputs.card
+    entries = (
+        *card.dataset_inputs,
+        *card.positivity.posdatasets,
+        *card.integrability.integdatasets,
+    )
+    names = [entry.dataset for entry in entries]
     # A made-up PDF (1, x, 14), in which every flavour and every node counts.
     flavour = np.arange(1, 15)
     probe = 2 + np.cos(flavour * (1 + np.log(problem.x[None, :, None]) / 4))
-    found: dict[str, Any] = {"the theory card": asdict(theory)}
-    for observable in problem.all_observables:
-        predictions = observable.predict(problem.x, probe)[0]
-        found[f"the FK tables of {observable.name}"] = fingerprint(predictions)
+    found: dict[str, Any] = {"the theory card": asdict(inputs.theory)}
+    for name, observable in zip(names, problem.all_observables, strict=True):
+        found[f"the FK tables of {name}"] = fingerprint(observable.predict(problem.x, probe)[0])
 
-    variances = np.array([problem.covariance.diagonal(), problem.sampling_covariance.diagonal()])
-    by_dataset = split_by_dataset(problem.datasets, np.sqrt(variances))
-    for dataset, group, errors in zip(problem.datasets, problem.groups, by_dataset, strict=True):
-        found[f"the cuts on {dataset.name}"] = fingerprint(dataset.kept + 1)
-        found[f"the data of {dataset.name}"] = fingerprint(dataset.central)
-        found[f"the t0 uncertainties of {dataset.name}"] = fingerprint(errors)
-        found[f"the seed of {dataset.name}"] = f"{dataset.seed_name} in {group}"
-    residuals = np.sqrt(variances[0]) * _weights(len(problem.data))
-    return found | {"the correlations": math.log(problem.covariance.chi2(residuals))}
+    both = problem.covariance, problem.sampling_covariance
+    errors = split_by_dataset(problem.datasets, np.sqrt([matrix.diagonal() for matrix in both]))
+    sums = split_by_dataset(problem.datasets, np.array(list(map(_correlation_sums, both))))
+    for index, dataset in enumerate(problem.datasets):
+        found[f"the cuts on {names[index]}"] = fingerprint(dataset.kept + 1)
+        found[f"the data of {names[index]}"] = fingerprint(dataset.central)
+        found[f"the t0 uncertainties of {names[index]}"] = fingerprint(errors[index])
+        # These sums all have one scale, and may be near zero, so no logarithm is taken.
+        total = sums[index].ravel() @ _weights(sums[index].size)
+        found[f"the correlations of {names[index]}"] = float(total)
+    return found
 
 
 def fingerprint(values: Floats | Ints) -> float:
@@ -52,6 +63,15 @@ def fingerprint(values: Floats | Ints) -> float:
     """
     scale = 1e-6 * float(np.abs(values).max()) or 1.0
     return math.log(scale) + float(_weights(values.size) @ np.arcsinh(values.ravel() / scale))
+
+
+def _correlation_sums(covariance: Covariance) -> Floats:
+    """Return each point's sum (N,) of its correlations with all points, with random weights."""
+    sigma, sums = np.sqrt(covariance.diagonal()), np.empty(covariance.size)
+    scaled = _weights(covariance.size) / sigma
+    for block in covariance.blocks:
+        sums[block.points] = block.matrix @ scaled[block.points]
+    return np.asarray(sums / sigma)
 
 
 def _weights(count: int) -> Floats:

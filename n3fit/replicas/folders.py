@@ -7,13 +7,14 @@ version that it began with.
 """
 
 import json
+import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
 from n3fit.errors import InputError
-from n3fit.files import DAMAGE, check_record, read_record
+from n3fit.files import DAMAGE, check_record, read_record, write_file
 from n3fit.replicas.tries import TRIES
 from n3fit.runcard import (
     SELF_CONSISTENT_IS_GONE,
@@ -24,11 +25,13 @@ from n3fit.runcard import (
 )
 
 FOLDER_VERSION = 3
+BACKUP = "backup"
 ANOTHER_FOLDER = "Choose another folder with `output=`."
 
 
 def require_kind(folder: Path, kind: Literal["fit", "scan", "study"]) -> None:
     """Refuse a folder that holds another kind of job, whose results this one would replace."""
+    require_not_lost(folder / "scan.json")
     if (folder / "study.yml").exists():
         found = "study"
     elif (folder / "scan.json").exists():
@@ -48,9 +51,8 @@ def require_kind(folder: Path, kind: Literal["fit", "scan", "study"]) -> None:
 def runcard_for(folder: Path, runcard: Path | str | None = None) -> Runcard:
     """Read a runcard, by default the folder's own, with the meaning that it has in `folder`."""
     version = folder_version(folder)
-    card = (load_earlier_runcard if version == 1 else load_runcard)(
-        runcard or folder / "filter.yml"
-    )
+    load = load_earlier_runcard if version == 1 else load_runcard
+    card = load(runcard or folder / "filter.yml")
     closure = card.closure
     if version < 3 and closure and "theory_noise" not in closure.model_fields_set:
         closure = closure.model_copy(update={"theory_noise": False})
@@ -79,10 +81,8 @@ def replica_stamps(folder: Path) -> Iterator[tuple[int, dict[str, Any]]]:
         with suppress(OSError, *DAMAGE):
             summary = json.loads(path.read_bytes())
             check_record(summary)
-            yield (
-                int(path.parent.name.removeprefix("replica_")),
-                dict(summary.get("provenance", {})),
-            )
+            number = int(path.parent.name.removeprefix("replica_"))
+            yield number, dict(summary.get("provenance", {}))
 
 
 def any_replica_stamp(folder: Path) -> dict[str, Any] | None:
@@ -90,12 +90,27 @@ def any_replica_stamp(folder: Path) -> dict[str, Any] | None:
     return next((stamp for _, stamp in replica_stamps(folder) if not stamp.get("unchecked")), None)
 
 
-def record_remedy(path: Path) -> str:
-    """Say what to do if a folder's `provenance.json` or `scan.json` is damaged or lost."""
-    if path.name == "scan.json":
-        return "Restore it from a copy, or choose another folder with `output=`."
-    command = f"n3fit {path.parent / 'filter.yml'} 1 -o {path.parent}"
-    return f"Restore it from a copy. Or remove it, and write it again with: {command}"
+def back_up(folder: Path) -> None:
+    """Copy the records of a job that has just begun, since they could not be made again."""
+    for name in ("filter.yml", "provenance.json", "scan.json", "t0.json"):
+        if (folder / name).is_file():
+            (folder / BACKUP).mkdir(exist_ok=True)
+            write_file(folder / BACKUP / name, (folder / name).read_bytes())
+
+
+def restore_remedy(path: Path) -> str:
+    """Say what to do if one of the files of `back_up` is damaged or lost."""
+    backup = path.parent / BACKUP / path.name
+    if backup.is_file():
+        return f"Restore it with: {shlex.join(['cp', str(backup), str(path)])}"
+    return "Restore it from a copy, or begin again in another folder."
+
+
+def require_not_lost(path: Path) -> None:
+    """Refuse a folder that has results, and has lost this one of its records."""
+    had_it = (path.parent / BACKUP / path.name).is_file()
+    if had_it and not path.is_file() and any(path.parent.glob("nnfit/replica_*/*")):
+        raise InputError(f"{path} is lost. {restore_remedy(path)}")
 
 
 def with_stored_penalty(card: Runcard, folder: Path) -> Runcard:
@@ -122,7 +137,7 @@ def _records(folder: Path) -> list[tuple[int, str]]:
     found = []
     studied = folder.glob("fits/*/provenance.json")
     for path in (folder / "provenance.json", folder / "scan.json", *studied):
-        with suppress(OSError), read_record(path, FOLDER_VERSION, record_remedy(path)) as record:
+        with suppress(OSError), read_record(path, FOLDER_VERSION, restore_remedy(path)) as record:
             found.append((int(record["format_version"]), validation_of(record)))
     # NNPDF writes no provenance, and ours may have been removed. Then any replica tells.
     stamp = None if found else any_replica_stamp(folder)

@@ -10,15 +10,18 @@ import json
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from n3fit.errors import InputError, listed
 from n3fit.files import digest, read_record
 from n3fit.replicas.folders import (
+    ANOTHER_FOLDER,
     FOLDER_VERSION,
     folder_version,
-    record_remedy,
+    require_not_lost,
+    restore_remedy,
     runcard_for,
     validation_of,
 )
@@ -33,6 +36,11 @@ TOLERANCE = 1e-6
 _METHOD = ("network", "solver", "your code", "trial_specs")
 #: This only translates old names of datasets, whose own files are recorded too.
 _RENAMINGS = "data/commondata/dataset_names.yml"
+#: These keys name a file, a set or a fit.
+_PATH_KEYS = (
+    "datacuts.t0pdfset", "closuretest.fakepdf", "theorycovmatconfig.pdf",
+    "theorycovmatconfig.user_covmat_path", "load", "load_weights_from_fit",
+)  # fmt: skip
 
 
 class ChangedInputs(InputError):
@@ -71,9 +79,10 @@ class Provenance:
     def read(cls, folder: Path, name: str = "provenance.json") -> "Provenance | None":
         """Return a folder's record, if it has one. NNPDF's folders have none."""
         path = folder / name
+        require_not_lost(path)
         if not path.is_file():
             return None
-        with read_record(path, FOLDER_VERSION, record_remedy(path)) as record:
+        with read_record(path, FOLDER_VERSION, restore_remedy(path)) as record:
             return cls(
                 record["format_version"],
                 validation_of(record),
@@ -101,53 +110,59 @@ class Provenance:
 
     def check_copy(self, folder: Path) -> None:
         """Refuse a `filter.yml` that no longer means what the results were made from."""
+        copy = folder / "filter.yml"
         if self.runcard is None or not self.is_edited(folder):
             return
-        copy, before = folder / "filter.yml", stored_runcard(folder, self)
-        remedy = "Copy the original runcard there again. To change a key, use a new folder."
         try:
-            now = runcard_for(folder)
+            keys = changed_keys(folder, self, runcard_for(folder))
         except InputError:
-            raise ChangedInputs(f"{copy} is damaged, or was edited. {remedy}") from None
-        keys = runcard_differences(before, now)
+            raise ChangedInputs(f"{copy} is damaged or edited. {restore_remedy(copy)}") from None
         if keys:
             raise ChangedInputs(
-                f"{copy} has another {listed(keys, 4)} than the results beside it. {remedy}"
+                f"{copy} has another {listed(keys, 4)} than the results beside it. To change a "
+                f"key, use a new folder. {restore_remedy(copy)}"
             )
-        if now.description != before.description:
-            log.warning("%s has a new `description`. Restore the file if that is not meant.", copy)
+
+    def warn_of_description(self, folder: Path) -> None:
+        """Results carry the `description` of `filter.yml`, whose change may be damage."""
+        if self.runcard and self.is_edited(folder):
+            copy, before = folder / "filter.yml", self.runcard.get("description", "")
+            if runcard_for(folder).description != before:
+                log.warning(
+                    "%s has a new description. If by mistake: %s", copy, restore_remedy(copy)
+                )
 
     def check_inputs(
         self,
-        now: "Provenance",
-        folder: Path,
-        remedy: str,
-        *,
-        method: bool = True,
+        folder: Path | str,
+        inputs: Mapping[str, str],
+        depends_on: Mapping[str, Any],
+        remedy: str = ANOTHER_FOLDER,
         has_same_chi2: Callable[[], bool] = lambda: False,
     ) -> None:
-        """Refuse the inputs of `now` unless they are the recorded ones in all that matters.
+        """Refuse these hashes and fingerprints unless they are the recorded ones where it matters.
 
-        Without `method`, a user's code is not compared. Before format 3, a changed file of data
-        passes only if `has_same_chi2` tells that the stored replicas still have their χ².
+        Before format 3 there are only hashes. A changed file of data then passes if
+        `has_same_chi2` tells that the stored replicas still have their χ².
         """
-        labels = {label for label, _ in self.inputs.items() ^ now.inputs.items()} - {_RENAMINGS}
+        labels = {label for label, _ in self.inputs.items() ^ inputs.items()} - {_RENAMINGS}
         files = sorted(label for label in labels if not label.startswith(_METHOD))
-        changes = sorted(labels.difference(files)) if method else []
-        if self.depends_on is not None:
-            changes += _changes(self.depends_on, now.depends_on or {})
+        changes, where = sorted(labels.difference(files)), ""
+        if self.depends_on is None:
+            changes += self._changed_files(Path(folder), files, has_same_chi2)
         else:
-            files = [label for label in files if label in self.inputs]
-            files += ["filter.yml"] if self.is_edited(folder) else []
-            can_tell = all(label.startswith(("data/", "t0/", "filter.yml")) for label in files)
-            if files and not (can_tell and has_same_chi2()):
-                changes, files = changes + files, []
-        if changes:
+            changes += _changes(self.depends_on, depends_on)
             where = f" These files differ: {listed(files, 3)}." if files else ""
+        if changes:
             raise ChangedInputs(
                 f"{folder} holds results of other inputs: {listed(changes, 3)} changed since."
-                f"{where} Undo that, or {remedy}"
+                f"{where} Undo that if it was not meant. {remedy}"
             )
+
+    @property
+    def method(self) -> dict[str, str]:
+        """Those of the `inputs` that are no files, but tell how the replicas were trained."""
+        return {label: text for label, text in self.inputs.items() if label.startswith(_METHOD)}
 
     def check_theory(self, theory: TheoryCard, folder: Path) -> None:
         """Refuse a theory card that is not the one of the fit. It needs no data and no tables."""
@@ -164,10 +179,29 @@ class Provenance:
                 "changed since. Undo that, or fit again into another folder."
             )
 
+    def _changed_files(
+        self, folder: Path, labels: list[str], has_same_chi2: Callable[[], bool]
+    ) -> list[str]:
+        """Return the changed files that matter. Users may delete the line of one that does not."""
+        files = [label for label in labels if label in self.inputs]
+        if self.is_edited(folder):
+            files.append("filter.yml")
+        shows_in_chi2 = all(label.startswith(("data/", "t0/", "filter.yml")) for label in files)
+        return [] if files and shows_in_chi2 and has_same_chi2() else files
 
-def stored_runcard(folder: Path, recorded: Provenance | None) -> Runcard:
-    """Return the runcard that a folder's results were made from."""
-    return parse_runcard(recorded.runcard) if recorded and recorded.runcard else runcard_for(folder)
+
+def changed_keys(folder: Path, recorded: Provenance | None, card: Runcard) -> list[str]:
+    """Return the keys in which `card` differs from the runcard of a folder's results.
+
+    Where fingerprints judge the contents of a file, it may be named by another path.
+    """
+    if not (recorded and recorded.runcard):
+        return runcard_differences(runcard_for(folder), card)
+    before = parse_runcard(recorded.runcard)
+    keys = runcard_differences(before, card)
+    paths = (key for key in keys if key in _PATH_KEYS)
+    moved = [key for key in paths if all(map(attrgetter(key), (before, card)))]
+    return [key for key in keys if key not in moved]
 
 
 def _changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]:

@@ -17,8 +17,8 @@ from n3fit.arrays import Floats
 from n3fit.errors import InputError, listed
 from n3fit.files import DAMAGE, check_record, checksum
 from n3fit.replicas.exportgrid import read_exportgrid
-from n3fit.replicas.folders import record_remedy, validation_of
-from n3fit.replicas.provenance import Provenance
+from n3fit.replicas.folders import require_not_lost, validation_of
+from n3fit.replicas.provenance import ChangedInputs, Provenance
 from n3fit.resources import MissingResource, find_fit
 from n3fit.runcard import read_unchecked
 from n3fit.xgrids import spline_in_log_x
@@ -79,6 +79,15 @@ class StoredFit:
     replicas: tuple[StoredReplica, ...]
     #: What is wrong with each replica that was left out.
     damaged: dict[int, str]
+    #: What the folder recorded when it was read. NNPDF's folders record nothing.
+    provenance: Provenance | None = None
+
+    def check_current(self) -> None:
+        """Refuse to go on if the folder has become another fit since it was read."""
+        if self.provenance:
+            if Provenance.read(self.path) != self.provenance:
+                raise ChangedInputs(f"{self.path} has changed since it was opened. Open it again.")
+            self.provenance.check_copy(self.path)
 
     def warn(self) -> None:
         """Name the replicas that are left out, and those that are not from the folder's inputs."""
@@ -86,17 +95,19 @@ class StoredFit:
             folder = self.path / "nnfit" / f"replica_{number}"
             log.warning("%s is left out: %s. %s", folder, why, _refit(folder))
         if others := self.of_other_inputs():
-            text = "%s mixes in replica %s of another runcard or other inputs. Use `refit=True`."
+            text = "%s mixes in replica %s of other inputs. Fit each again, or move it away."
             log.warning(text, self.path, listed(others))
+        if self.provenance:
+            self.provenance.warn_of_description(self.path)
 
     def of_other_inputs(self) -> list[int]:
         """Return the replicas that were let in unchecked, though their inputs were others."""
-        recorded = Provenance.read(self.path)
-        stamped = (replica for replica in self.replicas if replica.stamp)
+        recorded, stamped = self.provenance, (each for each in self.replicas if each.stamp)
         return [r.number for r in stamped if recorded and not recorded.has_stamped(r.stamp)]
 
     def runcard(self) -> dict[str, Any]:
         """Return the content of `filter.yml`, unvalidated: it may be a card that we cannot fit."""
+        self.check_current()
         content = read_unchecked(self.path / "filter.yml").content
         if not isinstance(content, dict):
             raise InputError(f"{self.path / 'filter.yml'} is no runcard. Copy the fit's there.")
@@ -145,6 +156,7 @@ def read_fit(
     """
     folder = find_fit(path)
     folder = folder.resolve() if folder.name == ".." else folder
+    require_not_lost(folder / "filter.yml")
     if not (folder / "filter.yml").is_file():
         raise InputError(f"{folder} is not a fit folder: it has no filter.yml.")
     check_name(folder)
@@ -157,7 +169,7 @@ def read_fit(
             number = int(entry.name.removeprefix("replica_"))
             try:
                 replica = already.get(entry) or _read_replica(entry, folder.name, number)
-                _check_belongs(replica, folder, recorded)
+                _check_belongs(replica, recorded)
                 replicas.append(replica)
             except _Damage as damage:
                 damaged[number] = str(damage)
@@ -178,7 +190,7 @@ def read_fit(
             f"{mirrored[0]}, and {len(split)} with a split, such as {split[0]}. Their spreads "
             "differ, so they cannot share a set. Move one kind out of nnfit/."
         )
-    fit = StoredFit(folder.name, folder, sound, dict(sorted(damaged.items())))
+    fit = StoredFit(folder.name, folder, sound, dict(sorted(damaged.items())), recorded)
     if not quiet:
         fit.warn()
     return fit
@@ -224,13 +236,11 @@ def _checked_bytes(path: Path, summary: dict[str, Any]) -> bytes:
     return content
 
 
-def _check_belongs(replica: StoredReplica, folder: Path, recorded: Provenance | None) -> None:
+def _check_belongs(replica: StoredReplica, recorded: Provenance | None) -> None:
     """From format 3, a replica of other inputs counts only if the user asked for no check."""
-    if recorded is None and replica.stamp.get("format_version", 1) >= 3:
-        path = folder / "provenance.json"
-        raise InputError(f"{path} is lost. {record_remedy(path)}")
-    is_strict = recorded and recorded.format_version >= 3 and not replica.stamp.get("unchecked")
-    if recorded and is_strict and not recorded.has_stamped(replica.stamp):
+    if recorded is None or recorded.format_version < 3 or replica.stamp.get("unchecked"):
+        return
+    if not recorded.has_stamped(replica.stamp):
         raise _Damage("it is from a fit with another runcard or other inputs")
 
 

@@ -12,7 +12,7 @@ from n3fit.arrays import Floats
 from n3fit.data import DatasetInfo, find_dataset
 from n3fit.errors import InputError
 from n3fit.problem.inputs import DATA, Inputs
-from n3fit.replicas.provenance import ChangedInputs, Provenance
+from n3fit.replicas.provenance import ChangedInputs
 from n3fit.report.document import Gap
 from n3fit.resources import data_roots
 from n3fit.theory import Observable, find_fkspec, find_tables, load_observable
@@ -173,7 +173,7 @@ class ShownPdfs:
 def _check_unchanged(fit: Fit) -> None:
     """Raise `ChangedInputs` if a fit's inputs are on this machine, and are no longer its own."""
     try:
-        if Provenance.read(fit.path):
+        if fit.stored.provenance:
             fit.load_problem()
     except ChangedInputs:
         raise

@@ -185,11 +185,9 @@ def unknown_key_message(path: KeyPath, content: Mapping[str, Any]) -> str:
 
     # The last parent may be a name of the user's, as in `hyperscan_config.parameters`.
     known = list((blocks.get(parents) or blocks[parents[:-1]]).model_fields)
-    given = set(_block_at(path[:-1], content))
     if in_scope:
         known = [*known, *BLOCK_OF_KEY]
-        given = {each for each in known if each in _block_at(BLOCK_OF_KEY.get(each, ()), content)}
-    if not homes and (meant := _misspelt(key, known, given)):
+    if not homes and (meant := _misspelt(key, known)):
         return f"Unknown key. Did you mean {meant!r}?{f' {_TAKES_EFFECT}' * is_ignored}"
     remedy = AS_IN_NNPDF if is_ignored else "Delete it."
     choices = "" if in_scope else f" This block takes {', '.join(known)}."
@@ -206,7 +204,7 @@ def _is_part(value: Any, whole: Any) -> bool:
     return bool(value == whole)
 
 
-def _misspelt(key: str, known: Iterable[str], given: Iterable[str]) -> str | None:
+def _misspelt(key: str, known: Iterable[str], given: Iterable[str] = ()) -> str | None:
     """Return the key of which this is a slip. One that is `given` as well is not what was meant."""
     spellings = {name.casefold(): name for name in known}
     nearest = difflib.get_close_matches(key.casefold(), spellings, n=1, cutoff=0.8)

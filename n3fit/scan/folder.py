@@ -14,9 +14,16 @@ from n3fit.files import read_record, record_text, remove_drafts, write_file
 from n3fit.fit.heartbeat import running_replicas
 from n3fit.replicas import folders
 from n3fit.replicas.folders import ANOTHER_FOLDER, FOLDER_VERSION
-from n3fit.replicas.provenance import Provenance, stored_runcard
+from n3fit.replicas.provenance import Provenance, changed_keys
 from n3fit.replicas.tries import TRIES, Trial, read_tries
-from n3fit.runcard import SCOPES, Partition, Runcard, read_unchecked, runcard_differences
+from n3fit.runcard import (
+    SCOPES,
+    Partition,
+    Runcard,
+    differences,
+    read_unchecked,
+    runcard_differences,
+)
 from n3fit.scan.holdout import Holdout
 from n3fit.scan.result import Candidate
 from n3fit.yaml_files import as_yaml
@@ -43,10 +50,16 @@ class ScanFolder:
         recorded = self.provenance()
         if recorded:
             recorded.check_copy(self.path)
+            recorded.warn_of_description(self.path)
         if recorded or (copy.is_file() and not (self.path / "scan.json").exists()):
-            cards = stored_runcard(self.path, recorded), card
-            before, now = (c.model_copy(update={"scan": c.scan_settings}) for c in cards)
-            keys = [key for key in runcard_differences(before, now) if key not in _FREE_KEYS]
+            keys = changed_keys(self.path, recorded, card)
+            if "scan" in keys:  # One of the two has no such block, and means its defaults.
+                before = folders.runcard_for(self.path).scan_settings.model_dump()
+                keys.remove("scan")
+                keys += differences({"scan": before}, {"scan": card.scan_settings.model_dump()})
+            if recorded and not recorded.runcard:
+                keys += self._differences_from_best(card)
+            keys = [key for key in dict.fromkeys(keys) if key not in _FREE_KEYS]
             if keys:
                 raise InputError(
                     f"{self.path} holds a scan with another {', '.join(keys[:4])}, so its trials "
@@ -80,7 +93,7 @@ class ScanFolder:
         copy, record = self.path / "filter.yml", self.path / "scan.json"
         recorded = self.provenance()
         if recorded:
-            recorded.check_inputs(now, self.path, "choose another folder with `output=`.")
+            recorded.check_inputs(self.path, now.inputs, now.depends_on or {})
         else:
             # The scan starts afresh, and no earlier refit may pick its winner.
             self._set_aside(self.path / "refits.json", "earlier")
@@ -88,7 +101,10 @@ class ScanFolder:
             write_file(record, record_text(asdict(now) | content | {"replicas": replicas}, 1))
         if not (recorded and copy.exists()):
             write_file(copy, text)
-        with read_record(record, FOLDER_VERSION, folders.record_remedy(record)) as stored:
+        if not recorded:
+            folders.back_up(self.path)
+            folders.back_up(self.path / "t0")
+        with read_record(record, FOLDER_VERSION, folders.restore_remedy(record)) as stored:
             if stored["replicas"] != replicas:
                 raise InputError(
                     f"The trials in {self.path} have {stored['replicas']} replicas, not "
@@ -130,16 +146,26 @@ class ScanFolder:
     def write_best(self, winner: Candidate | None) -> None:
         """Write `best.yml`. An earlier one is renamed if it was edited, or if nothing wins now."""
         path = self.path / "best.yml"
-        if path.exists():
-            stamp, _, rest = path.read_bytes().partition(b"\n")
-            if not winner or stamp != (_STAMP + _hash(rest)).encode():
-                self._set_aside(path, "edited" if winner else "earlier")
+        if not winner or not _is_as_written(path):
+            self._set_aside(path, "edited" if winner else "earlier")
         if winner:
             content = _without_scan(read_unchecked(self.path / "filter.yml").content)
             content["parameters"] = winner.parameters.as_written()
             body = f"# `parameters` are those of {winner.name}.\n"
             body += as_yaml(content)
             write_file(path, f"{_STAMP}{_hash(body.encode())}\n{body}")
+
+    def _differences_from_best(self, card: Runcard) -> list[str]:
+        """Before format 3, only `best.yml` can show that `filter.yml` was edited."""
+        best = self.path / "best.yml"
+        if not _is_as_written(best):
+            return []
+        keys = runcard_differences(folders.runcard_for(self.path, best), card)
+        return [
+            key
+            for key in keys
+            if key.partition(".")[0] not in (*SCAN_KEYS, "parameters", "fitting")
+        ]
 
     def _set_aside(self, path: Path, why: str) -> None:
         if path.exists():
@@ -153,6 +179,11 @@ def _without_scan(content: dict[str, Any]) -> dict[str, Any]:
         for key, value in content.items()
         if key not in SCAN_KEYS
     }
+
+
+def _is_as_written(best: Path) -> bool:
+    stamp, _, rest = (best.read_bytes() if best.is_file() else b"").partition(b"\n")
+    return stamp == (_STAMP + _hash(rest)).encode()
 
 
 def _hash(text: bytes) -> str:

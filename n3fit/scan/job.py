@@ -120,7 +120,7 @@ def scan(
             problem = load_problem(inputs)
         activations = {name for each in space.extremes for name in each.activation_per_layer}
         code = code_hashes(recorded.inputs if recorded else {}, sorted(activations))
-        hashes, depends_on = dict(problem.hashes) | code, fingerprints(problem, inputs.theory)
+        hashes, depends_on = dict(problem.hashes) | code, fingerprints(problem, inputs)
         now = Provenance.of(path, card, text, hashes, depends_on)
         holdout = folder.set_up(text, now, holdout, replicas)
         keep_paths(card, path)
@@ -128,7 +128,7 @@ def scan(
         for line in held_out:
             log.info("%s", line)
 
-        setup = ScanSetup(card, t0, holdout, space.extremes, 1 if cluster else threads)
+        setup = ScanSetup(card, t0, now, holdout, space.extremes, 1 if cluster else threads)
         needs, logs = inputs.files.values(), path / "logs"
         with open_executor(
             cluster, logs, needs=needs, max_cores=card.maxcores, threads=threads

@@ -19,6 +19,7 @@ from n3fit.cache import MemoryCache
 from n3fit.cluster import Abandoned, Context, Lost, isolated
 from n3fit.fit.user_code import RegisteredFunctions
 from n3fit.pdf.single import GridPdf
+from n3fit.replicas.provenance import Provenance
 from n3fit.replicas.tries import Trial, best_first
 from n3fit.runcard import Parameters, Runcard
 from n3fit.scan.holdout import Holdout
@@ -42,6 +43,8 @@ class ScanSetup:
     card: Runcard
     #: The folder's iterated t0, if it has one.
     t0: GridPdf | None
+    #: The inputs as they were at the start. A worker may load its own much later.
+    provenance: Provenance
     holdout: Holdout
     #: The settings at the ends of the search space, all of which a compiled program must serve.
     extremes: Sequence[Parameters]

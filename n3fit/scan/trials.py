@@ -16,6 +16,7 @@ from n3fit.cluster import Context
 from n3fit.compression.tables import compress_tables, first_accuracy
 from n3fit.metrics import Estimate, resamplings
 from n3fit.model.architecture import Architecture
+from n3fit.problem.fingerprints import fingerprints
 from n3fit.problem.inputs import resolve_inputs
 from n3fit.problem.problem import load_problem
 from n3fit.problem.replica import ReplicaData, make_replica
@@ -41,7 +42,10 @@ class TrialRunner:
         card, holdout = scan.card, scan.holdout
         self._scan, self._settings = scan, card.scan_settings
         self._scoring = card.kfold or self._settings
-        self._problem = problem = load_problem(resolve_inputs(card, scan.t0))
+        inputs = resolve_inputs(card, scan.t0)
+        self._problem = problem = load_problem(inputs)
+        hashes = dict(problem.hashes) | scan.provenance.method
+        scan.provenance.check_inputs("The scan", hashes, fingerprints(problem, inputs))
         #: The datasets that some fold fits. All folds share their compressed tables.
         self._base = base = DatasetSubset(problem, holdout.ever_fitted(problem))
         accuracy = first_accuracy(card.parameters, card.exact_tables)

@@ -16,7 +16,7 @@ from n3fit.cli.main import main
 from n3fit.closure import closure_study, future_test
 from n3fit.closure.findings import Findings, fitted_partons
 from n3fit.closure.future import FutureTestResult
-from n3fit.closure.job import StudyJob
+from n3fit.closure.job import StudyJob, _stored_job
 from n3fit.closure.study import goodness_rows
 from n3fit.closure.variants import make_variants
 from n3fit.closure.verdict import judge
@@ -230,3 +230,22 @@ def test_a_study_goes_on_only_with_the_same_code_for_an_activation(write_card):
         CUSTOM_ACTIVATIONS["mine"] = lambda h: h / 3
         with pytest.raises(InputError, match="your code"):
             StudyJob(card, None, False).run(1, 2, None)
+
+
+def test_all_fits_keep_the_t0_of_the_first_when_the_fit_behind_it_changes(write_card, monkeypatch):
+    monkeypatch.setattr("n3fit.closure.job._open_fit", lambda *_: None)
+    monkeypatch.setattr(
+        "n3fit.closure.job._fit_missing",
+        lambda executor, folders, *_, **__: [_stored_job(each).set_up() for each in folders],
+    )
+    write_fit(Path("earlier"), {}, count=3)
+    card = write_card(closuretest=CLOSURE, datacuts={"t0pdfset": "./earlier"})
+    StudyJob(card, None, False).run(1, 2, None)
+    shutil.rmtree("earlier")
+    StudyJob(card, None, False).run(2, 2, None)
+    first, second = (path.read_bytes() for path in sorted(Path("toy").glob("fits/*/t0.json")))
+    assert first == second
+
+    Path("toy/fits/fit_002/filter.yml").write_text("{")
+    with pytest.raises(InputError, match=r"cp .*fit_002/backup/filter\.yml"):
+        StudyJob(card, None, False).run(2, 2, None)

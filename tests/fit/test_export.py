@@ -14,6 +14,7 @@ from n3fit.errors import InputError
 from n3fit.fit.export import TooFewReplicas, export
 from n3fit.fit.set_folder import exported_set
 from n3fit.flavours import PARTON_IDS
+from n3fit.pdf.lhagrid import read_info
 from n3fit.pdf.member import find_member
 from n3fit.xgrids import EXPORT_X
 from n3fit.yaml_files import read_mapping
@@ -116,6 +117,9 @@ def test_a_lost_member_is_written_again_and_what_the_user_keeps_there_stays(fit)
     assert export(fit, 2) == exported_set(fit)
     assert (folder / "toy_0001.dat").read_bytes() == member
     assert read_mapping(info)["SetIndex"] == 123
+    (fit / "postfit/replica_best").symlink_to("../nnfit/replica_2")
+    assert read_mapping(export(fit, 2, force=True) / "toy.info")["SetIndex"] == 123
+    (fit / "postfit/replica_best").unlink()
 
     export(fit, 1, force=True)
     assert [path.read_text() for path in kept] == ["mine"] * 3
@@ -125,10 +129,12 @@ def test_a_lost_member_is_written_again_and_what_the_user_keeps_there_stays(fit)
 
 def test_credits_can_be_given_at_once_or_later(fit):
     member = export(fit, 1, authors="A. Müller,\n B: #2") / "toy_0001.dat"
-    before = member.stat().st_ino
-    info = read_mapping(export(fit, 1, reference="arXiv:0912.2276") / "toy.info")
+    before, path = member.stat().st_ino, member.with_name("toy.info")
+    path.write_text(f"# My remark\n{path.read_text()}")
+    info = read_info(export(fit, 1, reference="arXiv:0912.2276") / "toy.info")
     assert (info["Authors"], info["Reference"]) == ("A. Müller, B: #2", "arXiv:0912.2276")
     assert member.stat().st_ino == before
+    assert path.read_text().startswith("# My remark")
 
 
 def test_the_draft_of_a_killed_export_is_cleared_even_from_another_node(fit):

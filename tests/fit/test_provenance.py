@@ -1,9 +1,11 @@
 """A fit never mixes with inputs that did not make it, and damage to its files is noticed."""
 
+import dataclasses
 import json
 import logging
 import random
 import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -21,7 +23,7 @@ from n3fit.fit.export import export
 from n3fit.fit.job import FitJob
 from n3fit.fit.set_folder import set_folder
 from n3fit.fit.t0 import inputs_with_t0
-from n3fit.problem.fingerprints import fingerprint
+from n3fit.problem.fingerprints import fingerprint, fingerprints
 from n3fit.replicas.provenance import TOLERANCE, ChangedInputs
 from n3fit.replicas.stored import check_replica_file
 from n3fit.report.document import Grade
@@ -120,7 +122,7 @@ CHANGES = {
     ),
     "a correlation": (
         lambda: replace(f"{DATA}/uncertainties.yaml", "TOYLUMI", "CORR"),
-        "the correlations changed",
+        "the correlations of TOYDIS_NC_F2",
         WITH_DATA,
     ),
     "a point that now is cut": (
@@ -216,6 +218,9 @@ def test_a_t0_from_before_the_fit_began_is_not_kept_for_other_inputs():
         path.write_text(record_text(json.loads(path.read_text()) | {"integrability": [0] * 5}))
     mean = inputs_with_t0(card, Path("new"), has_begun=False).t0.partons
     shutil.rmtree("first/nnfit/replica_2")
+    # A second job of an array takes what the first has stored.
+    assert (inputs_with_t0(card, Path("new"), has_begun=False).t0.partons == mean).all()
+    CHANGES["one datum"][0]()
     assert (inputs_with_t0(card, Path("new"), has_begun=True).t0.partons == mean).all()
     assert (inputs_with_t0(card, Path("new"), has_begun=False).t0.partons != mean).any()
 
@@ -233,17 +238,49 @@ def test_a_replica_of_another_fit_is_left_out_unless_it_was_let_in(caplog):
     assert {c.name: c.grade for c in checks(ShownPdfs(fit))}["Consistency"] is Grade.WARN
 
 
-def test_a_lost_record_is_written_again_only_from_the_same_inputs():
-    record = Path("toy/provenance.json")
-    before = record.read_bytes()
-    record.unlink()
-    with pytest.raises(InputError, match=r"provenance.json is lost.*filter.yml 1 -o"):
+@pytest.mark.parametrize("name", ["provenance.json", "filter.yml"])
+@pytest.mark.parametrize("mishap", [Path.unlink, lambda path: path.write_text("{")])
+def test_the_remedy_for_a_lost_or_damaged_record_works(name, mishap):
+    before = stored()
+    mishap(Path("toy", name))
+    with pytest.raises(InputError, match=name) as caught:
         n3fit.open_fit("toy")
-    replace(f"{THEORY}/theory.yaml", "alphas: 0.118", "alphas: 0.122")
-    assert main(["toy/filter.yml", "1", "-o", "toy"]) == 1
-    replace(f"{THEORY}/theory.yaml", "alphas: 0.122", "alphas: 0.118")
-    assert main(["toy/filter.yml", "1", "-o", "toy"]) == 0
-    assert record.read_bytes() == before
+    command, source, target = shlex.split(str(caught.value).rpartition("with: ")[2])
+    assert command == "cp"
+    shutil.copy(source, target)
+    assert stored() == before
+
+
+def test_an_open_fit_notices_that_its_folder_has_become_another():
+    fit = n3fit.open_fit("toy")
+    shutil.rmtree("toy")
+    replace("toy.yml", "mcseed: 3", "mcseed: 4")
+    FitJob.open("toy.yml", None).set_up()
+    for use in (fit.chi2, fit.export, fit.report):
+        with pytest.raises(ChangedInputs, match="since it was opened"):
+            use()
+
+
+def test_a_file_may_be_named_by_another_path():
+    Path("pdfs/toy").rename("toy_set")
+    for path in Path("toy_set").iterdir():
+        path.rename(path.with_name(path.name.replace("toy", "toy_set")))
+    replace("toy.yml", "t0pdfset: toy", "t0pdfset: ./toy_set")
+    FitJob.open("toy.yml", None).check_inputs()
+
+
+def test_a_covariance_that_only_the_pseudodata_have_counts_too():
+    job = FitJob.open("toy.yml", None)
+    problem, sigma = job.problem, np.sqrt(job.problem.covariance.diagonal())
+    independent, correlated = (
+        fingerprints(
+            dataclasses.replace(problem, sampling_covariance=problem.covariance.plus(matrix)),
+            job.inputs,
+        )
+        for matrix in (np.diag(sigma**2), np.outer(sigma, sigma))
+    )
+    moved = {name for name in independent if independent[name] != correlated[name]}
+    assert "the correlations of TOYLHC_W_ASY" in moved
 
 
 @given(st.lists(st.floats(1e-2, 1e2) | st.floats(-1e2, -1e-2), min_size=1), st.randoms())

@@ -28,6 +28,9 @@ def hashes(code, recorded=None):
         "def net(i, o, width=WIDTH): return Dense(width)",
         "net = (lambda widths: lambda i, o: Dense(widths))([WIDTH])",
         "import functools; net = functools.partial(lambda i, o, width: width, width=WIDTH)",
+        "N = WIDTH\ndef net(i, o): return Dense(N)",
+        "N = [WIDTH]\ndef layers(): return [Dense(n) for n in N]\ndef net(i, o): return layers()",
+        "def net(i, o): return net(i, WIDTH)",
         "class net:\n STEPS = WIDTH",
         "class base:\n STEPS = WIDTH\nclass net(base): pass",
         "import numpy; net = lambda i, o, widths=numpy.array([WIDTH]): widths",
@@ -40,6 +43,13 @@ def test_code_with_one_name_is_told_apart_by_its_content(source):
     moved = define("# A comment\n\n" + source.replace("WIDTH", "20"))
     on_a_worker = cloudpickle.loads(cloudpickle.dumps(first))
     assert hashes(first) == hashes(moved) == hashes(on_a_worker) != hashes(other)
+
+
+def test_neither_a_docstring_nor_a_log_of_its_calls_changes_a_function():
+    source = "calls = []\ndef net(i, o):\n {}\n calls.append(i)\n return None"
+    plain, described = define(source.format("")), define(source.format('"A network."'))
+    described(1, 2)
+    assert hashes(plain) == hashes(described)
 
 
 def test_a_folder_of_an_earlier_release_or_another_python_is_compared_by_name():

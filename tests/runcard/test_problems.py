@@ -27,7 +27,7 @@ from tests.runcard.cards import MINIMAL, MINIMAL_TEXT, WHOLE, basis, card, probl
         ({"parameters": {"threshold": 1}}, "NNPDF ignores this key, so delete it"),
         ({"parameters": {"pos_initial": 10, "positivity": {"initial": 1}}}, "both are given"),
         ({"epochs": 1, "parameters": {"epochs": 2}}, "already set under `parameters`. Delete"),
-        ({"mcsed": 1, "mcseed": 2}, "Unknown key. NNPDF ignores"),
+        ({"mcsed": 1, "mcseed": 2}, "Did you mean 'mcseed'? That would change the fit"),
         ({"errorsize": 2}, "no longer exists"),
         ({"norm_threshold": 4}, "does not support"),
         ({"cuts_intersection_spec": [{"q2min": 4}]}, "another `q2min` here"),

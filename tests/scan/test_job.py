@@ -235,7 +235,7 @@ def test_damage_anywhere_gives_the_right_result_or_names_the_file(card, caplog):
 
     rng, expected = random.Random(2), results()
     paths = sorted(path for path in Path("toy").rglob("*") if path.suffix in (".json", ".yml"))
-    assert len(paths) == 5
+    assert len(paths) == 7
     for path in paths * 2 * ROUNDS:
         caplog.clear()
         with damaged(path, rng) as how:
@@ -244,3 +244,18 @@ def test_damage_anywhere_gives_the_right_result_or_names_the_file(card, caplog):
             except InputError as error:
                 is_right, said = False, str(error)
         assert is_right or path.name in said, how
+
+
+def test_a_worker_that_starts_late_refuses_data_that_have_changed(card, monkeypatch, tmp_path):
+    def edit_and_run(task, context):
+        name = "commondata/TOYDIS_NC"
+        folder = shutil.copytree(Path(os.environ["N3FIT_PATH"], name), tmp_path / name)
+        data = yaml.safe_load((folder / "data.yaml").read_text())["data_central"]
+        (folder / "data.yaml").write_text(f"data_central: {[1.02 * value for value in data]}")
+        monkeypatch.setenv("N3FIT_PATH", f"{tmp_path}:{os.environ['N3FIT_PATH']}")
+        return run_task(task, context)
+
+    monkeypatch.setattr("n3fit.scan.job.run_task", edit_and_run)
+    with pytest.raises(InputError, match="the data of TOYDIS_NC_F2"):
+        scan(card, 1, "toy", parallel=1)
+    assert not Path("toy", TRIES).exists()

@@ -53,7 +53,7 @@ def test_held_out_values_change_no_weight(write_card, toy_world, trained, monkey
     assert len(trained) == 10
     np.testing.assert_array_equal(trained, before)
     assert second.result["test_loss"] > 2 * first.result["test_loss"]
-    with pytest.raises(InputError, match=r"TOYDIS_CC/data\.yaml has changed"):
+    with pytest.raises(InputError, match=r"data of TOYDIS_CC_SIGMA.*TOYDIS_CC/data\.yaml"):
         scan(card, 2, "first")
 
 

@@ -71,6 +71,8 @@ def test_a_stored_fit_gains_replicas_of_its_own_kind(version):
 def test_a_stored_scan_goes_on(version):
     before = json.loads(Path("scan/nnfit/replica_1/tries.json").read_text())
     *old, new = scan("scan/filter.yml", 3, "scan").trials
+    for record in before:
+        record.pop("checksum", None)
     assert [each.record for each in old] == before
     assert (new.parameters["threshold_chi2"], new.parameters["optimizer"]["clipnorm"]) == (
         MEANINGS[version][1:]
@@ -130,6 +132,13 @@ def test_a_stored_fit_is_not_mixed_with_an_edited_runcard_or_theory(version, mon
         card.write("mcseed: 7\n")
     with pytest.raises(ChangedInputs, match=r"filter\.yml"):
         n3fit.fit_replicas("fit/filter.yml", [3], "fit")
+
+
+def test_a_stored_scan_is_not_mixed_with_an_edited_runcard(version):
+    copy = Path("scan/filter.yml")
+    copy.write_text(copy.read_text().replace("t0pdfset:", "q2min: 5, t0pdfset:"))
+    with pytest.raises(InputError, match=r"another datacuts\.q2min"):
+        scan(copy, 3, "scan")
 
 
 def test_only_new_closure_tests_have_theory_noise_by_default(version):
