@@ -19,10 +19,14 @@ from n3fit.training.solver import Result
 DOCS = Path(__file__).resolve().parent
 
 
-def run_tutorial(name):
-    """Save a tutorial's YAML files and run its Python, in the working folder. Return its names."""
+def run_tutorial(name, replicas=20):
+    """Save a tutorial's YAML files and run its Python, in the working folder. Return its names.
+
+    The tests ask for fewer `replicas` than the tutorials' 20.
+    """
     names = {}
     text = (DOCS / "tutorials" / f"{name}.md").read_text(encoding="utf-8")
+    text = text.replace("replicas=20", f"replicas={replicas}")
     for language, code in re.findall(r"^```(\w+)\n(.*?)^```$", text, re.DOTALL | re.MULTILINE):
         if language == "yaml":
             path = Path(code.splitlines()[0].removeprefix("# "))

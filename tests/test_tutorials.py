@@ -9,13 +9,15 @@ from docs.make_figures import run_tutorial
 from n3fit.runcard import CUSTOM_ACTIVATIONS
 
 pytestmark = pytest.mark.slow
+#: As many as in the examples of the docstrings, so that they share a compiled program.
+REPLICAS = 10
 
 
 @pytest.fixture(scope="module")
 def first_fit(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(tmp_path_factory.mktemp("tutorials"))
-        yield run_tutorial("first_fit")
+        yield run_tutorial("first_fit", REPLICAS)
 
 
 @pytest.fixture(autouse=True)
@@ -34,7 +36,7 @@ def test_a_first_fit(first_fit):
 
 def test_adding_your_own_data():
     pytest.importorskip("yadism")
-    found = run_tutorial("own_data")
+    found = run_tutorial("own_data", REPLICAS)
     assert found["after"] < found["before"]
     wide, narrow = (found[name].predict(found["table"]).error for name in ("fit", "new"))
     assert (wide > narrow).all()

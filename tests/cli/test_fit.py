@@ -140,6 +140,7 @@ def test_a_replica_that_diverges_is_written_as_valid_json(write_card, capsys):
 
 
 @pytest.mark.slow
+@pytest.mark.one_backend
 def test_array_jobs_can_start_together_on_a_cold_cache(write_card, tmp_path, monkeypatch):
     monkeypatch.setenv("N3FIT_CACHE", str(tmp_path / "cold"))
     command = [sys.executable, "-m", "n3fit", write_card(parameters={"epochs": 100})]

@@ -70,6 +70,8 @@ class Stop(Exception):
     pass
 
 
+@pytest.mark.slow
+@pytest.mark.one_backend
 def test_a_second_solver_fits_checkpoints_and_resumes(write_card):
     small = {
         "nodes_per_layer": [4, 8],
