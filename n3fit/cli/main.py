@@ -134,7 +134,7 @@ def in_flags(message: str, parser: ArgumentParser) -> str:
     flags = dict(_flags(parser), output="-o")
     return re.sub(
         r"`(\w+)=(True|False)?`",
-        lambda found: flags.get(found[1], f"--{found[1].replace('_', '-')}"),
+        lambda found: flags.get(found[0]) or flags.get(found[1], f"--{found[1].replace('_', '-')}"),
         message,
     )
 
@@ -144,6 +144,8 @@ def _flags(parser: ArgumentParser) -> Iterator[tuple[str, str]]:
     for action in parser._actions:
         if action.option_strings:
             yield action.dest, action.option_strings[-1]
+            # Two flags may set one keyword, to True and to False.
+            yield f"`{action.dest}={action.const}`", action.option_strings[-1]
         elif isinstance(action.choices, dict):
             for subcommand in action.choices.values():
                 yield from _flags(subcommand)
