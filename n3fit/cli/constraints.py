@@ -88,7 +88,7 @@ def _add_measurement_arguments(parser: ArgumentParser) -> None:
     add("--scale", type=float, metavar="F", help="multiply the predictions, as from pb to fb")
     text = "the covariance between bins; if repeated, their sum"
     add("--covariance", type=Path, action="append", metavar="FILE", help=text)
-    add("--correlation", type=Path, metavar="FILE", help="or: that of the table's total errors")
+    add("--correlation", type=Path, metavar="FILE", help="or: the correlations between bins")
     for option, text in (
         ("correlated", "the table's uncertainties that are correlated between bins"),
         ("uncorrelated", "those that are not"),
@@ -105,6 +105,13 @@ def _add_measurement_arguments(parser: ArgumentParser) -> None:
     add("--bins", nargs="+", default=(), metavar="N", help="only these, from 1 on, as in 1-5 8")
     text = "the bins of the grids or predictions that belong to the table's"
     add("--grid-bins", nargs="+", default=(), metavar="N", help=text)
+    add("--matrix-bins", nargs="+", default=(), metavar="N", help="the same for the matrix")
+    text = "match bins by their order alone, whatever their edges"
+    add("--in-order", action="store_const", const=True, help=text)
+    text = "the values are divided by the bins' widths, as a grid's are (the default)"
+    add("--per-width", dest="per_bin", action="store_const", const=False, help=text)
+    text = "they are not, so multiply a grid's predictions by its widths"
+    add("--per-bin", action="store_const", const=True, help=text)
     text = "compare the values themselves, whatever their covariance"
     add("--not-normalised", dest="normalised", action="store_const", const=False, help=text)
     text = "compare only the shape (default: if the covariance shows that the sum is fixed)"

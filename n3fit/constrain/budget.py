@@ -13,6 +13,7 @@ import numpy as np
 
 from n3fit.arrays import Floats, Ints
 from n3fit.constrain import totals
+from n3fit.constrain.correlations import correlated_errors
 from n3fit.constrain.normalised import Normalisation
 from n3fit.constrain.table import (
     MATRIX,
@@ -31,6 +32,9 @@ from n3fit.constrain.totals import TotalError
 from n3fit.data import Covariance
 from n3fit.errors import InputError, listed, naming
 
+#: Errors that are so many times the values, in every bin, have another unit.
+ABSURD = 100
+
 
 class ErrorBudget:
     """A table's sources, sorted so that each counts once. `matrix` has been checked against it."""
@@ -43,9 +47,13 @@ class ErrorBudget:
         is_correlation: bool,
     ) -> None:
         self.table, self.options, self.is_correlation = table, options, is_correlation
+        #: Here '*' stands only for the sources that nothing else settles.
+        self._correlated = [pattern for pattern in options.correlated if pattern != "*"]
         #: For a normalised distribution: its sum, and the bins that are compared.
         self.normalisation: Normalisation | None = None
         self.used: Ints = np.arange(len(table.values))
+        #: Whether it is one. If its matrix lacks a bin, it needs no `normalisation`.
+        self.is_shape = False
         #: The covariance that the matrix gives, and the sources that it includes.
         self.matrix, self.in_matrix = matrix, Sources()
         with naming(table.path):
@@ -123,12 +131,7 @@ class ErrorBudget:
             start = f"Added, {kind}" if self.matrix else kind.capitalize()
             groups.append((f"{start} between bins", sources))
         groups.append(("Sums of these, and so not added", self.sums))
-        notes = [f"{what}: {listed(labels(sources))}." for what, sources in groups if sources]
-        norms = [source for source in self.in_matrix if source.is_normalisation]
-        assumed = totals.quoted(without(norms, among(norms, self.options.included)))
-        if self.is_correlation and assumed:
-            notes.append(f"If the correlations are without {assumed}, name that with `excluded=`.")
-        return notes
+        return [f"{what}: {listed(labels(sources))}." for what, sources in groups if sources]
 
     def _check_options(self) -> None:
         """Refuse a pattern that names nothing, or a label that is named for two opposites."""
@@ -142,6 +145,7 @@ class ErrorBudget:
                 if not any(matches(label, [pattern]) for label in known):
                     remedy = f"Choose among {listed(known)}" if known else "Leave that out"
                     raise InputError(f"no uncertainty is labelled {pattern!r}. {remedy}.")
+            first = self._correlated if pair[0] == "correlated" else first
             for label in known:
                 if matches(label, first) and matches(label, second):
                     raise InputError(
@@ -149,6 +153,13 @@ class ErrorBudget:
                     )
         if not self.table.errors and (self.is_correlation or not self.matrix):
             raise InputError("there are no uncertainties. Add them, or give `covariance=` alone.")
+        values = self.table.values
+        is_absurd = (values > 0) & (quadrature(self.table.errors, len(values)) > ABSURD * values)
+        if len(values) > 1 and is_absurd.all():
+            raise InputError(
+                f"the uncertainties are over {ABSURD} times the values. If they are percentages, "
+                f"add [%] to their labels; or give them in the values' unit.{self.table.advice}"
+            )
 
     def _sides(self) -> tuple[Sources, Sources]:
         """Return the sources that the user says are included, and those that are excluded."""
@@ -177,64 +188,23 @@ class ErrorBudget:
             is_on_top = total.prefers([column, *norms], [column])
             candidates = without(sources, norms) if is_on_top else sources
             covariance = total.covariance if np.isfinite(total.gap([column])) else None
-            # The user's options are about the matrix, so the column needs them only in doubt.
-            parts = totals.evident_parts(column, candidates, covariance)
-            if parts is None:
-                parts = totals.column_parts(column, candidates, covariance, *self._sides())
+            parts = totals.parts_beside_matrix(column, candidates, covariance, *self._sides())
             sources += totals.remainder(column, parts)
         self.in_matrix = total.parts(sources, *self._sides())
 
     def _take_correlation(self, column: ErrorSource | None, matrix: BinMatrix) -> None:
         """Find the sources to which correlations apply, and turn those into a covariance."""
-
-        def correlated(sigma: Floats) -> TotalError:
-            return TotalError("", sigma, Covariance.of(matrix.values * np.outer(sigma, sigma)))
-
-        sources, bins = self._sources, len(matrix.values)
-        inside, outside = self._sides()
-        parts, dropped = sources, [source for source in outside if source.is_normalisation]
-        if column and column.includes_luminosity and dropped:
-            (column,) = totals.remainder(column, dropped) or [column]
-            column = replace(column, label="total without lumi")
-        if column:
-            total = correlated(abs(column.shifts))
-            evident = totals.evident_parts(column, sources, total.covariance)
-            if evident and (inside or outside) and not totals.remainder(column, evident):
-                # The user's options are about the correlations, and the parts can be the total.
-                column, parts = None, evident
-            else:
-                parts = totals.column_parts(column, sources, total.covariance, inside, outside)
-                rest = totals.remainder(column, parts)
-                sources += rest
-                parts += rest
-        if not column:
-            parts = without([source for source in sources if source in parts + inside], outside)
-            if not parts:
-                raise InputError(
-                    f"`excluded=` leaves no uncertainty for {matrix.path}. Name fewer."
-                )
-            total = correlated(quadrature(parts, bins))
-        # Weak correlations cannot be those of a sum that has the luminosity in it.
-        norms = [source for source in without(parts, inside) if source.is_normalisation]
-        apart = [source for source in norms if not total.has_room_for(source)]
-        if apart and (column or not all(map(total.is_too_small_for, apart))):
-            raise InputError(
-                f"the correlations in {matrix.path} seem too weak for a total that includes "
-                f"{listed(labels(apart))}. Name {totals.quoted(apart)} with `excluded=` if they "
-                "are those of the other uncertainties, or with `included=` if not."
-            )
-        sigma = total.sigma
-        if 0 < len(apart) < len(parts):
-            parts = without(parts, apart)
-            sigma = quadrature(parts, bins)
-        self.in_matrix = parts
+        self.in_matrix, sigma, rest = correlated_errors(matrix, self._sources, column, self.options)
+        self._sources += rest
         self.matrix = replace(matrix, values=matrix.values * np.outer(sigma, sigma))
 
     def _is_correlated(self, source: ErrorSource) -> bool:
-        if source.is_among((*self.options.correlated, *self.options.uncorrelated)):
-            return source.is_among(self.options.correlated)
+        if source.is_among((*self._correlated, *self.options.uncorrelated)):
+            return source.is_among(self._correlated)
         if source.is_correlated is not None:
             return source.is_correlated
+        if "*" in self.options.correlated:
+            return True
         if source.is_unnamed and len(self.table.errors) == 1:
             return False
         what = f"the uncertainty {source.label!r}"
@@ -245,7 +215,7 @@ class ErrorBudget:
             what, remedy = f"{what}, which {self.matrix.path} leaves out,", ""
         raise InputError(
             f"it is not clear whether {what} is correlated between bins. Name it with "
-            f"`correlated=` or `uncorrelated=`{remedy}."
+            f"`correlated=` or `uncorrelated=`{remedy}.{self.table.advice}"
         )
 
 

@@ -234,7 +234,8 @@ class SetUpdate:
         if worst > ABSURD * count:
             raise InputError(
                 f"Even after the constraint, {self._file} has χ² = {worst:.4g} for {count} points. "
-                "Check the units (`scale=`, or `normalised=True`) and the order of the bins."
+                "Check the units and the order of the bins. Use `per_bin=True` for values not "
+                "divided by the bins' widths, `normalised=True` for a shape, or else `scale=`."
             )
         log.info("%s", text)
         note = f" The new data's χ², {chi2:.1f}, is divided by the set's Δχ² = {delta_chi2:.3g}."

@@ -16,7 +16,14 @@ import numpy as np
 
 from n3fit.arrays import Floats
 from n3fit.constrain.bins import Bins, edges_of
-from n3fit.constrain.table import ErrorSource, MeasuredTable, is_missing, number, two_sided
+from n3fit.constrain.table import (
+    ErrorSource,
+    MeasuredTable,
+    is_missing,
+    is_no_value,
+    number,
+    two_sided,
+)
 from n3fit.errors import InputError, listed
 from n3fit.files import DAMAGE
 
@@ -41,6 +48,7 @@ class Variable:
     #: For each independent variable, the lower and upper edge of each bin; or its text, twice.
     axes: list[list[tuple[str, str]]]
     entries: list[Entry]
+    description: str = ""
 
     def __str__(self) -> str:
         name = f"{self.name} [{self.unit}]" if self.unit else self.name
@@ -83,7 +91,7 @@ def as_table(variables: Sequence[Variable], column: int | str | None, path: Path
     sides: dict[tuple[str, int], Floats] = {}
     for n, entry in enumerate(variable.entries):
         where, seen = f"{path}, bin {n + 1}", Counter[str]()
-        if is_missing(entry.value):
+        if is_no_value(entry.value):
             continue
         try:
             value = number(entry.value, where)
@@ -91,9 +99,10 @@ def as_table(variables: Sequence[Variable], column: int | str | None, path: Path
                 seen[label] += 1
                 if (label, seen[label]) not in sides:
                     sides[label, seen[label]] = np.zeros((count, 3))
-                plus = _shift(up, where, value)
-                minus = -plus if down is None else _shift(down, where, value)
-                sides[label, seen[label]][n] = plus, minus, "%" in f"{up}{down}"
+                mark = "%" if re.search(r"[\[( ]%", label) and "%" not in variable.unit else ""
+                plus = _shift(up, mark, where, value)
+                minus = -plus if down is None else _shift(down, mark, where, value)
+                sides[label, seen[label]][n] = plus, minus, "%" in f"{up}{down}{mark}"
             values[n] = value
         except InputError as error:
             # Such a bin, as with an upper limit, is a fault only if it is used.
@@ -107,8 +116,9 @@ def as_table(variables: Sequence[Variable], column: int | str | None, path: Path
     return MeasuredTable(path, values, errors, bins, variable.unit, notes, faults)
 
 
-def _shift(text: str, where: str, value: float) -> float:
-    return 0.0 if is_missing(text) else number(text, where, value)
+def _shift(text: str, mark: str, where: str, value: float) -> float:
+    """`mark` is the % of a label such as `stat [%]`, if it has one."""
+    return 0.0 if is_missing(text) else number(text.removesuffix(mark) + mark, where, value)
 
 
 def as_bins(rows: Sequence[Sequence[tuple[str, str]]]) -> Bins:
@@ -194,7 +204,8 @@ def _of_document(table: dict[str, Any]) -> Iterator[Variable]:
             for entry in each["values"] or []
         ]
         name, unit = text(header, "name"), text(header, "units")
-        yield Variable(text(table, "name"), name, unit, qualifiers, axes, entries)
+        title, description = text(table, "name"), text(table, "description")
+        yield Variable(title, name, unit, qualifiers, axes, entries, description)
 
 
 def _checked(variables: list[Variable]) -> list[Variable]:

@@ -15,8 +15,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from n3fit.constrain.hepdata import Entry, Variable, name_and_unit
-from n3fit.constrain.plain_csv import REMARK, check_commas
-from n3fit.constrain.table import NUMBER
+from n3fit.constrain.plain_csv import REMARK, check_commas, value_headers
+from n3fit.constrain.table import NUMBER, words
 from n3fit.csv_files import split_cells
 from n3fit.errors import InputError
 
@@ -24,20 +24,26 @@ from n3fit.errors import InputError
 _MARK = re.compile(r'"?#:')
 _METADATA = re.compile(r"(table_doi|name|description|data_file|data_license|keyword[^:]*):(.*)")
 _BOTH_SIDES = re.compile(r'\D \+"?\s*[,;\t].* -"?\s*([,;\t]|$)')
+_ERROR = re.compile(r"(stat|syst?|lumi|err|error|unc)( \w+)?")
 _PADDING = ',;\t" \n'
 
 
 @dataclass
 class _Block:
     table: str
+    description: str = ""
     qualifiers: list[tuple[str, str]] = field(default_factory=list)
     #: The header, and then the rows.
     lines: list[str] = field(default_factory=list)
 
 
 def looks_like_hepdata(lines: Sequence[str]) -> bool:
-    """Tell by its marks, or by its errors if the marked lines were removed."""
-    return any(_MARK.match(line) or _BOTH_SIDES.search(line) for line in lines[:50])
+    """Tell by its marks, or by its errors if those were removed, unless it has our own header."""
+    headers = value_headers(lines)
+    if not any(map(_MARK.match, lines[:50])):
+        return not headers and any(map(_BOTH_SIDES.search, lines[:50]))
+    # In a download, `value` can be followed only by its edges, or by the sides of errors.
+    return all(c.endswith(("+", "-", "LOW", "HIGH")) for cells in headers for c in cells[1:2])
 
 
 def csv_variables(lines: Sequence[str], path: Path) -> list[Variable]:
@@ -58,17 +64,19 @@ def _blocks(lines: Sequence[str]) -> Iterator[_Block]:
     for line in lines:
         is_marked, is_empty = bool(_MARK.match(line)), not line.strip(_PADDING)
         if not is_marked and (is_empty or in_description or line.startswith("# ")):
+            block.description += line if in_description else ""
             after_gap = True
             continue
         if block.lines and (is_marked or (after_gap and _is_header(line, block.lines[0]))):
             yield block
-            block = _Block(block.table)
+            block = _Block(block.table, block.description)
         after_gap, text = False, line.strip(_PADDING).removeprefix("#:").strip()
         if not is_marked:
             block.lines.append(line)
         elif found := _METADATA.match(text):
             in_description = has_file and found[1] == "description"
             block.table = found[2].strip() if found[1] == "name" else block.table
+            block.description = found[2] if found[1] == "description" else block.description
         else:
             # Commas in a qualifier are not quoted, but most often several precede its value.
             separators = "[,;\t]{2,}" if re.search("[,;\t]{2}", text) else "[,;\t]"
@@ -94,6 +102,7 @@ def _variable(block: _Block, path: Path) -> Variable:
         column < 0
         or sides != list(range(column + 1, len(header), 2))
         or any(re.search(r"[ _][-+]$", name) for name in header[: column + 1])
+        or (sides and any(_ERROR.fullmatch(words(name)) for name in header[: column + 1]))
         or header[column].endswith((" LOW", " HIGH"))
     ):
         fault = (
@@ -102,7 +111,7 @@ def _variable(block: _Block, path: Path) -> Variable:
     if fault:
         raise InputError(
             f"{path}: in the block that begins {block.lines[0].strip()[:40]!r}, {fault}. Download "
-            "the table again."
+            "the table again; or, if it is your own, call the column of values `value`."
         )
     axes, n = [], 0
     while n < column:
@@ -116,7 +125,8 @@ def _variable(block: _Block, path: Path) -> Variable:
         Entry(row[column], [(labels[n], row[n], row[n + 1].replace("-+", "-")) for n in sides])
         for row in rows
     ]
-    return Variable(block.table, *name_and_unit(header[column]), block.qualifiers, axes, entries)
+    name, unit = name_and_unit(header[column])
+    return Variable(block.table, name, unit, block.qualifiers, axes, entries, block.description)
 
 
 def _cells(lines: list[str], path: Path) -> list[list[str]]:

@@ -59,13 +59,18 @@ class Measurement(TableOptions):
         name: What the new set calls these data; by default, the file's name.
         datasets: Patterns for the datasets of a runcard to use; by default, all.
         covariance: A file with the covariance (N, N) between a table's bins, or several to add.
-        correlation: A file with the correlations (N, N) of a table's total errors.
+        correlation: A file with the correlations (N, N) of a table's total errors, or of
+            those that are `included`.
         column: Which of a HEPData table's dependent variables to use: its number from 1 on, its
             name, or a qualifier such as "SQRT(S)=7000".
         matrix_column: The same for a HEPData table with several matrices. Several are added.
         bins: The table's bins to use, from 1 on, such as "1-5,8" or `[1, 2]`; by default, all.
         grid_bins: The bins of the grids or predictions that belong to the table's. By default
             they are found by their edges, or else by their order.
+        matrix_bins: The same for a matrix, such as "12-22" for a block of a larger one.
+        in_order: Whether to match bins by their order alone, whatever their edges.
+        per_bin: Whether the values are cross sections in each bin, not divided by its width. A
+            grid's predictions are then multiplied by its widths.
         normalised: Whether only the shape is measured, so that each member's prediction is
             normalised too. By default a singular covariance shows this.
         grid: The PineAPPL grids that predict a table, whose bins follow one another.
@@ -143,6 +148,8 @@ class Measurement(TableOptions):
         if self.covariance and self.correlation:
             raise InputError("Give only one of `covariance=` and `correlation=`.")
         files = self.covariance or self.correlation or ()
+        if self.matrix_bins and not files:
+            raise InputError("`matrix_bins=` needs `covariance=` or `correlation=`. Give one.")
         paths = [Path(files)] if isinstance(files, str | Path) else dict.fromkeys(map(Path, files))
         matrices = [m for p in paths for m in table_files.read_bin_matrices(p, self.matrix_column)]
         if self.correlation and len(matrices) > 1:
@@ -203,6 +210,8 @@ class Measurement(TableOptions):
             # A fault in the table is the first thing to know.
             table_files.read_table(self.file, self.column, content)
             raise InputError(f"{self.file} needs predictions. Give `grid=` or `predictions=`.")
+        if self.predictions and self.per_bin:
+            raise InputError("`per_bin=True` needs `grid=`. Give predictions per bin instead.")
         if self.predictions:
             rows = table_files.read_matrix(Path(self.predictions))
             members = parent.pdf.by_member(rows, self.predictions)
@@ -216,7 +225,7 @@ class Measurement(TableOptions):
         origin = Origin((self._name,), (data_fingerprint(table.values[table.measured()]),))
         parent.refuse_repeats(origin, self.file)
         if self.grid:
-            if not (table.bins.ranges and bins.bins.ranges):
+            if not (table.bins.variables and bins.bins.variables):
                 log.info("The bins have no edges to compare, so check that their order agrees.")
             members = _predict(grids, parent)
         members = data.predicted(scale * members)

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import linalg
 
 from n3fit.arrays import Floats, Ints
-from n3fit.constrain.table import MeasuredTable
+from n3fit.constrain.table import MeasuredTable, barns
 
 #: The variance of S over that for independent bins. Rounding to two digits leaves up to the first.
 #: Below the second, S is fixed even if it is not 1.
@@ -73,6 +73,16 @@ def find_normalisation(table: MeasuredTable, covariance: Floats) -> Normalisatio
 def unit_sum(table: MeasuredTable) -> Normalisation | None:
     """Return the sum of the values that is 1, if any."""
     return next((found for found in _candidates(table) if _sums_to_one(found, table)), None)
+
+
+def looks_absolute(table: MeasuredTable) -> bool:
+    """Tell whether the values have a cross section's unit, or a known sum that is not 1."""
+    found = _candidates(table)
+    # Values per TeV in bins of GeV sum to 1000, so any power of ten counts as 1.
+    powers = np.log10([each.weights @ table.values for each in found])
+    if (abs(10 ** (powers - powers.round()) - 1) < UNITY).any():
+        return False
+    return barns(table.unit) is not None or not all(each.are_shares for each in found)
 
 
 def usual_normalisation(table: MeasuredTable) -> Normalisation:

@@ -14,22 +14,28 @@ from n3fit.constrain.table import (
     ErrorSource,
     MeasuredTable,
     is_missing,
+    is_no_value,
     number,
     two_sided,
     words,
 )
 from n3fit.csv_files import find_separator, split_cells
-from n3fit.errors import InputError
+from n3fit.errors import InputError, listed
 
 #: But not a spreadsheet's #N/A or #DIV/0!.
-_COMMENT = re.compile(r'\s*"?#(?!N/A|[A-Z/0]+[!?])')
+_COMMENT = re.compile(r'^\s*"?#(?!N/A|[A-Z/0]+[!?])(\s*[Uu]nits?:)?')
 #: What may stand above the labels of a matrix's rows.
 _CORNERS = ("", "member", "replica", "bin")
 # What the words in a table's header show.
 _VALUE = re.compile(r"values?|data|central")
 _ERROR = re.compile(r"\b(stat|sys|err|unc|corr?\b|correlated|tot|lumi|norm(ali[sz]ation)?\b)")
-REMARK = re.compile(r"(note|remark|comment|ref|reference)s?|status")
-_VARIABLE = re.compile(r"(abs ?)?(|bin|index|x|y|eta|pt|q2|rapidity) ?(cent(re|er)|mid)?")
+REMARK = re.compile(r"(note|remark|comment)s?\b.*|(ref|reference)s?|status")
+#: Names that no uncertainty has, and those that one may have, such as that of the pT scale.
+_BIN = re.compile(r"bins?( .*)?|index|(abs ?)?(x|y|rapidity)|.*\b(cent(re|er)|mid)")
+_VARIABLE = re.compile(rf"{_BIN.pattern}|(abs ?)?(eta|pt|et|q ?2?|m|mll|mass)")
+#: Units that are a share of the values, or a multiple of their unit.
+_SHARE, _FACTOR = r"\b(rel|frac\b|fraction)|‰|per ?mil|ppm", r"\de-?\d|\b10+(\b|[⁻²³])|\b0\.0*1\b"
+_UNIT = re.compile(rf"\W*(%|per ?cent|abs|([mnpfµμ]|mu)b\b|[kmgt]ev|{_SHARE}|1e-)\S*|[-1]?", re.I)
 #: The lower and the upper side of a bin, and then of an error.
 _EDGES = r"(low|min)$|\b(lo|low|lower|min)\b", r"(high|max)$|\b(hi|high|upper|max)\b"
 _SIDES = r"-\s*$|\b(down|dn|minus|lo|low)\b", r"\+\s*$|\b((?<!pile[- ])up|plus|hi|high)\b"
@@ -69,31 +75,35 @@ def _names_values(line: str) -> list[str]:
     return next((cells[n:] for n, c in enumerate(cells) if _is_value(c)), [])
 
 
-def has_own_header(lines: Sequence[str]) -> bool:
-    """Tell whether a column `value` is followed by one that HEPData would not have written."""
-    return any(
-        not (cells[1].endswith(("+", "LOW")) or any(map(NUMBER.fullmatch, cells)))
-        for cells in map(_names_values, lines)
-        if len(cells) > 1
-    )
+def value_headers(lines: Sequence[str]) -> list[list[str]]:
+    """Return the same for each line that can be a header."""
+    return [c for c in map(_names_values, lines) if c and not any(map(NUMBER.fullmatch, c))]
+
+
+def _are_units(cells: list[str]) -> bool:
+    if len(cells) < 2 or not all(map(_UNIT.fullmatch, cells)):
+        return False
+    return not all(is_missing(cell) or NUMBER.fullmatch(cell) for cell in cells)
 
 
 def _rows(text: Sequence[str], path: Path) -> list[_Row]:
     """Return the rows that are neither empty nor comments, without the columns that are empty."""
-    lines = {
-        f"{path}, line {n}": line.replace("−", "-")
-        for n, line in enumerate(text, 1)
-        if re.search(r'[^\s;,"]', line) and not _COMMENT.match(line)
-    }
+    lines = [line for line in text if re.search(r'[^\s;,"]', line) and not _COMMENT.match(line)]
     if not lines:
         raise InputError(f"{path} is empty. Check that it is the right file.")
     # A title or a remark may hold any mark, so the header decides, or else the last line.
-    separator = _separator([*lines.values()][-1])
-    for line in lines.values():
-        if (cells := _names_values(line)) and not any(map(NUMBER.fullmatch, cells)):
+    separator = _separator(lines[-1])
+    for line in lines:
+        if value_headers([line]):
             own = _separator(line)
             separator = own if own and len(split_cells(line, own)) > 1 else separator
-    rows = [_Row(where, split_cells(line, separator)) for where, line in lines.items()]
+    rows, width = [], len(split_cells(lines[-1], separator))
+    for n, line in enumerate(text, 1):
+        cells = split_cells(_COMMENT.sub("", line).replace("−", "-"), separator)
+        # A comment counts if it is a row of units. With spaces, only a full one is aligned.
+        is_units = _are_units(cells) and (separator or len(cells) == width)
+        if re.search(r'[^\s;,"]', line) and (is_units or not _COMMENT.match(line)):
+            rows.append(_Row(f"{path}, line {n}", cells))
     used = {n for row in rows for n, cell in enumerate(row.cells) if cell}
     for row in rows:
         row.cells[:] = [cell for n, cell in enumerate(row.cells) if n in used]
@@ -116,15 +126,21 @@ def check_commas(cells: Sequence[str], path: Path) -> None:
 def plain_table(lines: Sequence[str], path: Path) -> MeasuredTable:
     """Read a column `value`, one or two for each uncertainty, and any that describe the bins."""
     header, units, body, column = _find_header(_rows(lines, path), path)
-    measured = np.array([not is_missing(row.cell(column)) for row in body])
+    measured = np.array([not is_no_value(row.cell(column)) for row in body])
     values = np.full(len(body), np.nan)
     values[measured] = [row.number(column) for row, has in zip(body, measured, strict=True) if has]
-    axes, others, ignored = _sort_columns(header, body, column)
+    axes, others, notes = _sort_columns(header, units, body, column)
 
     def shifts(n: int) -> tuple[Floats, Mask]:
         is_in_percent = _is_in_percent(f"{header[n]} {units[n]}", _unit(units[column]), path)
         sizes = np.zeros(len(body))
-        sizes[measured] = [body[k].number(n, values[k]) for k in np.flatnonzero(measured)]
+        for k in np.flatnonzero(measured):
+            if is_no_value(text := body[k].cell(n)):
+                raise InputError(
+                    f"{body[k].where} has a value, but {repr(text) if text else 'nothing'} under "
+                    f"{header[n]!r}. Give that uncertainty, or 0 if the bin does not have it."
+                )
+            sizes[k] = number(text, f"{body[k].where}, uncertainty {header[n]!r}", values[k])
         marked = np.array(["%" in row.cell(n) for row in body])
         factors = np.where(is_in_percent & ~marked & measured, abs(values) / 100, 1)
         return sizes * factors, marked | is_in_percent
@@ -136,9 +152,10 @@ def plain_table(lines: Sequence[str], path: Path) -> MeasuredTable:
             label = re.sub(
                 r"[\s_]*(\+|up|plus|high|hi)(?![a-z])(?!.*\+)", "", header[n], flags=re.I
             )
-            errors.append(
-                ErrorSource(label.strip(" _") or "error", two_sided(up, down), in_percent)
-            )
+            # A mere `lo` and `hi` may be edges, so they must not pass for a lone error.
+            is_edge = re.search(_EDGES[1], _lowered(header[n]))
+            label = label.strip(" _") or (f"{header[pairs[n]]}/{header[n]}" if is_edge else "error")
+            errors.append(ErrorSource(label, two_sided(up, down), in_percent))
         elif n not in pairs.values():
             if re.search("|".join(_SIDES), _lowered(header[n])):
                 raise InputError(
@@ -146,8 +163,21 @@ def plain_table(lines: Sequence[str], path: Path) -> MeasuredTable:
                     "error. Add the other side, as in `stat +` and `stat -`, or rename it."
                 )
             errors.append(ErrorSource(header[n], *shifts(n)))
-    notes = [f"ignoring the column {header[n]!r}" for n in ignored]
-    return MeasuredTable(path, values, errors, Bins(len(body), axes), _unit(units[column]), notes)
+    unit = _unit(units[column])
+    if errors and "%" not in unit and not any(source.in_percent.any() for source in errors):
+        _refuse_percent_in_remarks(lines, path)
+    advice = " If a column is no uncertainty, begin its name with `bin` or `note`."
+    return MeasuredTable(path, values, errors, Bins(len(body), axes), unit, notes, advice=advice)
+
+
+def _refuse_percent_in_remarks(lines: Sequence[str], path: Path) -> None:
+    """A title such as "errors in %" does not say which columns it means."""
+    for n, line in enumerate(lines, 1):
+        if re.search(r"(?i)(?<=[^\d\s])\s*(%|\bper ?cent)", line) and not value_headers([line]):
+            raise InputError(
+                f"{path}, line {n} speaks of per cent, but no uncertainty is marked so. Mark those "
+                "that are, as in `stat [%]`, or else remove that remark."
+            )
 
 
 def _find_header(rows: list[_Row], path: Path) -> tuple[list[str], list[str], list[_Row], int]:
@@ -162,8 +192,13 @@ def _find_header(rows: list[_Row], path: Path) -> tuple[list[str], list[str], li
             raise InputError(f"{path} has {len(found)} columns of values. Keep one.")
         header, body = row.cells, rows[index + 1 :]
         units = [f"[{_unit(label)}]" for label in header]
-        if len(body) > 1 and not any(map(NUMBER.fullmatch, body[0].cells)):
-            for n, unit in enumerate(body.pop(0).cells[: len(header)]):
+        unit_rows = [each for each in rows[:index] if _are_units(each.cells)]
+        first = body[0]
+        is_text = not (is_no_value(first.cell(found[0])) or any(map(NUMBER.fullmatch, first.cells)))
+        if body[1:] and (is_text or _are_units(first.cells)):
+            unit_rows.append(body.pop(0))
+        for each in unit_rows:
+            for n, unit in enumerate(each.cells[: len(header)]):
                 units[n] = units[n] if is_missing(unit) else f"[{unit.strip('[]()')}]"
         # A line of mere text is a remark.
         body = [r for r in body if r.cells[1:] or not header[1:] or NUMBER.fullmatch(r.cells[0])]
@@ -182,33 +217,63 @@ def _find_header(rows: list[_Row], path: Path) -> tuple[list[str], list[str], li
 
 
 def _sort_columns(
-    header: list[str], body: list[_Row], column: int
-) -> tuple[list[Floats], list[int], list[int]]:
-    """Return the bins' axes, the columns of uncertainties, and those that are not used."""
-    names = list(map(words, header))
-    is_error = [
-        bool((_ERROR.search if n > column else _ERROR.match)(w)) for n, w in enumerate(names)
-    ]
-    # A column whose name says nothing describes the bins, unless it follows the first number.
-    first = min([column, *np.flatnonzero(is_error)])
-    rest = [n for n in range(len(header)) if n != column and not is_error[n]]
-    axes, errors, ignored = [], np.flatnonzero(is_error).tolist(), []
-    for high, low in _pairs(header, rest, _EDGES).items():
-        is_named = _VARIABLE.fullmatch(re.sub(_EDGES[1], "", names[high]).strip())
-        follow = {row.cell(low) for row in body[1:]} & {row.cell(high) for row in body}
-        rise = all(edges_of(row.cell(low))[0] < edges_of(row.cell(high))[1] for row in body)
-        if high < first or is_named or (follow and rise):
-            axes.append(np.array([[r.edge(low, -np.inf), r.edge(high, np.inf)] for r in body]))
-            rest = [n for n in rest if n not in (low, high)]
-    for n in rest:
-        axis = np.array([edges_of(row.cell(n).strip("±%")) for row in body])
-        if REMARK.fullmatch(names[n]) or not any(re.match(r"\W*\d", r.cell(n)) for r in body):
-            ignored += [n] if n > first else []
-        elif n < first or _VARIABLE.fullmatch(names[n]) or (axis[:, 0] < axis[:, 1]).all():
-            axes.append(axis)
-        else:
+    header: list[str], units: list[str], body: list[_Row], column: int
+) -> tuple[list[Floats], list[int], list[str]]:
+    """Return the bins' axes, the columns of uncertainties, and phrases that name all the others.
+
+    A column that is not surely an axis is an uncertainty. The user is asked about one whose label
+    says nothing, whereas one that was taken for an axis would vanish.
+    """
+    names, errors, ignored, rest = list(map(words, header)), [], [], []
+    for n in np.delete(range(len(header)), column).tolist():
+        cells = [row.cell(n) for row in body]
+        is_marked = any(NUMBER.fullmatch(c) and c != c.strip("±%") for c in cells)
+        is_named = _ERROR.search(names[n]) or re.search("[%±]", header[n] + units[n])
+        has_numbers = any(re.match(r"\W*\d", c) for c in cells)
+        if REMARK.fullmatch(names[n]) or not (is_named or has_numbers):
+            ignored.append(n)
+        elif is_marked or (is_named and not _BIN.fullmatch(names[n])):
             errors.append(n)
-    return axes, sorted(errors), ignored
+        else:
+            rest.append(n)
+    # The usual order is the bins, the values, and then the uncertainties.
+    is_usual = min(rest, default=column) < column < min(errors, default=len(header))
+    pairs = _pairs(header, rest, _EDGES)
+    groups = [(pairs.get(n, n), n) for n in rest if n not in pairs.values()]
+    axes: list[Floats] = []
+    taken: list[int] = []
+    for low, high in groups:
+        name = re.sub(_EDGES[1], "", names[high]).strip() if low != high else names[high]
+        is_axis = bool(_BIN.fullmatch(name)) or (
+            min(low, high) < column if is_usual else _is_stray_axis(name, names, body, low, high)
+        )
+        if is_axis and low == high:
+            axes.append(np.array([edges_of(row.cell(low)) for row in body]))
+        elif is_axis:
+            axes.append(np.array([[r.edge(low, -np.inf), r.edge(high, np.inf)] for r in body]))
+        (taken if is_axis else errors).extend({low, high})
+    notes = [
+        f"{what} {listed([repr(header[n]) for n in sorted(columns)], len(header))}"
+        for what, columns in (("bins described by", taken), ("ignoring", ignored))
+        if columns
+    ]
+    return axes, sorted(errors), notes
+
+
+def _is_stray_axis(name: str, names: list[str], body: list[_Row], low: int, high: int) -> bool:
+    """Tell whether a column, or a pair, surely describes the bins of a table in another order."""
+    if low == high and not name:
+        # Scripts number the rows in a first column without a name.
+        return low == 0
+    if name and not _VARIABLE.fullmatch(name):
+        return False
+    if low == high and (low == 0 or (name == "q2" and "x" in names)):
+        return True
+    # Bins are intervals that differ and do not overlap.
+    cells = ((row.cell(low) or "-inf", row.cell(high) or "inf") for row in body)
+    edges = np.unique([(edges_of(a)[0], edges_of(b)[1]) for a, b in cells], axis=0)
+    is_rising = (edges[:, 0] < edges[:, 1]).all() and (edges[:-1, 1] <= edges[1:, 0]).all()
+    return bool(is_rising and len(edges) >= min(2, len(body)))
 
 
 def _pairs(header: list[str], columns: list[int], sides: tuple[str, str]) -> dict[int, int]:
@@ -229,15 +294,17 @@ def _lowered(label: str) -> str:
 
 
 def _unit(label: str) -> str:
-    return "".join(re.findall(r"[\[(]([^\[\]]*)[\])]$", label)).strip().casefold()
+    found = re.search(r"(?<!^)\(([^\[\]]*)\)$|\[([^\[\]]*)\]$|[ _]([npf]b)$", label)
+    return "".join(found.groups("")).strip().casefold() if found else ""
 
 
 def _is_in_percent(label: str, unit: str, path: Path) -> bool:
     """Tell whether a column holds percentages of the values. Refuse any other foreign unit."""
-    text = label.casefold().replace("_", " ")
-    if re.search("%|percent|pct", text):
+    text, own = label.casefold().replace("_", " "), _unit(label)
+    if re.search("%|per ?cent|pct", text):
         return "%" not in unit
-    if re.search(r"\brel", text) or (unit and _unit(label) not in ("", unit)):
+    is_foreign = own not in ("", "abs", "absolute", unit) and (unit or re.search(_FACTOR, own))
+    if is_foreign or re.search(_SHARE, text):
         name = label.rpartition(" [")[0]
         raise InputError(f"{path}: give {name!r} in the unit of the values, or in %.")
     return False

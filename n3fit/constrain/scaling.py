@@ -106,8 +106,9 @@ class T0Scaling:
         if far:
             raise InputError(
                 f"{path}: the prediction is over a factor of {FAR:g} from the value in bin {far}, "
-                f"and errors in per cent would change as much. Check the units, `scale=` and "
-                f"`normalised=True`. {remedy} If they are, name them with `multiplicative=`."
+                f"and errors in per cent would change as much. Check the units: `per_bin=True`, "
+                f"`normalised=True` or `scale=`. {remedy} If they are, name them with "
+                "`multiplicative=`."
             )
 
     def _refuse_bias(self, covariance: Covariance) -> None:
@@ -118,8 +119,7 @@ class T0Scaling:
         is_settled = self._is_t0 or self._matrix_bins.any() or matches(MATRIX, additive)
         suspect = None if is_settled else budget.matrix
         names = [*labels(fixed), MATRIX] if suspect else labels(fixed)
-        is_shape = len(budget.used) < len(data)
-        if is_shape or not names or not (self._factors > 0).all() or not data.all():
+        if budget.is_shape or not names or not (self._factors > 0).all() or not data.all():
             return
         part = budget.assemble(self._rest() if suspect else 0.0, dict.fromkeys(fixed, True))
         # A share of the data has their fluctuations, so it is smooth only when divided by them.
@@ -185,7 +185,8 @@ def _roughness(matrix: Floats, values: Floats) -> float:
     """Return how much each bin's relative covariance with the others changes from bin to bin."""
     relative = matrix / np.outer(values, values)
     shared = relative.sum(axis=1) - relative.diagonal()
-    return float(abs(np.diff(shared)).sum() / abs(shared).sum()) if shared.any() else np.inf
+    # Anticorrelations, as of a shape that lacks a bin, are no normalisation error.
+    return float(abs(np.diff(shared)).sum() / abs(shared).sum()) if shared.sum() > 0 else np.inf
 
 
 def _normalisation(covariance: Covariance, data: Floats, t0: Floats) -> tuple[float, float]:

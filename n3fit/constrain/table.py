@@ -22,9 +22,9 @@ MAX_BINS = 10_000
 #: The label by which `multiplicative` and `additive` name a covariance or correlation matrix.
 MATRIX = "matrix"
 #: A cell that holds a number, perhaps with a decimal comma.
-NUMBER = re.compile(r"[-+±]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf) ?%?", re.IGNORECASE)
+NUMBER = re.compile(r"[-+±]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)\s?%?", re.IGNORECASE)
 _BARNS = {"m": 1e-3, "mu": 1e-6, "n": 1e-9, "p": 1e-12, "f": 1e-15, "a": 1e-18}
-_SYSTEMATIC, _ERROR = "(?:sys|syst|systematic)", "(?:err|error|unc|uncertainty)"
+_SYSTEMATIC, _ERROR = "(?:sys|syst|systematic)", "(?:err|error|unc|uncert|uncertainty)"
 _NORMALISATION = "lumi|luminosity|norm|normali[sz]ation"
 _WITH, _WITHOUT = "with|incl?|including", "without|w o|non?|excl?|excluding"
 
@@ -34,7 +34,7 @@ def _wholly(kind: str) -> re.Pattern[str]:
     return re.compile(rf"({_SYSTEMATIC} )?({kind})( {_SYSTEMATIC})?( {_ERROR})?( ?\d+)?")
 
 
-_STATISTICAL = re.compile(rf"(total )?(stat|statistical)( {_ERROR})?( ?\d+)?")
+_STATISTICAL = re.compile(rf"(total |data )?(stat|statistical)( {_ERROR})?( ?\d+)?")
 _UNCORRELATED, _CORRELATED, _NORMALISING = map(
     _wholly, ("uncorr?|uncorrelated", "corr?|correlated", _NORMALISATION)
 )
@@ -42,6 +42,10 @@ _STAT_AND_SYS = rf"stat {_SYSTEMATIC}"
 _TOTAL = re.compile(
     rf"(({_ERROR} )?(tot|total)( exp| experimental)?|{_STAT_AND_SYS}( lumi)?)( {_ERROR})?"
     rf"( ({_WITH}|{_WITHOUT}) .*)?"
+)
+#: As in "statistics-only correlations", "total uncertainties" or "statcorr".
+_KIND = re.compile(
+    r"\b(stat|sys|tot)(?:istic|tematic|t)?(?:s|al)? ?(?:only |bin to bin )?(?:cor|cov|unc|err)"
 )
 _SUM = re.compile(r"\b(tot|total|sum)\b")
 
@@ -65,9 +69,12 @@ class ErrorSource:
 
     @property
     def is_normalisation(self) -> bool:
-        """So is `ATLAS lumi 2016`, but not `background norm` or `sys without lumi`."""
+        """So is `ATLAS lumi 2016`, but not `background norm` or `sys without lumi`.
+
+        Nor is the relative luminosity of two spin states, which shifts an asymmetry.
+        """
         text = words(self.label)
-        if re.search(rf"\b({_WITH}|{_WITHOUT}|and|stat)\b", text) or "+" in self.label:
+        if re.search(rf"\b({_WITH}|{_WITHOUT}|and|stat|rel|relative)\b", text) or "+" in self.label:
             return False
         return bool(_NORMALISING.fullmatch(text) or re.search(r"lumi(nosity)?(\b|\d)", text))
 
@@ -77,7 +84,7 @@ class ErrorSource:
         # Brackets usually hold a unit, but one such as `stat (correlated)` overrules the name.
         remark = re.search(r"[(\[]([^()\[\]]*corr[^()\[\]]*)[)\]]", self.label.casefold())
         text = words(remark[1] if remark else self.label)
-        if _CORRELATED.fullmatch(text) or _NORMALISING.fullmatch(text):
+        if _CORRELATED.fullmatch(text) or (self.is_normalisation and "cor" not in text):
             return True
         return False if _STATISTICAL.fullmatch(text) or _UNCORRELATED.fullmatch(text) else None
 
@@ -130,10 +137,26 @@ class BinMatrix:
     values: Floats
     bins: Bins
     unit: str = ""
+    #: What a download says of it, in its header and its description.
+    captions: Sequence[str] = ()
 
     @property
     def sigma(self) -> Floats:
         return np.sqrt(abs(self.values.diagonal()))
+
+    @property
+    def kind(self) -> str | None:
+        """Whether a caption or the file's name says "stat", "sys" or "tot" of its errors."""
+        for caption in (*self.captions, self.path.stem):
+            text = re.sub(r"[\W_]+", " ", caption.casefold())
+            if re.search(rf"\b({_WITH}|{_WITHOUT}|included|excluded|not|except)\b", text):
+                continue
+            if re.search(r"\bstat\w* (and |plus )?sys", text):
+                return "tot"
+            kinds = set(_KIND.findall(text))
+            if len(kinds) == 1 and not ("stat" in text and "sys" in text):
+                return str(kinds.pop())
+        return None
 
 
 @dataclass(frozen=True)
@@ -151,6 +174,8 @@ class MeasuredTable:
     faults: Mapping[int, str] = field(default_factory=dict)
     #: The rows of the file, if these are only some.
     rows: Ints | None = None
+    #: A sentence on what to do about a column that is wrongly taken for an uncertainty.
+    advice: str = ""
 
     def __post_init__(self) -> None:
         if len(self.values) > MAX_BINS:
@@ -194,7 +219,7 @@ class MeasuredTable:
                 f"{matrix.path} has {diagonal[0]:g} all along its diagonal, like a correlation "
                 f"matrix. Give it with `correlation=`, and the total errors in {self.path}."
             )
-        if (ours := _barns(self.unit)) and (theirs := _barns(matrix.unit)):
+        if (ours := barns(self.unit)) and (theirs := barns(matrix.unit)):
             values = values * (theirs / ours) ** 2
         return replace(matrix, values=values)
 
@@ -216,7 +241,7 @@ def _symmetric(matrix: BinMatrix) -> Floats:
     return (values + values.T) / 2
 
 
-def _barns(unit: str) -> float | None:
+def barns(unit: str) -> float | None:
     """Return the size of the pb, fb, ... with which a unit begins."""
     found = re.match(r"[\W_]*(?:math\w\w\W|text\W)?(mu|[mnpfa])\W*b(?![a-z])", unit.casefold())
     return _BARNS[found[1]] if found else None
@@ -224,6 +249,11 @@ def _barns(unit: str) -> float | None:
 
 def is_missing(text: str) -> bool:
     return not text.strip(" $-–—−")
+
+
+def is_no_value(text: str) -> bool:
+    """Scripts and spreadsheets have their own words for a bin that was not measured."""
+    return is_missing(text) or text.casefold() in ("nan", ".nan", "na", "n/a", "#n/a")
 
 
 def number(text: str, where: str, whole: float | None = None) -> float:
@@ -275,7 +305,9 @@ def matches(label: str, patterns: Sequence[str]) -> bool:
 def words(label: str) -> str:
     """Return a label in lower case, without units or punctuation.
 
-    >>> words("Sys,Lumi_2 [pb]")
-    'sys lumi 2'
+    >>> [words(label) for label in ("Sys,Lumi_2 [pb]", "LumiUncert", "(Stat.) [%]")]
+    ['sys lumi 2', 'lumi uncert', 'stat']
     """
-    return re.sub(r"[\W_]+", " ", re.sub(r"\[.*\]|\(.*\)", "", label.casefold())).strip()
+    text = re.sub(r"(?<=[A-Za-z]{2}[a-z])(?=[A-Z])", " ", label).casefold()
+    bare = re.sub(r"\[.*\]|\(.*\)", "", text).strip() or re.split(r"[\])]", text)[0]
+    return re.sub(r"[\W_]+", " ", bare).strip()

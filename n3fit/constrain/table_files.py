@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,7 +13,7 @@ from n3fit.constrain import hepdata
 from n3fit.constrain.bins import Bins
 from n3fit.constrain.hepdata import Variable
 from n3fit.constrain.hepdata_csv import csv_variables, looks_like_hepdata
-from n3fit.constrain.plain_csv import has_own_header, plain_matrix, plain_table
+from n3fit.constrain.plain_csv import plain_matrix, plain_table
 from n3fit.constrain.table import MAX_BINS, BinMatrix, MeasuredTable, is_missing, number
 from n3fit.csv_files import csv_lines
 from n3fit.errors import InputError
@@ -37,7 +36,7 @@ def read_table(
         return hepdata.as_table(hepdata.yaml_variables(documents, path), column, path)
     with csv_lines(_checked(path)) as stream:
         lines = list(stream)
-        if looks_like_hepdata(lines) and not has_own_header(lines):
+        if looks_like_hepdata(lines):
             return hepdata.as_table(csv_variables(lines, path), column, path)
         if column is not None:
             raise InputError(f"{path} is no download from HEPData, so it takes no `column=`.")
@@ -75,7 +74,7 @@ def read_bin_matrices(path: Path, columns: Sequence[int | str] = ()) -> list[Bin
     if all(len(v.axes) < 2 and len(v.entries) == len(variables) for v in variables):
         values = np.array([_numbers(variable, path) for variable in variables])
         bins = hepdata.as_table(variables, 1, path).bins
-        return [BinMatrix(path, _mirrored(values), bins, variables[0].unit)]
+        return [_published(variables[0], path, values, bins)]
     choices = [None] if len(variables) == 1 or not columns else list(columns)
     chosen = {hepdata.choose(variables, choice, path, "matrix_column") for choice in choices}
     return [_of_pairs(variables[n], path) for n in sorted(chosen)]
@@ -118,11 +117,28 @@ def _of_pairs(variable: Variable, path: Path) -> BinMatrix:
     values[at] = elements
     if not np.array_equal(values[at], elements, equal_nan=True):
         raise InputError(f"{path} has two values for one pair of bins. Keep one.")
-    matrix = BinMatrix(path, _mirrored(values), bins, variable.unit)
-    if bins.numbers is None:
-        return matrix
-    order = np.argsort(bins.numbers)
-    return replace(matrix, values=matrix.values[np.ix_(order, order)], bins=bins[order])
+    return _published(variable, path, values, bins)
+
+
+def _published(variable: Variable, path: Path, values: Floats, bins: Bins) -> BinMatrix:
+    """Return a download's matrix with its captions. Numbered bins are put in order."""
+    values, numbers = _mirrored(values), np.arange(1.0, bins.count + 1)[:, None]
+    # A histogram has bin 1 from 0.5 to 1.5.
+    halves = np.array([-0.5, 0.5])
+    if len(bins.axes) == 1 and (np.sort(bins.axes[0], axis=0) == numbers + halves).all():
+        bins = Bins(bins.count, [bins.axes[0] - halves])
+    if bins.numbers is not None:
+        order = np.argsort(bins.numbers)
+        values, bins = values[np.ix_(order, order)], bins[order]
+    captions = variable.name, str(variable), variable.description or _description(path)
+    return BinMatrix(path, values, bins, variable.unit, captions)
+
+
+def _description(path: Path) -> str:
+    """A record in YAML describes its tables in a file beside them."""
+    record = path.with_name("submission.yaml")
+    tables = read_documents(record) if record.is_file() else []
+    return " ".join(str(t.get("description")) for t in tables if t.get("data_file") == path.name)
 
 
 def _mirrored(values: Floats) -> Floats:

@@ -176,6 +176,18 @@ def evident_parts(
     return None
 
 
+def parts_beside_matrix(
+    column: ErrorSource,
+    sources: Sources,
+    covariance: Covariance | None,
+    inside: Sources,
+    outside: Sources,
+) -> Sources:
+    """The user's options are then about the matrix, so the column needs them only in doubt."""
+    parts = evident_parts(column, sources, covariance)
+    return column_parts(column, sources, covariance, inside, outside) if parts is None else parts
+
+
 def remainder(column: ErrorSource, parts: Sources) -> Sources:
     """Return what a total has beyond its parts, under its own label; or nothing."""
     if not parts:

@@ -11,6 +11,7 @@ import yaml
 from n3fit.cli.main import main
 from n3fit.constrain import Measurement
 from n3fit.errors import InputError
+from tests.constrain.test_hepdata import matrix_file
 from tests.toy_sets import CENTRAL, SLOPES, closed_form, coordinates
 
 pytestmark = pytest.mark.usefixtures("no_pages")
@@ -20,6 +21,8 @@ TOT = np.hypot(STAT, SYS)
 RHO = np.array([[1, 0.3, 0.1], [0.3, 1, 0.3], [0.1, 0.3, 1]])
 WITHOUT_LUMI = RHO * np.outer(TOT, TOT)
 WITH_LUMI = WITHOUT_LUMI + np.outer(LUMI, LUMI)
+STAT_ONLY = RHO * np.outer(STAT, STAT) + np.outer(SYS, SYS)
+BOTH, ALL = {"stat": STAT, "sys": SYS}, {"correlation": RHO, "included": ["*"]}
 GRAND = np.hypot(TOT, LUMI)
 
 
@@ -104,7 +107,26 @@ def test_every_way_to_publish_a_budget_gives_its_covariance(seed):
     ("columns", "options", "expected"),
     [
         # Correlations this weak cannot be those of a sum that the luminosity dominates.
-        ({"stat": STAT, "sys": SYS, "lumi": LUMI}, {"correlation": RHO}, WITH_LUMI),
+        ({"stat": TOT, "lumi": LUMI}, {"correlation": RHO}, WITH_LUMI),
+        ({"stat": TOT, "LumiUncert": LUMI}, {"correlation": RHO}, WITH_LUMI),
+        (BOTH | {"lumi": LUMI}, {"correlation": RHO, "excluded": ["lumi"]}, WITH_LUMI),
+        (BOTH, ALL, WITHOUT_LUMI),
+        (BOTH, {"correlation": RHO, "included": ["stat"], "correlated": ["*"]}, STAT_ONLY),
+        (
+            {"stat": STAT, "total": TOT},
+            {"correlation": RHO, "included": ["stat"], "correlated": ["total"]},
+            STAT_ONLY,
+        ),
+        (
+            BOTH | {"total": TOT},
+            {"correlation": RHO, "excluded": ["sys"], "correlated": ["sys"]},
+            STAT_ONLY,
+        ),
+        (
+            BOTH | {"jer": TOT},
+            {"correlated": ["*"], "uncorrelated": ["jer"]},
+            np.diag(STAT**2 + TOT**2) + np.outer(SYS, SYS),
+        ),
         ({"tot": TOT, "lumi": LUMI}, {"covariance": WITH_LUMI}, WITH_LUMI),
         ({"error": TOT, "sys,Luminosity": LUMI}, {"correlation": RHO}, WITH_LUMI),
         ({"stat": STAT, "stat+sys": TOT, "lumi": LUMI}, {"correlation": RHO}, WITH_LUMI),
@@ -115,11 +137,11 @@ def test_every_way_to_publish_a_budget_gives_its_covariance(seed):
         ),
         ({"lumi": LUMI}, {"covariance": WITHOUT_LUMI}, WITH_LUMI),
         ({"stat": STAT}, {"covariance": WITH_LUMI}, WITH_LUMI),
-        ({"total stat": STAT, "total sys": SYS}, {"correlation": RHO}, WITHOUT_LUMI),
+        ({"total stat": STAT, "total sys": SYS}, ALL, WITHOUT_LUMI),
         ({"stat": STAT, "sys": SYS, "error": TOT}, {"correlation": RHO}, WITHOUT_LUMI),
         (
             {"stat": STAT, "a": 0.6 * SYS, "b": 0.8 * SYS, "total sys": SYS},
-            {"correlation": RHO},
+            ALL,
             WITHOUT_LUMI,
         ),
         (
@@ -156,7 +178,9 @@ def test_errors_with_one_digit_still_add_up_to_their_matrix():
 def test_a_coarsely_rounded_luminosity_error_is_not_added_a_second_time():
     columns = {"stat": STAT, "sys": SYS, "lumi": LUMI * [1.2, 0.8, 1]}
     sigma = np.linalg.norm(list(columns.values()), axis=0)
-    found = covariance(columns, correlation=correlation(WITH_LUMI))
+    with pytest.raises(InputError, match="includes lumi"):
+        covariance({"stat": TOT, "lumi": columns["lumi"]}, correlation=correlation(WITH_LUMI))
+    found = covariance(columns, correlation=correlation(WITH_LUMI), included=["*"])
     np.testing.assert_allclose(found, correlation(WITH_LUMI) * np.outer(sigma, sigma))
 
 
@@ -167,8 +191,53 @@ def test_errors_without_labels_are_all_counted():
     ]
     Path("table.yaml").write_text(yaml.safe_dump({"dependent_variables": [{"values": entries}]}))
     np.savetxt("matrix.csv", RHO)
-    found = Measurement("table.yaml", correlation="matrix.csv").budget().covariance().dense()
-    np.testing.assert_allclose(found, WITHOUT_LUMI)
+    budget = Measurement("table.yaml", correlation="matrix.csv", included="error").budget()
+    np.testing.assert_allclose(budget.covariance().dense(), WITHOUT_LUMI)
+
+
+@pytest.mark.parametrize(
+    ("caption", "expected"),
+    [
+        ("Statistical bin-to-bin correlations", STAT_ONLY),
+        ("Absolute statistics-only correlation matrix", STAT_ONLY),
+        (
+            "Correlations of the systematic uncertainties",
+            np.diag(STAT**2) + RHO * np.outer(SYS, SYS),
+        ),
+        ("Correlation matrix (statistical and systematic)", WITHOUT_LUMI),
+        ("Correlations of the total uncertainty", WITHOUT_LUMI),
+        ("Correlations of the total cross sections", None),
+        ("Correlations without statistical errors", None),
+    ],
+)
+@pytest.mark.parametrize("place", ["header", "description", "record"])
+def test_a_matrix_says_whose_correlations_it_has(caption, expected, place):
+    files(BOTH)
+    path = matrix_file("m.csv" if place == "description" else "m.yaml", [1, 2, 3], RHO)
+    if place == "record":
+        Path("submission.yaml").write_text(f"data_file: m.yaml\ndescription: {caption}")
+    else:
+        old, new = ("name: ''", f"name: {caption}") if place == "header" else ("Data, in", caption)
+        path.write_text(path.read_text().replace(old, new))
+    if expected is None:
+        with pytest.raises(InputError, match=r"which of stat, sys .*`included=`: stat if"):
+            Measurement("table.csv", correlation=path).budget()
+        return
+    correlated = ["sys"] if expected is STAT_ONLY else []
+    budget = Measurement("table.csv", correlation=path, correlated=correlated).budget()
+    np.testing.assert_allclose(budget.covariance().dense(), expected)
+
+
+def test_statistical_correlations_are_not_applied_to_the_total():
+    files(BOTH | {"total": TOT})
+    np.savetxt("ttbar_statcorr.csv", RHO)
+    for options, expected in (
+        ({"correlated": "sys"}, STAT_ONLY),
+        ({"correlated": "sys", "excluded": "sys"}, STAT_ONLY),
+        ({"included": "*"}, WITHOUT_LUMI),
+    ):
+        budget = Measurement("table.csv", correlation="ttbar_statcorr.csv", **options).budget()
+        np.testing.assert_allclose(budget.covariance().dense(), expected)
 
 
 @pytest.mark.parametrize("kind", ["covariance", "correlation"])
@@ -189,6 +258,9 @@ def test_a_total_that_could_include_the_luminosity_is_asked_about(kind):
     ("columns", "options", "message"),
     [
         ({"tot": TOT, "lumi": LUMI}, {}, "whether the uncertainty 'tot' is correlated"),
+        (BOTH, {"correlation": RHO}, "nothing shows which of stat, sys"),
+        ({"stat": STAT, "lumi": LUMI / 100}, {"correlation": RHO}, "matrix.csv includes lumi"),
+        ({"stat": 1000 * VALUES}, {}, "If they are percentages"),
         ({"stat": STAT, "tot": TOT}, {}, "the part of 'tot' that no other uncertainty explains"),
         ({"stat": STAT, "error": SYS}, {"correlation": RHO}, "whether 'error' includes stat"),
         ({"tot": TOT, "total error": GRAND}, {"correlation": RHO}, "several totals"),

@@ -128,6 +128,29 @@ def test_every_kind_of_error(suffix):
     assert [s.label for s in table.errors if s.in_percent.any()] == ["stat", "new"]
 
 
+@FORMATS
+def test_a_label_may_say_that_its_errors_are_percentages(suffix):
+    errors = [[("stat. [%]", 5)], [("stat. [%]", "10%")]]
+    (source,) = read_table(download(f"t.{suffix}", [], variable([10, 20], errors))).errors
+    assert (source.shifts.tolist(), source.in_percent.all()) == ([0.5, 2], True)
+
+
+@pytest.mark.parametrize("bins", [BINS, [1, 2, 3]])
+def test_a_block_of_a_larger_matrix_is_chosen(bins):
+    path = three_bins("yaml", bins=bins)
+    both = matrix_file("m.yaml", range(1, 7), np.kron([[1, 0.5], [0.5, 4]], COVARIANCE / 4))
+    with pytest.raises(InputError, match=r"has 6.*`matrix_bins=`"):
+        covariance(path, covariance=both)
+    np.testing.assert_allclose(covariance(path, covariance=both, matrix_bins="4-6"), COVARIANCE)
+    found = covariance(path, covariance=both, matrix_bins="4-6", bins="2-3")
+    np.testing.assert_allclose(found, COVARIANCE[1:, 1:])
+
+
+def test_the_relative_luminosity_of_two_spin_states_is_no_normalisation():
+    path = download("t.yaml", [], variable([0.1], [[("sys,rel.lumi.", 1), ("Lumi:M", 1)]]))
+    assert [source.is_normalisation for source in read_table(path).errors] == [False, True]
+
+
 def test_a_repeated_label_is_numbered_and_names_both():
     path = download("t.yaml", [], variable([10, 20], [[("sys", 1), ("sys", 2)]] * 2))
     found = covariance(path, correlated="sys_1", uncorrelated="sys_2")
@@ -224,6 +247,8 @@ def test_a_whole_record_gives_the_chosen_table_or_lists_its_files():
         (BINS, BINS, None),
         (BINS, BINS, [(2, 2), (2, 1), (2, 0), (1, 1), (1, 0), (0, 0)]),
         (BINS, [1.0, 2.0, 3.0], [(2, 2), (1, 2), (0, 2), (1, 1), (0, 1), (0, 0)] * 2),
+        (BINS, [(0.5, 1.5), (1.5, 2.5), (2.5, 3.5)], list(np.ndindex(3, 3))[::-1]),
+        (BINS, [0.5, 2.0, 4.0], None),
         (BINS, ["$0$", "$1$", "$2$"], None),
         (["ee", "em", "mm"], ["ee", "em", "mm"], list(np.ndindex(3, 3))[::-1]),
     ],

@@ -48,6 +48,8 @@ def matched(table_axes, grid_axes, **options):
         ([["a", "b"]], [[LOW, MID, TOP]], {"grid_bins": np.array([3, 1])}, [3, 1]),
         ([[(66, 116)] * 2, [1, 2]], [[LOW, MID]], {}, [1, 2]),
         ([[TOP, TOP, MID], [LOW, MID, LOW]], [[LOW, LOW, MID], [MID, TOP, TOP]], {}, [2, 3, 1]),
+        ([[6, 1.7, 0.5]], [[LOW, MID, TOP]], {}, [3, 2, 1]),
+        ([[0.2, 0.1]], [[10, 30]], {"in_order": True}, [1, 2]),
         ([[0.1, 0.2], [30, 10]], [[10, 10, 30], [0.1, 0.2, 0.1]], {}, [3, 2]),
     ],
 )
@@ -61,6 +63,9 @@ def test_bins_are_matched_by_their_edges_or_else_in_order(table, grid, options, 
         ([LOW, MID], [LOW, MID, LOW, MID], {}, "2 have its edges.*`grid_bins=`"),
         ([LOW, MID], [LOW, MID, TOP], {"grid_bins": "2-3"}, "Bin 1 .* 0 have its edges"),
         ([LOW, "> 1"], [LOW, MID, TOP], {"grid_bins": "1-2"}, r"Bin 2 is \[1.0, inf\]"),
+        ([0.2, 0.1, 0.303], [0.1, 0.2, 0.3], {}, r"Bin 3 is \[0.303\].*\[0.3\].*`in_order=True`"),
+        ([5.5, 11], [LOW, TOP], {}, r"Bin 2 is \[11.0\]"),
+        ([0.5, 1.7], [LOW, MID, TOP], {}, "has 2 bins, but grid has 3"),
         (["a", "b"], [LOW, MID, TOP], {}, "has 2 bins, but grid has 3"),
         ([LOW, MID], [LOW, MID], {"bins": [0, 1]}, "has '0', but t.csv has the bins 1 to 2"),
         ([LOW, MID], [LOW, MID], {"bins": "2,1"}, "rising order"),
@@ -70,6 +75,11 @@ def test_bins_are_matched_by_their_edges_or_else_in_order(table, grid, options, 
 def test_a_doubtful_match_is_refused(table, grid, options, message):
     with pytest.raises(InputError, match=message):
         matched([table], [grid], **options)
+
+
+def test_a_variable_is_not_ignored_because_the_other_agrees():
+    with pytest.raises(InputError, match=r"Bin 3 is \[0.303\]"):
+        matched([[10, 10, 30], [0.2, 0.1, 0.303]], [[10, 10, 30], [0.1, 0.2, 0.3]])
 
 
 def test_the_command_chooses_bins_and_the_result_records_them(ninety, capsys):
@@ -101,7 +111,7 @@ def shape_chi2(parent, digits=17, axes=(BINS,), errors=None, **options):
     np.save("p.npy", totals * EXPECTED)
     np.save("c.npy", rounded(SINGULAR, digits))
     values = rounded(SHARES / WIDTHS, digits + 2).tolist()
-    path = download("t.csv", axes, variable(values, errors))
+    path = download("t.csv", axes, variable(values, errors, unit=""))
     options = {"covariance": None if errors else "c.npy", "predictions": "p.npy"} | options
     found = Measurement(path, **options).likelihood(parent)
     chi2 = 2 * found.cost(np.eye(4))
@@ -155,6 +165,39 @@ def test_a_grid_is_normalised_to_shares_and_its_bins_are_chosen(parent):
     assert 2 * found.cost(np.eye(4)) == pytest.approx([NEYMAN] * 4)
     planned = Measurement(grid, precision=0.1, grid_bins="2,4").likelihood(parent)
     assert planned.data[0] / planned.data[1] == pytest.approx(3100 / (770 / 3))
+
+
+def test_cross_sections_per_bin_are_not_mistaken_for_a_change_of_unit():
+    path = download("t.csv", [BINS], variable(EXPECTED.tolist(), [[("stat", 1)]] * 5))
+    grid, densities = PredictedBins("grid", Bins(5), WIDTHS), (EXPECTED / WIDTHS)[None]
+    with pytest.raises(InputError, match="`per_bin=True`"):
+        Measurement(path).table_data(grid).predicted(densities * [2, 2.2, 2.4, 2.2, 3])
+    for per_bin, expected in ((True, EXPECTED), (False, densities[0])):
+        found = Measurement(path, per_bin=per_bin).table_data(grid).predicted(densities)
+        np.testing.assert_allclose(found[0], expected)
+
+
+def test_a_singular_matrix_for_absolute_values_is_asked_about():
+    def compared(factor, **options):
+        np.save("c.npy", factor**2 * SINGULAR)
+        path = download("t.csv", [BINS], variable((factor * SHARES / WIDTHS).tolist()))
+        return len(Measurement(path, covariance="c.npy", **options).table_data().values)
+
+    with pytest.raises(InputError, match="do not sum to 1"):
+        compared(52)
+    assert compared(52, normalised=True) == compared(1000) == 4
+
+
+def test_a_shape_with_predictions_for_only_some_bins_is_asked_about(ninety, capsys):
+    np.save("c.npy", SINGULAR)
+    np.save("p.npy", np.tile((EXPECTED / EXPECTED.sum() / WIDTHS)[:4], (9, 1)))
+    download("t.csv", [BINS], variable((SHARES / WIDTHS).tolist()))
+    words = f"profile {ninety[0]} t.csv --covariance c.npy --predictions p.npy --bins 1-4"
+    words = [*words.split(), "--tolerance", "1.645", "-o", "new"]
+    assert main(words) == 1
+    assert "add --not-normalised if these are normalised already" in capsys.readouterr().err
+    assert main([*words, "--not-normalised"]) == 0
+    assert f"goes from {NEYMAN:.1f}" in capsys.readouterr().out
 
 
 def test_strong_anticorrelations_are_not_taken_for_a_normalisation():

@@ -48,11 +48,18 @@ def matrix_of(path, covariance=None, **options):
         CLEAN.replace(",", ";") + "Source: ATLAS, 2012\n",
         "ymin,ymax,value,stat,lumi\n,,[pb],pb,%\n0,1,10.5,0.5,2\n1,2.5,20,0.75,2\n",
         "lumi,value,eta_high,stat,eta_low\n0.21,10.5,1,0.5,0\n0.4,20,2.5,0.75,1\n",
-        "value,stat,lumi,met min,met max\n10.5,0.5,0.21,0,1\n20,0.75,0.4,1,2.5\n",
+        "value,stat,lumi,pt min,pt max\n10.5,0.5,0.21,0,1\n20,0.75,0.4,1,2.5\n",
         "note,lumi,stat,value,hi,lo\nok,0.21,0.5,10.5,1,0\nok,0.4,0.75,20,2.5,1\n",
         "stat,value,lumi,pT\n0.5,10.5,2%,0-1\n0.75,20,2%,1 - 2.5\n",
         "lo,hi,value,stat_up,stat_down,lumi\n0,1,10.5,0.7,0.1,2%\n1,2.5,20,0.75,0.75,2%\n",
         "lo,hi,value,stat,lumi -,lumi +\n0,1,10.5,0.5,-2%,2%\n1,2.5,20,0.75,-0.4,0.4\n",
+        "lo,hi,value,stat,lumi\n# GeV,GeV,pb,pb,%\n0,1,10.5,0.5,2\n1,2.5,20,0.75,2\n",
+        ",,pb,pb,%\nlo,hi,value,stat,lumi\n0,1,10.5,0.5,2\n1,2.5,20,0.75,2\n",
+        "lo,hi,value,lumi +,lumi -,stat\n0,1,10.5,2%,-2%,0.5\n1,2.5,20,2%,-2%,0.75\n",
+        "lo,hi,stat,value,lumi +,lumi -\n0,1,0.5,10.5,2%,-2%\n1,2.5,0.75,20,2%,-2%\n",
+        "lo,hi,value,stat,lumi,status\n0,1,10.5,0.5,2%,ok\n1,2.5,20,0.75,2%,ok\n",
+        "# The luminosity is known to 2 %\n" + CLEAN,
+        CLEAN.replace("stat,lumi", "(Stat.),(Lumi.)").replace("value", "value [pb]"),
         "#: name: Table 1\n#: RE,,,P P --> X\n" + CLEAN,
     ],
 )
@@ -79,8 +86,15 @@ def test_a_table_as_people_save_it(text):
         ("value,stat\npb,fb\n10,1\n20,2", "unit of the values"),
         ("value,stat\n10,1\n20,0", "bin 2 has no uncertainty"),
         ('value,stat\n"1,234",35', "could mark thousands"),
-        (CLEAN.replace("0.75", "n/a"), "line 3: expected a finite number, not 'n/a'"),
-        (CLEAN.replace("20", "nan"), "line 3"),
+        (CLEAN.replace("0.75", "n/a"), "line 3 has a value, but 'n/a' under 'stat'"),
+        (CLEAN.replace("0.4", ""), "line 3 has a value, but nothing under 'lumi'"),
+        (CLEAN.replace("20", "inf"), "line 3"),
+        (CLEAN.replace("lumi", "jes").replace("0.21", "<0.1"), "line 2, uncertainty 'jes'"),
+        (CLEAN.replace("lumi", "lumi (fraction)"), "unit of the values"),
+        (CLEAN.replace("stat", "stat [1e-3]"), "unit of the values"),
+        (CLEAN.replace("stat", "stat_fb").replace("value", "value [pb]"), "unit of the values"),
+        ("# Errors in %\n" + CLEAN, "line 1 speaks of per cent"),
+        ("lo,hi,xsec,stat,sys +,sys -\n0,1,11,0.5,1,-1", "call the column of values `value`"),
         (CLEAN.replace("\n0,", "\n#N/A,"), "line 2.*#N/A"),
         (CLEAN.replace(".", ","), "more cells than the header"),
         (CLEAN.replace(",", ";").replace("20", "1,020"), "could mark thousands"),
@@ -91,6 +105,42 @@ def test_a_table_as_people_save_it(text):
 def test_a_faulty_table_is_refused_with_the_cause(text, message):
     with pytest.raises(InputError, match=rf"table\.csv.*{message}"):
         matrix_of(saved(text))
+
+
+@pytest.mark.parametrize(
+    ("header", "first", "second", "label"),
+    [
+        ("value,stat,pt", "10,1,2", "20,1,2", "pt"),
+        ("lo,hi,value,stat,eta", "0,1,10,1,2", "1,2,20,1,2", "eta"),
+        ("value,stat,x", "10,1,20%", "20,1,10%", "x"),
+        ("lo,hi,jes,value,stat", "0,1,20%,10,1", "1,2,10%,20,1", "jes"),
+        ("beam,hi,lo,stat,value", "2,1,0,1,10", "2,2,1,1,20", "beam"),
+        ("exp_err,hi,lo,stat,value", "2,1,0,1,10", "2,2,1,1,20", "exp_err"),
+        ("value,stat,jes_low,jes_high", "10,1,0.4,2.8", "20,1,2,2", "jes"),
+        ("x,value,stat,lo,hi", "0.1,10,1,0.4,2.8", "0.2,20,1,2,2", "lo/hi"),
+        ("value,stat,±", "10,1,2", "20,1,2", "±"),
+    ],
+)
+def test_a_column_that_may_be_an_uncertainty_never_vanishes(header, first, second, label):
+    path = saved(f"{header}\n{first}\n{second}\n")
+    with pytest.raises(InputError, match=f"uncertainty '{label}' is correlated.*`bin` or `note`"):
+        matrix_of(path)
+    np.testing.assert_allclose(matrix_of(path, correlated=label), [[5, 4], [4, 5]])
+
+
+def test_every_column_that_is_no_uncertainty_is_named():
+    text = (
+        "value,stat,x,Q2,bin pt,who,note 2\nn/a,n/a,0.1,9,5,A,1\n1,1,0.2,9,6,B,2\nnan,,0.3,9,7,,3"
+    )
+    assert Measurement(saved(text)).table_data().choices[:3] == [
+        "bins described by 'x', 'Q2', 'bin pt'",
+        "ignoring 'who', 'note 2'",
+        "without the missing bins 1,3",
+    ]
+
+
+def test_small_numbers_are_no_row_of_units():
+    assert read_table(saved("value,stat\n1e-3,1e-4\n2e-3,1e-4")).values.tolist() == [1e-3, 2e-3]
 
 
 def test_utf_16_is_named():
@@ -160,7 +210,8 @@ def test_hepdata_with_its_errors_or_a_triangle_of_correlations():
     pairs = [[bins[0], bins[1], bins[1]], [bins[0], bins[0], bins[1]]]
     triangle = write("corr.yaml", pairs, [{"value": v} for v in (100, 50, 100)])
     link = 0.5 * 1.3 * 0.34**0.5
-    np.testing.assert_allclose(matrix_of(table, correlation=triangle), [[0.34, link], [link, 1.69]])
+    found = matrix_of(table, correlation=triangle, included="*")
+    np.testing.assert_allclose(found, [[0.34, link], [link, 1.69]])
     with pytest.raises(InputError, match="`correlation=`"):
         matrix_of(table, triangle)
 
@@ -200,6 +251,11 @@ def test_predictions_for_other_bins_or_members_are_refused(ninety, shared):
         ("lumi (partly correlated)", None),
         ("stat [pb]", False),
         ("lumi (%)", True),
+        ("sysLumi", True),
+        ("Int. luminosity", True),
+        ("lumi uncorrelated", None),
+        ("UnCorr", False),
+        ("AbsoluteStat", None),
         ("pile-up", None),
         ("pile_up", None),
     ],
