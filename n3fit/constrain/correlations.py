@@ -63,7 +63,9 @@ def correlated_errors(
         return _of_total(matrix, sources, column, inside, outside)
     else:
         rest = _rest(column, sources, inside, outside)
-        is_whole = bool(options.included or options.excluded) or kind == "tot"
+        # A user's own matrix has no captions, and is by definition that of all the sources.
+        is_said = bool(options.included or options.excluded) or kind == "tot"
+        is_whole = is_said or not matrix.captions
         parts = _among_sources(matrix, without(sources, outside), inside, is_whole)
     return CorrelatedErrors(parts, quadrature(parts, len(matrix.values)), rest)
 

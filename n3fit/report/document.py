@@ -219,7 +219,8 @@ def check_replaceable(folder: Path, force: bool, new: Collection[str] = ()) -> l
         return []
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder} exists, and is not a report that n3fit wrote. {ANOTHER_FOLDER}")
-    now, written = _contents(folder), {}
+    now = _contents(folder)
+    written: dict[str, str | None] = {}
     try:
         recorded = json.loads((folder / MANIFEST).read_bytes())
         # Up to version 0.6 it had only the names.

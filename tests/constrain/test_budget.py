@@ -111,6 +111,8 @@ def test_every_way_to_publish_a_budget_gives_its_covariance(seed):
         ({"stat": TOT, "LumiUncert": LUMI}, {"correlation": RHO}, WITH_LUMI),
         (BOTH | {"lumi": LUMI}, {"correlation": RHO, "excluded": ["lumi"]}, WITH_LUMI),
         (BOTH, ALL, WITHOUT_LUMI),
+        (BOTH, {"correlation": RHO}, WITHOUT_LUMI),
+        (BOTH | {"lumi": LUMI}, {"correlation": RHO}, WITH_LUMI),
         (BOTH, {"correlation": RHO, "included": ["stat"], "correlated": ["*"]}, STAT_ONLY),
         (
             {"stat": STAT, "total": TOT},
@@ -258,7 +260,6 @@ def test_a_total_that_could_include_the_luminosity_is_asked_about(kind):
     ("columns", "options", "message"),
     [
         ({"tot": TOT, "lumi": LUMI}, {}, "whether the uncertainty 'tot' is correlated"),
-        (BOTH, {"correlation": RHO}, "nothing shows which of stat, sys"),
         ({"stat": STAT, "lumi": LUMI / 100}, {"correlation": RHO}, "matrix.csv includes lumi"),
         ({"stat": 1000 * VALUES}, {}, "If they are percentages"),
         ({"stat": STAT, "tot": TOT}, {}, "the part of 'tot' that no other uncertainty explains"),
