@@ -25,12 +25,9 @@ def fingerprints(problem: Problem, inputs: Inputs) -> dict[str, Any]:
     Datasets go by their names in the runcard, which stay if `nnpdf-data` renames them.
     """
     card = inputs.card
-    entries = (
-        *card.dataset_inputs,
-        *card.positivity.posdatasets,
-        *card.integrability.integdatasets,
-    )
-    names = [entry.dataset for entry in entries]
+    constraints = card.positivity.posdatasets + card.integrability.integdatasets
+    names = [entry.dataset for entry in card.dataset_inputs]
+    names += [entry.dataset for entry in constraints]
     # A made-up PDF (1, x, 14), in which every flavour and every node counts.
     flavour = np.arange(1, 15)
     probe = 2 + np.cos(flavour * (1 + np.log(problem.x[None, :, None]) / 4))
