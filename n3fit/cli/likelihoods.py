@@ -123,7 +123,7 @@ def pdf(parser: ArgumentParser) -> Runner:
 
     def execute(args: Namespace) -> None:
         from n3fit.analysis.fit import open_whole_set
-        from n3fit.constrain.table_files import read_matrix
+        from n3fit.constrain.tables.table_files import read_matrix
         from n3fit.likelihood.workspace_edits import check_output, pdf_patch, write_output
 
         check_output(args.output, _inputs(args), args.force)

@@ -9,13 +9,13 @@ import numpy as np
 
 from n3fit.analysis.grids import Grids
 from n3fit.arrays import Floats
-from n3fit.constrain import hepdata, table_files
-from n3fit.constrain.bins import Bins, chosen_rows, spelled
-from n3fit.constrain.budget import ErrorBudget
 from n3fit.constrain.parent_set import ParentSet
-from n3fit.constrain.scaling import T0Scaling
-from n3fit.constrain.table_data import PredictedBins, TableData, TableOptions
-from n3fit.constrain.table_files import Documents
+from n3fit.constrain.tables import hepdata, table_files
+from n3fit.constrain.tables.bins import Bins, chosen_rows, spelled
+from n3fit.constrain.tables.budget import ErrorBudget
+from n3fit.constrain.tables.scaling import T0Scaling
+from n3fit.constrain.tables.table_data import PredictedBins, TableData, TableOptions
+from n3fit.constrain.tables.table_files import Documents
 from n3fit.data import Covariance, matching
 from n3fit.errors import InputError
 from n3fit.flavours import EVOLUTION_FROM_PARTONS

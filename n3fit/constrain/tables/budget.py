@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from n3fit.arrays import Floats, Ints
-from n3fit.constrain import totals
-from n3fit.constrain.correlations import correlated_errors
-from n3fit.constrain.normalised import Normalisation
-from n3fit.constrain.table import (
+from n3fit.constrain.tables import totals
+from n3fit.constrain.tables.correlations import correlated_errors
+from n3fit.constrain.tables.normalised import Normalisation
+from n3fit.constrain.tables.table import (
     MATRIX,
     BinMatrix,
     ErrorOptions,
@@ -28,7 +28,7 @@ from n3fit.constrain.table import (
     quadrature,
     without,
 )
-from n3fit.constrain.totals import TotalError
+from n3fit.constrain.tables.totals import TotalError
 from n3fit.data import Covariance
 from n3fit.errors import InputError, listed, naming
 

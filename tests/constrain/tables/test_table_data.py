@@ -8,10 +8,10 @@ import pytest
 
 from n3fit.cli.main import main
 from n3fit.constrain import Measurement
-from n3fit.constrain.bins import Bins
-from n3fit.constrain.table_data import PredictedBins
+from n3fit.constrain.tables.bins import Bins
+from n3fit.constrain.tables.table_data import PredictedBins
 from n3fit.errors import InputError
-from tests.constrain.test_hepdata import download, matrix_file, variable
+from tests.constrain.tables.test_hepdata import download, matrix_file, variable
 from tests.toy import write_fk_table
 from tests.toy_sets import (
     CENTRAL,

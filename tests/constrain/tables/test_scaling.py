@@ -10,7 +10,7 @@ from scipy import special
 
 from n3fit.cli.main import main
 from n3fit.constrain import Measurement, reweight
-from n3fit.constrain.scaling import T0Scaling
+from n3fit.constrain.tables.scaling import T0Scaling
 from n3fit.errors import InputError
 from n3fit.report.document import Grade
 

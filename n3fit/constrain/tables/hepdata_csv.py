@@ -14,9 +14,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from n3fit.constrain.hepdata import Entry, Variable, name_and_unit
-from n3fit.constrain.plain_csv import REMARK, check_commas, value_headers
-from n3fit.constrain.table import NUMBER, words
+from n3fit.constrain.tables.hepdata import Entry, Variable, name_and_unit
+from n3fit.constrain.tables.plain_csv import REMARK, check_commas, value_headers
+from n3fit.constrain.tables.table import NUMBER, words
 from n3fit.csv_files import split_cells
 from n3fit.errors import InputError
 

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from n3fit.constrain import Measurement
-from n3fit.constrain.bins import edges_of
-from n3fit.constrain.table_files import read_table
+from n3fit.constrain.tables.bins import edges_of
+from n3fit.constrain.tables.table_files import read_table
 from n3fit.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("no_pages")

@@ -13,16 +13,16 @@ from typing import NamedTuple
 import numpy as np
 
 from n3fit.arrays import Floats, Ints
-from n3fit.constrain.bins import BinChoice, BinFinder, Bins, OtherBins, chosen_rows, spelled
-from n3fit.constrain.budget import ErrorBudget
-from n3fit.constrain.normalised import (
+from n3fit.constrain.tables.bins import BinChoice, BinFinder, Bins, OtherBins, chosen_rows, spelled
+from n3fit.constrain.tables.budget import ErrorBudget
+from n3fit.constrain.tables.normalised import (
     Normalisation,
     find_normalisation,
     looks_absolute,
     unit_sum,
     usual_normalisation,
 )
-from n3fit.constrain.table import BinMatrix, ErrorOptions, MeasuredTable
+from n3fit.constrain.tables.table import BinMatrix, ErrorOptions, MeasuredTable
 from n3fit.errors import InputError
 
 #: Smaller steps in the ratio of the values to their prediction prove nothing.

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from n3fit.arrays import Floats, Mask
-from n3fit.constrain.bins import Bins, edges_of
-from n3fit.constrain.table import (
+from n3fit.constrain.tables.bins import Bins, edges_of
+from n3fit.constrain.tables.table import (
     NUMBER,
     ErrorSource,
     MeasuredTable,

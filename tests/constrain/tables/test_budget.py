@@ -11,7 +11,7 @@ import yaml
 from n3fit.cli.main import main
 from n3fit.constrain import Measurement
 from n3fit.errors import InputError
-from tests.constrain.test_hepdata import matrix_file
+from tests.constrain.tables.test_hepdata import matrix_file
 from tests.toy_sets import CENTRAL, SLOPES, closed_form, coordinates
 
 pytestmark = pytest.mark.usefixtures("no_pages")

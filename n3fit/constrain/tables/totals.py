@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from n3fit.arrays import Floats
-from n3fit.constrain.table import ErrorSource, Sources, labels, quadrature, without, words
+from n3fit.constrain.tables.table import ErrorSource, Sources, labels, quadrature, without, words
 from n3fit.data import Covariance
 from n3fit.errors import InputError, listed
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from n3fit.arrays import Floats
-from n3fit.constrain import totals
-from n3fit.constrain.table import (
+from n3fit.constrain.tables import totals
+from n3fit.constrain.tables.table import (
     BinMatrix,
     ErrorOptions,
     ErrorSource,
@@ -22,7 +22,7 @@ from n3fit.constrain.table import (
     quadrature,
     without,
 )
-from n3fit.constrain.totals import TotalError
+from n3fit.constrain.tables.totals import TotalError
 from n3fit.data import Covariance
 from n3fit.errors import InputError, listed
 

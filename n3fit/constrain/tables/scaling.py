@@ -11,9 +11,9 @@ from dataclasses import replace
 import numpy as np
 
 from n3fit.arrays import Floats, Mask
-from n3fit.constrain.budget import ErrorBudget
-from n3fit.constrain.table import MATRIX, ErrorSource, Sources, labels, matches, without
-from n3fit.constrain.totals import TotalError
+from n3fit.constrain.tables.budget import ErrorBudget
+from n3fit.constrain.tables.table import MATRIX, ErrorSource, Sources, labels, matches, without
+from n3fit.constrain.tables.totals import TotalError
 from n3fit.data import Covariance
 from n3fit.errors import InputError, listed
 from n3fit.report.document import Check, Grade

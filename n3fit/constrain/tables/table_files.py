@@ -9,12 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from n3fit.arrays import Floats
-from n3fit.constrain import hepdata
-from n3fit.constrain.bins import Bins
-from n3fit.constrain.hepdata import Variable
-from n3fit.constrain.hepdata_csv import csv_variables, looks_like_hepdata
-from n3fit.constrain.plain_csv import plain_matrix, plain_table
-from n3fit.constrain.table import MAX_BINS, BinMatrix, MeasuredTable, is_missing, number
+from n3fit.constrain.tables import hepdata
+from n3fit.constrain.tables.bins import Bins
+from n3fit.constrain.tables.hepdata import Variable
+from n3fit.constrain.tables.hepdata_csv import csv_variables, looks_like_hepdata
+from n3fit.constrain.tables.plain_csv import plain_matrix, plain_table
+from n3fit.constrain.tables.table import MAX_BINS, BinMatrix, MeasuredTable, is_missing, number
 from n3fit.csv_files import csv_lines
 from n3fit.errors import InputError
 from n3fit.yaml_files import read_documents

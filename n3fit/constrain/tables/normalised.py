@@ -15,7 +15,7 @@ import numpy as np
 from scipy import linalg
 
 from n3fit.arrays import Floats, Ints
-from n3fit.constrain.table import MeasuredTable, barns
+from n3fit.constrain.tables.table import MeasuredTable, barns
 
 #: The variance of S over that for independent bins. Rounding to two digits leaves up to the first.
 #: Below the second, S is fixed even if it is not 1.

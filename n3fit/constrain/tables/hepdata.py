@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from n3fit.arrays import Floats
-from n3fit.constrain.bins import Bins, edges_of
-from n3fit.constrain.table import (
+from n3fit.constrain.tables.bins import Bins, edges_of
+from n3fit.constrain.tables.table import (
     ErrorSource,
     MeasuredTable,
     is_missing,

@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 
 from n3fit.constrain import Measurement
 from n3fit.constrain.parent_set import ParentSet
-from n3fit.constrain.table_files import read_matrix, read_table
+from n3fit.constrain.tables.table_files import read_matrix, read_table
 from n3fit.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("no_pages")

@@ -15,7 +15,7 @@ from typing import TypeAlias
 import numpy as np
 
 from n3fit.arrays import Floats, Ints, Mask
-from n3fit.constrain.bins import Bins
+from n3fit.constrain.tables.bins import Bins
 from n3fit.errors import InputError
 
 MAX_BINS = 10_000
