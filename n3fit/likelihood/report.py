@@ -102,13 +102,14 @@ def warn_unless(is_good: bool) -> Grade:
 def residual_plot(likelihood: Likelihood, points: Mapping[str, Floats]) -> Iterator[Item]:
     """Draw the residuals at two points (P,) of the parameters, which are given by label."""
     figure, (axes,) = style.panels(1, 1, height=2.6)
+    bins = np.arange(1, len(likelihood.data) + 1)
     size = 4 if len(likelihood.data) < 200 else 1.5
     for index, (marker, point) in enumerate(zip("os", points.values(), strict=True)):
         residuals = (likelihood.data - likelihood.expected(point)) / likelihood.sigma
-        axes.plot(residuals, marker, color=style.colour(index), markersize=size)
+        axes.plot(bins, residuals, marker, color=style.colour(index), markersize=size)
     handles = list(axes.lines)
     axes.axhspan(-1, 1, color="#e8e8e8", zorder=0)
-    axes.set(xlabel="Bin", ylabel="(data − prediction) / σ")
+    axes.set(xlabel="Bin, among those used", ylabel="(data − prediction) / σ")
     axes.locator_params(axis="x", integer=True)
     style.legend(figure, handles, list(points))
     caption = "Residuals in units of each bin's own error, which leaves out correlations."
