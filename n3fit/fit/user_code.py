@@ -3,11 +3,12 @@
 import dis
 import hashlib
 import sys
+from argparse import Namespace
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from functools import partial
 from itertools import pairwise
-from types import CodeType, FunctionType, MethodType
+from types import CodeType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from n3fit.runcard import CUSTOM_ACTIVATIONS
 CODE_KEY = (
     f"your code and its variables in Python {sys.version_info.major}.{sys.version_info.minor}"
 )
+
+_CHANGING_METHODS = ("append", "extend", "insert", "update", "setdefault", "pop", "clear")
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ def code_hashes(
 def _contents(code: Any, outer: tuple[int, ...] = ()) -> object:
     """Return the instructions of a function or a class, and the plain values that it uses.
 
-    The attributes of no object but a dataclass are followed, since they may change as it runs.
+    The attributes of no object but a plain record are followed, since they may change as it runs.
     `outer` has the ids of what this is a part of, to end the descent into what holds itself.
     """
     if isinstance(code, bytes | str | int | float | None):
@@ -74,6 +77,10 @@ def _contents(code: Any, outer: tuple[int, ...] = ()) -> object:
         parts = code.items()
     elif isinstance(code, np.ndarray | np.generic):
         parts = [code.tolist()]
+    elif isinstance(code, FunctionType | type) and _is_library(code):
+        parts = [code.__name__]
+    elif isinstance(code, Namespace | SimpleNamespace):
+        parts = vars(code).items()
     elif isinstance(code, MethodType):
         parts = code.__func__, code.__self__
     elif isinstance(code, partial):
@@ -91,6 +98,8 @@ def _contents(code: Any, outer: tuple[int, ...] = ()) -> object:
         parts += [base for base in code.__bases__ if base.__module__ == code.__module__]
     elif is_dataclass(code):
         parts = type(code), [getattr(code, member.name) for member in fields(code)]
+    elif type(code).__module__.startswith("keras.src.initializers"):
+        parts = type(code), code.get_config()
     return [_contents(part, (*outer, id(code))) for part in parts]
 
 
@@ -99,15 +108,27 @@ def _globals_read(function: FunctionType) -> dict[str, Any]:
     read, changed, codes = {}, set(), [function.__code__]
     for code in codes:
         codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-        for step, following in pairwise(dis.get_instructions(code)):
-            if step.opname == "STORE_GLOBAL" or following.argval in ("append", "extend"):
-                changed.add(step.argval)
-            elif step.opname == "LOAD_GLOBAL" and step.argval in function.__globals__:
+        steps = list(dis.get_instructions(code))
+        # In `table[key] = value`, the name and the assignment start at the same place.
+        assigned = {_start(step) for step in steps if step.opname == "STORE_SUBSCR"}
+        for step, following in pairwise(steps):
+            if step.opname == "LOAD_GLOBAL" and step.argval in function.__globals__:
                 read[step.argval] = function.__globals__[step.argval]
-    module = function.__module__
-    return {
-        name: value
-        for name, value in read.items()
-        if name not in changed
-        and (not callable(value) or getattr(value, "__module__", "") == module)
-    }
+                if _start(step) in assigned or following.argval in _CHANGING_METHODS:
+                    changed.add(step.argval)
+            elif step.opname == "STORE_GLOBAL":
+                changed.add(step.argval)
+    return {name: value for name, value in read.items() if name not in changed}
+
+
+def _start(step: dis.Instruction) -> object:
+    return step.positions and (step.positions.lineno, step.positions.col_offset)
+
+
+def _is_library(code: FunctionType | type) -> bool:
+    """Tell whether this is from Python, n3fit or an installed package, and so goes by its name."""
+    if code.__module__ == "__main__":  # On a worker, that module itself is Dask's.
+        return False
+    file = getattr(sys.modules.get(code.__module__), "__file__", None) or ""
+    package = str(code.__module__).partition(".")[0]
+    return package in {"n3fit", *sys.stdlib_module_names} or "-packages" in file

@@ -96,6 +96,8 @@ def back_up(folder: Path) -> None:
         if (folder / name).is_file():
             (folder / BACKUP).mkdir(exist_ok=True)
             write_file(folder / BACKUP / name, (folder / name).read_bytes())
+        else:
+            (folder / BACKUP / name).unlink(missing_ok=True)  # It is from an earlier start.
 
 
 def restore_remedy(path: Path) -> str:

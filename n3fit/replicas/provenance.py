@@ -36,11 +36,13 @@ TOLERANCE = 1e-6
 _METHOD = ("network", "solver", "your code", "trial_specs")
 #: This only translates old names of datasets, whose own files are recorded too.
 _RENAMINGS = "data/commondata/dataset_names.yml"
-#: These keys name a file, a set or a fit.
+#: These keys name a file or a set, whose contents the fingerprints cover.
 _PATH_KEYS = (
-    "datacuts.t0pdfset", "closuretest.fakepdf", "theorycovmatconfig.pdf",
-    "theorycovmatconfig.user_covmat_path", "load", "load_weights_from_fit",
-)  # fmt: skip
+    "datacuts.t0pdfset",
+    "closuretest.fakepdf",
+    "theorycovmatconfig.pdf",
+    "theorycovmatconfig.user_covmat_path",
+)
 
 
 class ChangedInputs(InputError):

@@ -31,6 +31,9 @@ def hashes(code, recorded=None):
         "N = WIDTH\ndef net(i, o): return Dense(N)",
         "N = [WIDTH]\ndef layers(): return [Dense(n) for n in N]\ndef net(i, o): return layers()",
         "def net(i, o): return net(i, WIDTH)",
+        "import argparse; A = argparse.Namespace(n=WIDTH)\ndef net(i, o): return Dense(A.n)",
+        "import functools; D = functools.partial(range, WIDTH)\ndef net(i, o): return D()",
+        "import numpy; F = {20: numpy.ones, 80: numpy.eye}[WIDTH]\ndef net(i, o): return F(i)",
         "class net:\n STEPS = WIDTH",
         "class base:\n STEPS = WIDTH\nclass net(base): pass",
         "import numpy; net = lambda i, o, widths=numpy.array([WIDTH]): widths",
@@ -46,7 +49,7 @@ def test_code_with_one_name_is_told_apart_by_its_content(source):
 
 
 def test_neither_a_docstring_nor_a_log_of_its_calls_changes_a_function():
-    source = "calls = []\ndef net(i, o):\n {}\n calls.append(i)\n return None"
+    source = "calls, seen = [], dict()\ndef net(i, o):\n {}\n calls.append(i)\n seen[i] = o"
     plain, described = define(source.format("")), define(source.format('"A network."'))
     described(1, 2)
     assert hashes(plain) == hashes(described)

@@ -28,17 +28,26 @@ _COMMENT = re.compile(r'^\s*"?#(?!N/A|[A-Z/0]+[!?])(\s*[Uu]nits?:)?')
 _CORNERS = ("", "member", "replica", "bin")
 # What the words in a table's header show.
 _VALUE = re.compile(r"values?|data|central")
-_ERROR = re.compile(r"\b(stat|sys|err|unc|corr?\b|correlated|tot|lumi|norm(ali[sz]ation)?\b)")
+_ERROR = re.compile(
+    r"\b(stat|sys(?!tem\b)|err|unc|corr?\b|correlated|tot|lumi|norm(ali[sz]ation)?\b)"
+)
 REMARK = re.compile(r"(note|remark|comment)s?\b.*|(ref|reference)s?|status")
+_KINEMATICS = "(abs ?)?(eta|pt|et|q ?2?|m|mll|mass)"
 #: Names that no uncertainty has, and those that one may have, such as that of the pT scale.
-_BIN = re.compile(r"bins?( .*)?|index|(abs ?)?(x|y|rapidity)|.*\b(cent(re|er)|mid)")
-_VARIABLE = re.compile(rf"{_BIN.pattern}|(abs ?)?(eta|pt|et|q ?2?|m|mll|mass)")
+_BIN = re.compile(
+    rf"bins?( (number|no|index|id|edge|width|{_KINEMATICS}))?|index|centrality"
+    r"|(abs ?)?(x|y|rapidity)|.*\b(cent(re|er)|mid)"
+)
+_VARIABLE = re.compile(rf"{_BIN.pattern}|{_KINEMATICS}")
 #: Units that are a share of the values, or a multiple of their unit.
 _SHARE, _FACTOR = r"\b(rel|frac\b|fraction)|‰|per ?mil|ppm", r"\de-?\d|\b10+(\b|[⁻²³])|\b0\.0*1\b"
 _UNIT = re.compile(rf"\W*(%|per ?cent|abs|([mnpfµμ]|mu)b\b|[kmgt]ev|{_SHARE}|1e-)\S*|[-1]?", re.I)
 #: The lower and the upper side of a bin, and then of an error.
 _EDGES = r"(low|min)$|\b(lo|low|lower|min)\b", r"(high|max)$|\b(hi|high|upper|max)\b"
-_SIDES = r"-\s*$|\b(down|dn|minus|lo|low)\b", r"\+\s*$|\b((?<!pile[- ])up|plus|hi|high)\b"
+_SIDES = (
+    r"-\s*$|^(down|dn|minus|lo|low)\b|\b(down|dn|minus|lo|low)$",
+    r"\+\s*$|^(up|plus|hi|high)\b|\b((?<!pile[- ])up|plus|hi|high)$",
+)
 
 
 class _Row(NamedTuple):
@@ -118,8 +127,8 @@ def check_commas(cells: Sequence[str], path: Path) -> None:
     like_thousands = all(re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell) for cell in commas)
     if commas and (like_thousands or any("." in cell for cell in numbers)):
         raise InputError(
-            f"{path} has the number {commas[0]}, whose comma could mark thousands. Save it with "
-            "decimal points, and no other marks."
+            f"{path} has the number {commas[0]}, whose comma could mark thousands, or clashes with "
+            "decimal points elsewhere. Save it with decimal points, and no other marks."
         )
 
 
@@ -166,7 +175,7 @@ def plain_table(lines: Sequence[str], path: Path) -> MeasuredTable:
     unit = _unit(units[column])
     if errors and "%" not in unit and not any(source.in_percent.any() for source in errors):
         _refuse_percent_in_remarks(lines, path)
-    advice = " If a column is no uncertainty, begin its name with `bin` or `note`."
+    advice = " If a column is no uncertainty, call it `bin`, or begin its name with `note`."
     return MeasuredTable(path, values, errors, Bins(len(body), axes), unit, notes, advice=advice)
 
 
@@ -232,10 +241,14 @@ def _sort_columns(
         has_numbers = any(re.match(r"\W*\d", c) for c in cells)
         if REMARK.fullmatch(names[n]) or not (is_named or has_numbers):
             ignored.append(n)
-        elif is_marked or (is_named and not _BIN.fullmatch(names[n])):
+        elif is_marked or _ERROR.search(names[n]) or (is_named and not _BIN.fullmatch(names[n])):
             errors.append(n)
         else:
             rest.append(n)
+    # A variable such as `m_tot` may be named like an uncertainty, but its edges show what it is.
+    for high, low in _pairs(header, [n for n in errors if n < column < errors[-1]], _EDGES).items():
+        if len(body) > 1 and _are_intervals(body, low, high):
+            errors, rest = [n for n in errors if n not in (low, high)], sorted([*rest, low, high])
     # The usual order is the bins, the values, and then the uncertainties.
     is_usual = min(rest, default=column) < column < min(errors, default=len(header))
     pairs = _pairs(header, rest, _EDGES)
@@ -269,7 +282,11 @@ def _is_stray_axis(name: str, names: list[str], body: list[_Row], low: int, high
         return False
     if low == high and (low == 0 or (name == "q2" and "x" in names)):
         return True
-    # Bins are intervals that differ and do not overlap.
+    return _are_intervals(body, low, high)
+
+
+def _are_intervals(body: list[_Row], low: int, high: int) -> bool:
+    """Tell whether these columns hold intervals that differ and do not overlap, as bins do."""
     cells = ((row.cell(low) or "-inf", row.cell(high) or "inf") for row in body)
     edges = np.unique([(edges_of(a)[0], edges_of(b)[1]) for a, b in cells], axis=0)
     is_rising = (edges[:, 0] < edges[:, 1]).all() and (edges[:-1, 1] <= edges[1:, 0]).all()

@@ -119,13 +119,27 @@ def test_a_faulty_table_is_refused_with_the_cause(text, message):
         ("value,stat,jes_low,jes_high", "10,1,0.4,2.8", "20,1,2,2", "jes"),
         ("x,value,stat,lo,hi", "0.1,10,1,0.4,2.8", "0.2,20,1,2,2", "lo/hi"),
         ("value,stat,±", "10,1,2", "20,1,2", "±"),
+        ("lo,hi,value,stat,bin_migration", "0,1,10,1,2", "1,2,20,1,2", "bin_migration"),
     ],
 )
 def test_a_column_that_may_be_an_uncertainty_never_vanishes(header, first, second, label):
     path = saved(f"{header}\n{first}\n{second}\n")
-    with pytest.raises(InputError, match=f"uncertainty '{label}' is correlated.*`bin` or `note`"):
+    with pytest.raises(
+        InputError, match=f"uncertainty '{label}' is correlated.*`bin`, or .*`note`"
+    ):
         matrix_of(path)
     np.testing.assert_allclose(matrix_of(path, correlated=label), [[5, 4], [4, 5]])
+
+
+@pytest.mark.parametrize(
+    ("bins", "first", "second"),
+    [("m_tot_low,m_tot_high", "0,1", "1,2"), ("pT_system", "5", "9"), ("centrality [%]", "5", "9")],
+)
+def test_bins_and_uncertainties_may_have_each_others_words(bins, first, second):
+    errors = "bin-to-bin uncor,corr_JES_centre,corr_low_pt,corr_high_pt"
+    path = saved(f"{bins},value,{errors}\n{first},10,1,2,3,4\n{second},20,1,2,3,4\n")
+    found = matrix_of(path, uncorrelated="bin-to-bin uncor")
+    np.testing.assert_allclose(found, np.eye(2) + 2**2 + 3**2 + 4**2)
 
 
 def test_every_column_that_is_no_uncertainty_is_named():
