@@ -138,7 +138,7 @@ def test_a_column_that_may_be_an_uncertainty_never_vanishes(header, first, secon
 def test_bins_and_uncertainties_may_have_each_others_words(bins, first, second):
     errors = "bin-to-bin uncor,corr_JES_centre,corr_low_pt,corr_high_pt"
     path = saved(f"{bins},value,{errors}\n{first},10,1,2,3,4\n{second},20,1,2,3,4\n")
-    found = matrix_of(path, uncorrelated="bin-to-bin uncor")
+    found = matrix_of(path, uncorrelated="bin-to-bin uncor", correlated="corr_*")
     np.testing.assert_allclose(found, np.eye(2) + 2**2 + 3**2 + 4**2)
 
 
