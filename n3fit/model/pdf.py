@@ -38,7 +38,7 @@ class PdfModel(keras.Model):
     ) -> Tensor:
         """Return xf (replicas, 14, x) in the evolution basis, at the points that were asked for.
 
-        Without `normalise`, A is 1, and the result has all the points of the grid.
+        Without `normalise`, return the fitted flavours with A = 1, at all the points of the grid.
         """
         # The grid has those points, then the nodes of the sum rules, and last x = 1.
         points = grid.logs.shape[-1] - grid.weights.shape[-1] - 1
@@ -48,8 +48,8 @@ class PdfModel(keras.Model):
             outputs = ops.where(
                 grid.logs[0] < 0, outputs - outputs[:, :, -1:], ops.zeros_like(outputs)
             )
-        xf = self.basis_rotation(self.preprocessing(outputs, grid.logs))
-        return self.sum_rules(xf, grid.weights) if normalise else xf
+        xf = self.preprocessing(outputs, grid.logs)
+        return self.sum_rules(self.basis_rotation(xf), grid.weights) if normalise else xf
 
     def draw(self, seed: int, parameters: Parameters) -> Weights:
         """Return the first weights of one replica."""

@@ -59,9 +59,15 @@ class TableState(NamedTuple):
         state = self._replace(chi2=chi2, ceiling=EXCURSION * min(chi2, self.ceiling))
         if min(chi2, seen.validation_chi2) > self.ceiling:
             return state, None
-        rows = tables.exact_rows(exact.xf[None], exact.rows[None])[0]
         excess = float(abs(seen.validation_chi2 - chi2)) - ALLOWED_SHARE * abs(self.chi2 - chi2)
-        return state._replace(constants=self.constants + (rows - seen.rows)), excess
+        return state.corrected(tables, seen.rows, exact), excess
+
+    def corrected(
+        self, tables: CompressedTables, rows: Floats, exact: ExactEvaluation
+    ) -> "TableState":
+        """Shift the constants, so that weights which gave these `rows` give the exact ones."""
+        wanted = tables.exact_rows(exact.xf[None], exact.rows[None])[0]
+        return self._replace(constants=self.constants + (wanted - rows))
 
     def counted(self, has_failed: bool, may_tighten: bool) -> "TableState":
         """Count a check, and move to the next tables if these have failed too often."""

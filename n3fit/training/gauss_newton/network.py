@@ -20,6 +20,8 @@ from n3fit.training.objective import PROGRAMS
 
 #: The widths of the initialisers are measured from so many draws.
 _DRAWS = 16
+#: How many replicas are evaluated together. It never varies, so that all are rounded alike.
+BATCH = 16
 
 
 class Prior:
@@ -33,6 +35,7 @@ class Prior:
         model = PROGRAMS.get(architecture, lambda: PdfModel(architecture))
         draws = [model.draw(seed, parameters).trainable for seed in range(_DRAWS)]
         self._shapes, self._gain = [each.shape for each in draws[0]], gain
+        self._dtype = architecture.dtype
         widths, centres, width = [], [], 1.0
         for values in map(np.array, zip(*draws, strict=True)):
             is_drawn = (values != values[0]).any()
@@ -48,6 +51,10 @@ class Prior:
         spread = self._constants + self.widths * noise
         return np.asarray(np.where(np.isnan(self._constants), drawn, spread))
 
+    def weights(self, first: Floats, u: Floats) -> Floats:
+        """Return w₀ + σu, in the model's precision."""
+        return (first + self.widths * u).astype(self._dtype)
+
     def variables(self, vector: Floats) -> list[Floats]:
         """Cut a vector (P,) into the model's trainable variables."""
         parts = np.split(vector, np.cumsum([np.prod(shape) for shape in self._shapes])[:-1])
@@ -55,30 +62,32 @@ class Prior:
 
 
 class Network:
-    """The PDF f of the compressed tables, and the sum rules' defects, for one replica at a time."""
+    """The PDF f of the compressed tables, and the sum rules' defects, at the weights w₀ + σu."""
 
     def __init__(
-        self, architecture: Architecture, x: Floats, flavours: Ints, subintervals: int
+        self, architecture: Architecture, prior: Prior, grid: InputGrid, flavours: Ints
     ) -> None:
-        self._dtype = architecture.dtype
-        self._targets, rules = _sum_rules(architecture)
-        whole = architecture.grid(x, subintervals)
-        # Each part of the grid ends with x = 1. A slope of f needs only the first part.
-        parts = np.r_[: len(x), -1], np.r_[len(x) : whole.logs.shape[1]]
-        grids = [InputGrid(whole.features[:, at], whole.logs[:, at], np.zeros(0)) for at in parts]
-        self._fixed = to_tensors((grids, rules[:, :, None] * whole.weights), self._dtype)
-        key = "derivatives", architecture, tuple(flavours.tolist())
-        self._values, self._slopes = PROGRAMS.get(key, lambda: _compile(architecture, flavours))
+        self._prior, self._dtype = prior, architecture.dtype
+        self._targets, _ = _sum_rules(architecture)
+        # The grid is compiled in, since each argument slows a call down.
+        key = "derivatives", architecture, *(each.tobytes() for each in (*grid, flavours))
+        self._values, self._slopes = PROGRAMS.get(
+            key, lambda: _compile(architecture, grid, flavours)
+        )
 
-    def values(self, weights: Floats, fixed: list[Tensor]) -> tuple[Floats, Floats]:
-        """Return f, and by how much each sum rule is missed."""
-        f, sums = self._values(weights.astype(self._dtype), fixed, *self._fixed)
+    def values(self, first: Floats, u: Floats, fixed: list[Floats]) -> tuple[Floats, Floats]:
+        """Return f, and by how much each sum rule is missed, for a whole batch of replicas."""
+        f, sums = self._values(self._prior.weights(first, u), fixed)
         return np.asarray(f), np.asarray(sums, float) - self._targets
 
-    def slopes(self, weights: Floats, fixed: list[Tensor], of_f: Floats) -> Floats:
-        """Turn slopes (n, f) into slopes in the weights. Those of the sum rules follow them."""
-        inputs = weights.astype(self._dtype), fixed, *self._fixed, of_f.astype(self._dtype)
-        return np.asarray(self._slopes(*inputs))
+    def slopes(
+        self, first: Floats, u: Floats, fixed: list[Floats], in_f: Floats
+    ) -> tuple[Floats, Floats]:
+        """Turn one replica's slopes (n, f) into slopes in u. Also return the sum rules' slopes."""
+        weights = self._prior.weights(first, u)
+        inputs = np.array([weights, self._prior.widths], self._dtype), fixed
+        in_u, of_rules = self._slopes(*inputs, in_f.astype(self._dtype, copy=False))
+        return np.asarray(in_u), np.asarray(of_rules)
 
 
 def _sum_rules(architecture: Architecture) -> tuple[Floats, Floats]:
@@ -91,36 +100,48 @@ def _sum_rules(architecture: Architecture) -> tuple[Floats, Floats]:
     return constants[constants != 0][distinct], rules[distinct]
 
 
-def _compile(architecture: Architecture, flavours: Ints) -> tuple[Callable[..., Any], ...]:
-    model = PdfModel(architecture)
-    shapes = [tuple(variable.shape) for variable in model.trainable_variables]
+def _compile(
+    architecture: Architecture, grid: InputGrid, flavours: Ints
+) -> tuple[Callable[..., Any], ...]:
+    dtype, nodes = architecture.dtype, grid.weights.shape[1]
+    points = grid.logs.shape[1] - nodes - 1
+    rotation = evolution_from_fitted(architecture.fitting.flavours)
+    to_f = rotation[flavours].astype(dtype)
+    # (rules, fitted flavours, nodes)
+    rules = np.einsum("re,eq,ek->rkq", _sum_rules(architecture)[1], grid.weights, rotation)
+    rules = rules.astype(dtype)
+    one, batch = PdfModel(architecture), PdfModel(architecture, BATCH)
+    shapes = [variable.shape[1:] for variable in one.trainable_variables]
     ends = np.cumsum([np.prod(shape) for shape in shapes])[:-1].tolist()
 
-    def xf(weights: Tensor, fixed: list[Tensor], grid: InputGrid) -> Tensor:
-        trainable = list(map(ops.reshape, ops.split(weights, ends), shapes))
-        return model.stateless_call(trainable, fixed, grid, normalise=False)[0][0, :, :-1]
+    def xf(model: PdfModel, weights: Tensor, fixed: list[Tensor], start: int, stop: int) -> Tensor:
+        """Return the fitted flavours (replicas, flavours, x) on a part of the grid."""
+        parts = zip(ops.split(weights, ends, axis=1), shapes, strict=True)
+        trainable = [ops.reshape(part, (-1, *shape)) for part, shape in parts]
+        at = np.r_[start:stop, -1]  # Each grid ends with x = 1.
+        part = to_tensors(InputGrid(grid.features[:, at], grid.logs[:, at], np.zeros(0)), dtype)
+        return model.stateless_call(trainable, fixed, part, normalise=False)[0][:, :, :-1]
 
-    def f(weights: Tensor, fixed: list[Tensor], grid: InputGrid) -> Tensor:
-        return ops.ravel(ops.take(xf(weights, fixed, grid), flavours, axis=0))
+    def values(weights: Tensor, fixed: list[Tensor]) -> tuple[Tensor, Tensor]:
+        whole = xf(batch, weights, fixed, 0, points + nodes)
+        f = ops.reshape(ops.matmul(to_f, whole[:, :, :points]), (BATCH, -1))
+        return f, ops.einsum("rkq,mkq->mr", rules, whole[:, :, points:])
 
-    def values(weights: Tensor, fixed: list[Tensor], grids: list[InputGrid], rules: Tensor) -> Any:
-        sums = ops.sum(rules * xf(weights, fixed, grids[1]), axis=(1, 2))
-        return f(weights, fixed, grids[0]), sums
+    def slopes(weights_and_widths: Tensor, fixed: list[Tensor], in_f: Tensor) -> Any:
+        weights, widths = ops.split(weights_and_widths, 2)
+        fixed = [each[None] for each in fixed]
 
-    def slopes(
-        weights: Tensor, fixed: list[Tensor], grids: list[InputGrid], rules: Tensor, of_f: Tensor
-    ) -> Tensor:
-        def backward(function: Callable[..., Tensor], grid: InputGrid, rows: Tensor) -> Tensor:
+        def backward(rows: Tensor, start: int, stop: int) -> Tensor:
             def gradient(row: Tensor) -> Tensor:
                 def product(w: Tensor) -> tuple[Tensor, tuple[()]]:
-                    return ops.sum(row * function(w, fixed, grid)), ()
+                    return ops.sum(row * xf(one, w, fixed, start, stop)), ()
 
-                return backend.gradient(product, weights)[0]
+                return backend.gradient(product, weights)[0][0]
 
-            return ops.vectorized_map(gradient, rows)
+            return ops.vectorized_map(gradient, rows) * widths if rows.shape[0] else widths[:0]
 
-        parts = [backward(f, grids[0], of_f)]
-        parts += [backward(xf, grids[1], rules)] if rules.shape[0] else []
-        return ops.concatenate(parts)
+        in_fitted = ops.matmul(to_f.T, ops.reshape(in_f, (-1, len(flavours), points)))
+        of_rules = backward(ops.convert_to_tensor(rules), points, points + nodes)
+        return backward(in_fitted, 0, points), of_rules
 
     return backend.compile(values), backend.compile(slopes)

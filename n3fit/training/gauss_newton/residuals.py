@@ -2,14 +2,16 @@
 
 These are the compressed tables of `n3fit/compression/tables.py`, which defines the symbols. They
 are at most quadratic, so their slopes are simple formulae, and far cheaper than backward passes.
+Replicas are the columns of each product, where BLAS rounds them all alike.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from n3fit.arrays import Floats, Ints
+from n3fit.arrays import Floats, Ints, Mask
 from n3fit.compression.low_rank import prior_covariance
 from n3fit.compression.tables import CompressedTables
 from n3fit.errors import InputError
@@ -21,13 +23,15 @@ from n3fit.problem.replica import MaskedChi2
 LEADING = 0.2
 
 
-class Prediction(NamedTuple):
-    """What the tables give for one PDF."""
+class Expansion(NamedTuple):
+    """What the slopes of the tables depend on. For a batch, replicas are the last axis."""
 
-    z: Floats
     rows: Floats
     #: kc (groups, rank, size) for each stack of hadronic rows, with c = Pδ.
     products: list[Floats]
+
+    def of_replica(self, index: int) -> "Expansion":
+        return Expansion(self.rows[:, index], [kc[..., index] for kc in self.products])
 
 
 class Residuals:
@@ -42,89 +46,107 @@ class Residuals:
                 "`solver: gauss-newton` cannot fit a dataset with thousands of hadronic points or "
                 "ratios. Use `solver: look-back`."
             )
-        self.tables, self._chi2, self._blocks = tables, chi2, problem.covariance.blocks
+        self.tables, self.chi2, self._blocks = tables, chi2, problem.covariance.blocks
         factors = [np.linalg.qr(chi2.whiten(*each)) for each in enumerate(tables.design_matrices)]
         self._bases = [factor.Q for factor in factors]
         # Neither a block's constant 1, nor the constraints at the end of z, enter a residual.
         parts = [sparse.csr_array(np.pad(factor.R, [(0, 0), (0, 1)])) for factor in factors]
         positivity, integrability = map(sum, problem.constraint_sizes)
         parts.append(sparse.csr_array((0, positivity + integrability)))
-        self.whitening = sparse.block_diag(parts, format="csr")
+        self.whitening = sparse.block_diag(parts, format="csr", dtype=np.float32)
         self._transposed = self.whitening.T.tocsr()
         self._jacobian = tables.jacobian.astype(np.float32)
         self._projections = [each.astype(np.float32) for each in tables.projections]
         self._forms = [each.astype(np.float32) for each in tables.forms]
+        #: (rows, z): these add each entry of z to the row of its numerator, or its denominator.
+        self._to_numerators, self._to_denominators = (
+            sparse.eye_array(len(tables.constants), format="csr", dtype=np.float32)[:, rows]
+            for rows in (tables.numerators, tables.denominators)
+        )
 
-        entries = np.arange(len(tables.numerators))
-        self._at_t0 = self.predict(tables.centre)
-        #: (z, f)
-        self.t0_slopes = self.slopes(self._at_t0, self.row_slopes(self._at_t0), entries)
+        at_t0 = Expansion(tables.constants, [0 * forms[..., 0] for forms in self._forms])
         centre = tables.centre.reshape(len(tables.flavours), -1)
         singlet = problem.t0_pdf[:, EVOLUTION.index("sng")]
-        moves = self.t0_slopes @ np.linalg.cholesky(prior_covariance(problem.x, centre, singlet))
-        directions, sizes, _ = np.linalg.svd(self.whitening @ moves, full_matrices=False)
+        likely = np.linalg.cholesky(prior_covariance(problem.x, centre, singlet))
+        moves = self.slopes_of_sums(at_t0, self._transposed.toarray()) @ likely
+        squares, directions = np.linalg.eigh(moves.T @ moves)
+        kept = squares > LEADING**2
         #: (leading, residuals), with orthonormal rows.
-        self.leading = np.ascontiguousarray(directions[:, sizes > LEADING].T)
-        self._leading_on_z = (self.leading @ self.whitening).astype(np.float32)
+        self.leading = (moves @ (directions[:, kept] / np.sqrt(squares[kept]))).T.astype(np.float32)
+        self._leading_on_z = self._transposed @ self.leading.T
         #: The constraints' places in z. A positivity point that no PDF moves is left out.
+        entries = np.arange(len(tables.numerators))
         _, bounds, self.integrability = np.split(
             entries, len(entries) - np.array([positivity + integrability, integrability])
         )
-        spread = np.linalg.norm(moves[bounds], axis=1)
+        spread = np.linalg.norm(self.slopes(at_t0, bounds) @ likely, axis=1)
         #: `spread` is the likely change of each positivity point, which serves as its unit.
         self.positivity, self.spread = bounds[spread > 0], spread[spread > 0]
 
-    def target(self, data: Floats) -> tuple[Floats, float]:
-        """Return v for the data (N,), and the part of their χ² that no PDF can change."""
-        differences = (data - self.tables.predictions)[:, None]
+    def targets(self, data: Floats) -> tuple[Floats, Floats]:
+        """Return v (M, residuals) for the data (M, N), and the χ² (M,) that no PDF can change."""
+        differences = (data - self.tables.predictions).T
         whitened = [
-            self._chi2.whiten(n, differences[block.points])[:, 0]
-            for n, block in enumerate(self._blocks)
+            self.chi2.whiten(n, differences[block.points]) for n, block in enumerate(self._blocks)
         ]
-        v = np.concatenate([w @ basis for w, basis in zip(whitened, self._bases, strict=True)])
-        return v, float(sum(w @ w for w in whitened) - v @ v)
+        v = np.vstack([basis.T @ w for w, basis in zip(whitened, self._bases, strict=True)])
+        return v.T.astype(np.float32), (np.vstack(whitened) ** 2).sum(axis=0) - (v**2).sum(axis=0)
 
-    def predict(self, f: Floats, correction: Floats | float = 0.0) -> Prediction:
-        """Evaluate the tables. `correction` is added to their rows."""
-        tables, delta = self.tables, (f - self.tables.centre).astype(np.float32)
-        rows, products, start = tables.constants + correction + self._jacobian @ delta, [], 0
-        for projection, forms in zip(self._projections, self._forms, strict=True):
+    def predict(self, f: Floats, constants: Floats, is_linear: Mask) -> tuple[Floats, Expansion]:
+        """Return z (z, replicas), for f (f, replicas) and each replica's corrected `constants`.
+
+        Where `is_linear` (replicas,) is true, z is taken to first order about t0.
+        """
+        tables, delta = self.tables, (f - self.tables.centre[:, None]).astype(np.float32)
+        rows, products = constants + self._jacobian @ delta, []
+        delta[:, is_linear] = 0
+        for place, projection, forms in self._stacks():
             groups, rank, size, _ = forms.shape
-            c = (projection @ delta)[:, :, None]
-            kc = (forms.reshape(groups, -1, rank) @ c).reshape(groups, rank, size)
-            rows[start : (start := start + groups * size)] += (c.mT @ kc).ravel()
+            c = projection @ delta
+            kc = (forms.reshape(groups, -1, rank) @ c).reshape(groups, rank, size, -1)
+            rows[place] += np.einsum("grm,grsm->gsm", c, kc).reshape(groups * size, -1)
             products.append(kc)
-        z = rows[tables.numerators] / rows[tables.denominators] - tables.shifts
-        return Prediction(z, rows, products)
+        about = np.where(is_linear, constants, rows)
+        top, bottom = rows[tables.numerators], about[tables.denominators]
+        if is_linear.any():
+            top -= about[tables.numerators] * (rows[tables.denominators] / bottom - 1)
+        return top / bottom - tables.shifts[:, None], Expansion(about, products)
 
-    def linearised(self, f: Floats) -> Prediction:
-        """Evaluate the tables to first order about t0."""
-        change = self.t0_slopes @ (f - self.tables.centre).astype(np.float32)
-        return self._at_t0._replace(z=self._at_t0.z + change)
+    def slopes(self, at: Expansion, entries: Ints) -> Floats:
+        """Return the slopes (entries, f) of a few entries of z."""
+        rows = np.append(self.tables.numerators[entries], self.tables.denominators[entries])
+        slopes = self._jacobian[rows]
+        for (place, projection, _), kc in zip(self._stacks(), at.products, strict=True):
+            (inside,) = np.nonzero((place.start <= rows) & (rows < place.stop))
+            group, member = np.divmod(rows[inside] - place.start, kc.shape[2])
+            slopes[inside] += 2 * (kc[group, :, member][:, None] @ projection[group])[:, 0]
+        top, bottom = at.rows[rows].astype(np.float32).reshape(2, -1, 1)
+        return np.asarray((slopes[: len(top)] - top / bottom * slopes[len(top) :]) / bottom)
 
-    def row_slopes(self, at: Prediction) -> Floats:
-        """Return the slopes (rows, f) of all the rows."""
-        slopes, start = self._jacobian.copy(), 0
-        for projection, kc in zip(self._projections, at.products, strict=True):
-            terms = (2 * kc.mT @ projection).reshape(-1, slopes.shape[1])
-            slopes[start : (start := start + len(terms))] += terms
-        return slopes
+    def slopes_of_sums(self, at: Expansion, factors: Floats) -> Floats:
+        """Return the slopes (n, f) of the n sums of z, with these `factors` (z, n)."""
+        rows = at.rows.astype(np.float32)[:, None]
+        top, bottom = rows[self.tables.numerators], rows[self.tables.denominators]
+        on_top = factors / bottom
+        on_rows = self._to_numerators @ on_top - self._to_denominators @ (top / bottom * on_top)
+        slopes = on_rows.T @ self._jacobian
+        for (place, projection, _), kc in zip(self._stacks(), at.products, strict=True):
+            groups, rank, size = kc.shape
+            on_c = 2 * kc @ on_rows[place].reshape(groups, size, -1)
+            slopes += on_c.reshape(groups * rank, -1).T @ projection.reshape(groups * rank, -1)
+        return np.asarray(slopes)
 
-    def slopes(self, at: Prediction, row_slopes: Floats, entries: Ints) -> Floats:
-        """Return the slopes (entries, f) of some entries of z."""
-        above, below = self.tables.numerators[entries], self.tables.denominators[entries]
-        top, bottom = (at.rows[each, None].astype(np.float32) for each in (above, below))
-        return np.asarray((row_slopes[above] - top / bottom * row_slopes[below]) / bottom)
+    def leading_slopes(self, at: Expansion) -> Floats:
+        """Return the slopes (leading, f) of the leading directions. They change slowly."""
+        return self.slopes_of_sums(at, self._leading_on_z)
 
-    def leading_slopes(self, at: Prediction, row_slopes: Floats) -> Floats:
-        """Return the slopes (leading, f) of the leading directions."""
-        entries = np.arange(len(at.z))
-        return np.asarray(self._leading_on_z @ self.slopes(at, row_slopes, entries))
-
-    def slopes_of_chi2(self, at: Prediction, row_slopes: Floats, residuals: Floats) -> Floats:
+    def slopes_of_chi2(self, at: Expansion, residuals: Floats) -> Floats:
         """Return half the slopes (f,) of the sum of the squared `residuals`."""
-        above, below, size = self.tables.numerators, self.tables.denominators, len(at.rows)
-        on_above = self._transposed @ residuals / at.rows[below]
-        on_below = -on_above * at.rows[above] / at.rows[below]
-        on_rows = np.bincount(above, on_above, size) + np.bincount(below, on_below, size)
-        return np.asarray(on_rows.astype(np.float32) @ row_slopes)
+        return np.asarray(self.slopes_of_sums(at, (self._transposed @ residuals)[:, None])[0])
+
+    def _stacks(self) -> Iterator[tuple[slice, Floats, Floats]]:
+        """Yield the rows of each stack of hadronic groups, with its P and k."""
+        start = 0
+        for projection, forms in zip(self._projections, self._forms, strict=True):
+            groups, _, size, _ = forms.shape
+            yield slice(start, start := start + groups * size), projection, forms

@@ -15,14 +15,14 @@ import numpy as np
 
 from n3fit.arrays import Floats, Ints, Weights
 from n3fit.cache import MemoryCache
-from n3fit.compression.tables import compress_tables
+from n3fit.compression.tables import CompressedTables, compress_tables
 from n3fit.problem.replica import ReplicaData, replica_chi2s
 from n3fit.runcard import DEFAULT_PRIOR_GAIN
 from n3fit.training.accuracy import ACCURACIES, TableState
-from n3fit.training.backend import to_tensors
-from n3fit.training.gauss_newton.network import Network, Prior
+from n3fit.training.gauss_newton.loss import Asking, Loss, Point, filled, side_by_side
+from n3fit.training.gauss_newton.network import BATCH, Network, Prior
 from n3fit.training.gauss_newton.residuals import Residuals
-from n3fit.training.gauss_newton.steps import FIRST_DAMPING, Loss, Point, take_step
+from n3fit.training.gauss_newton.steps import FIRST_DAMPING, take_step
 from n3fit.training.objective import ExactEvaluation, Objective
 from n3fit.training.solver import CurvePoint, Progress, Result, Status
 
@@ -36,8 +36,6 @@ LAST_STEPS, TOLERANCE = 3, 2.0
 STRONG_DAMPING, SHORT_STEPS = 10, 12
 #: By how much the undivided χ² of the compressed tables may then differ from the exact one.
 ALLOWED_ERROR = 2.0
-#: Replicas go through the exact tables in batches of this size, so that all are rounded alike.
-BATCH = 8
 
 
 class State(NamedTuple):
@@ -79,11 +77,16 @@ class GaussNewton:
         return min(self._objective.batch, BATCH)
 
     def step(self, replicas: Sequence[ReplicaData], states: Sequence[State]) -> list[State]:
-        """Take steps for each replica in turn, and then check them all on the exact tables."""
-        outcomes = list(map(self._descend, replicas, states))
-        exact = self._objective.evaluate([self._weights(state) for state, *_ in outcomes], BATCH)
-        self._exact.update(zip(replicas, exact, strict=True))
-        return [self._check(r, *outcome) for r, outcome in zip(replicas, outcomes, strict=True)]
+        """Take steps until the next check on the exact tables, and make that check."""
+        groups: dict[Residuals, dict[ReplicaData, State]] = {}
+        for replica, state in zip(replicas, states, strict=True):
+            _, tables = self._prepared(replica, state)
+            on_these = state._replace(tables=state.tables.on(tables.tables))
+            groups.setdefault(tables, {})[replica] = on_these
+        checked: dict[ReplicaData, State] = {}
+        for tables, group in groups.items():
+            checked.update(zip(group, self._advance(tables, group), strict=True))
+        return [checked[replica] for replica in replicas]
 
     def done(self, state: State) -> bool:
         is_late = len(state.history) >= self._objective.hyperparameters.epochs
@@ -108,82 +111,94 @@ class GaussNewton:
         )
         return replace(result, tables=state.tables.name, fast_error=state.error, curve=curve)
 
-    def loss(self, replica: ReplicaData, state: State) -> Loss:
-        """Return a replica's loss, on its present tables."""
-        network, tables = self._prepared(replica, state.tables.name)
-        fixed = to_tensors([each[None] for each in state.fixed], self._objective.architecture.dtype)
-        correction = state.tables.on(tables.tables).constants - tables.tables.constants
-        return Loss(
-            network, tables, state.first, self._prior.widths, fixed, *tables.target(replica.data),
-            correction, self._multipliers,
-        )  # fmt: skip
+    def loss(self, replica: ReplicaData, state: State, target: Floats) -> Loss:
+        """Return a replica's loss on its present tables, for its whitened pseudodata `target`."""
+        shared = *self._prepared(replica, state), self._multipliers
+        return Loss(*shared, state.first, state.fixed, target, state.tables.constants)
 
-    def _descend(self, replica: ReplicaData, state: State) -> tuple[State, Point, float]:
-        """Go on until the next check. Also return the last point, and the χ² there."""
-        loss = self.loss(replica, state)
-        tables = loss.tables
-        mirror, mirror_rest = tables.target(replica.validation_data)
-        history, damping, u = state.history.tolist(), state.damping, state.u
-        broken = state.broken if history else np.zeros(len(tables.positivity), int)
+    def _advance(self, tables: Residuals, group: dict[ReplicaData, State]) -> list[State]:
+        """Do the work of `step` for replicas that have the same tables."""
+        data = np.array(filled([replica.data for replica in group]))
+        mirrors = np.array(filled([replica.validation_data for replica in group]))
+        (targets, rests), mirrored = tables.targets(data), zip(*tables.targets(mirrors), strict=True)
+        outcomes = side_by_side([
+            _descend(self.loss(replica, state, target), state, rest, *mirror)
+            for (replica, state), target, rest, mirror in zip(
+                group.items(), targets, rests, mirrored, strict=False
+            )
+        ])  # fmt: skip
+        exact = self._objective.evaluate([self._weights(state) for state, _ in outcomes], BATCH)
+        self._exact.update(zip(group, exact, strict=True))
+        exact_chi2s = tables.chi2(data - filled([each.predictions for each in exact]))
+        return [
+            _checked(*outcome, tables.tables, evaluation, chi2)
+            for outcome, evaluation, chi2 in zip(outcomes, exact, exact_chi2s - rests, strict=False)
+        ]
 
-        start = len(history)
-        for step in range(start, start + CHECK_INTERVAL):
-            if step in (start, LINEAR_STEPS):
-                loss = loss._replace(is_linear=step < LINEAR_STEPS)
-                now, age = loss.at(u), 0
-            if now.loss == np.inf:
-                break
-            if age % REFRESH == 0:
-                leading = loss.leading_slopes(now)
-            new, damping, broken = take_step(loss, now, leading, damping, broken)
-            validation = np.square(new.residuals + loss.target - mirror).sum() + mirror_rest
-            history.append([now.loss - new.loss, new.loss + loss.rest, validation])
-            now, u, age = new, new.u, age + 1
-            if _has_settled(history, damping):
-                break
-        state = state._replace(
-            u=u, tables=state.tables.on(tables.tables), damping=damping, broken=broken,
-            history=np.reshape(history, (-1, 3)),
-        )  # fmt: skip
-        return state, now, float(now.residuals @ now.residuals + loss.rest)
-
-    def _check(self, replica: ReplicaData, state: State, point: Point, chi2: float) -> State:
-        """Compare the last `point` and its χ² with the exact ones, and correct the tables."""
-        exact, (training, _) = self._exact[replica], replica_chi2s(self._objective.problem, replica)
-        error = chi2 - float(training(replica.data - exact.predictions[None])[0])
-        if not np.isfinite(error + point.loss):
-            return state._replace(error=np.inf)
-        has_settled = _has_settled(state.history.tolist(), state.damping)
-        # If both kinds of tables find it negative, better ones would not save it from the veto.
-        tables_agree = abs(error) <= ALLOWED_ERROR and (point.is_negative or not exact.negative)
-        if has_settled and tables_agree:
-            return state._replace(error=error, has_converged=True)
-        compressed = self._prepared(replica, state.tables.name)[1].tables
-        rows = compressed.exact_rows(exact.xf[None], exact.rows[None])[0]
-        tables = state.tables._replace(
-            constants=state.tables.constants + rows - point.prediction.rows
-        )
-        # Before a replica settles, it moves so far between checks that any tables would differ.
-        if has_settled:
-            tables = tables.counted(has_failed=True, may_tighten=True)
-        return state._replace(tables=tables, error=error)
-
-    def _prepared(self, replica: ReplicaData, name: str) -> tuple[Network, Residuals]:
-        """Return the model and the tables of an accuracy. Replicas of the same data share them."""
+    def _prepared(self, replica: ReplicaData, state: State) -> tuple[Network, Residuals]:
+        """Return a replica's model and tables. Replicas of the same data share them."""
         problem, architecture = self._objective.problem, self._objective.architecture
+        accuracy = ACCURACIES[state.tables.name]
 
         def prepare() -> tuple[Network, Residuals]:
-            accuracy = ACCURACIES[name]
             tables = compress_tables(problem, architecture.fitting, accuracy)
-            network = Network(architecture, problem.x, tables.flavours, accuracy.subintervals)
+            grid = architecture.grid(problem.x, accuracy.subintervals)
+            network = Network(architecture, self._prior, grid, tables.flavours)
             return network, Residuals(problem, tables, replica_chi2s(problem, replica)[0])
 
-        return self._made.get((name, id(replica.modes), replica.split.training.tobytes()), prepare)
+        key = accuracy, id(replica.modes), replica.split.training.tobytes()
+        return self._made.get(key, prepare)
 
     def _weights(self, state: State) -> Weights:
-        vector = state.first + self._prior.widths * state.u
-        variables = self._prior.variables(vector.astype(self._objective.architecture.dtype))
+        variables = self._prior.variables(self._prior.weights(state.first, state.u))
         return Weights(variables, state.fixed)
+
+
+def _descend(
+    loss: Loss, state: State, rest: float, mirror: Floats, mirror_rest: float
+) -> Asking[tuple[State, Point]]:
+    """Go on until the next check, and also return the last point.
+
+    `mirror` is the validation data's v. Each `rest` is the part of a χ² that no PDF can change.
+    """
+    history, damping, u = state.history.tolist(), state.damping, state.u
+    broken = state.broken if history else np.zeros(len(loss.tables.positivity), int)
+    start = len(history)
+    for step in range(start, start + CHECK_INTERVAL):
+        if step in (start, LINEAR_STEPS):
+            loss, age = loss._replace(is_linear=step < LINEAR_STEPS), 0
+            now = yield loss, u
+        if now.loss == np.inf:
+            break
+        if age == 0 or (age % REFRESH == 0 and not loss.is_linear):
+            leading = loss.tables.leading_slopes(now.expansion)
+        new, damping, broken = yield from take_step(loss, now, leading, damping, broken)
+        validation = np.square(new.residuals + loss.target - mirror).sum() + mirror_rest
+        history.append([now.loss - new.loss, new.loss + rest, validation])
+        now, u, age = new, new.u, age + 1
+        if _has_settled(history, damping):
+            break
+    steps = np.reshape(history, (-1, 3))
+    return state._replace(u=u.copy(), damping=damping, broken=broken, history=steps), now
+
+
+def _checked(
+    state: State, point: Point, tables: CompressedTables, exact: ExactEvaluation, chi2: float
+) -> State:
+    """Compare the last `point` with the exact tables, whose χ² is without its rest. Correct ours."""
+    error = float(np.square(point.residuals).sum() - chi2)
+    if not np.isfinite(error + point.loss):
+        return state._replace(error=np.inf)
+    has_settled = _has_settled(state.history.tolist(), state.damping)
+    # If both kinds of tables find it negative, better ones would not save it from the veto.
+    tables_agree = abs(error) <= ALLOWED_ERROR and (point.is_negative or not exact.negative)
+    if has_settled and tables_agree:
+        return state._replace(error=error, has_converged=True)
+    corrected = state.tables.corrected(tables, point.expansion.rows, exact)
+    # Before a replica settles, it moves so far between checks that any tables would differ.
+    if has_settled:
+        corrected = corrected.counted(has_failed=True, may_tighten=True)
+    return state._replace(tables=corrected, error=error)
 
 
 def _has_settled(history: list[list[float]], damping: float) -> bool:

@@ -1,0 +1,125 @@
+"""One replica's loss, and its slopes.
+
+The variables are u = (w − w₀)/σ: how far the weights are from their first values, in units of the
+prior's width. With the whitened residuals r of the replica's pseudodata::
+
+    loss = r² + u² + (λ × integrability)² + (sum rules' defects / δ)² + Σ max(lack, 0)²
+
+A positivity point's `lack` is positive if it lies below a small margin above zero.
+
+Sixteen losses cost little more than two. So code that needs a loss is a generator, which asks for it
+with `point = yield loss, u`, and `side_by_side` answers the questions of many replicas at once.
+"""
+
+from collections.abc import Generator, Sequence
+from typing import NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from n3fit.arrays import Floats, Ints
+from n3fit.training.gauss_newton.network import BATCH, Network
+from n3fit.training.gauss_newton.residuals import Expansion, Residuals
+
+#: δ, the precision to which the sum rules are given.
+SUM_RULE_ERROR = 3e-4
+#: Positivity aims this far above zero, and has this error. Both are in units of a point's `spread`.
+MARGIN, SOFTNESS = 0.02, 0.01
+
+T = TypeVar("T")
+
+
+class Point(NamedTuple):
+    """The loss and its terms at one u."""
+
+    u: Floats
+    expansion: Expansion
+    residuals: Floats
+    #: The leading directions of the residuals, then integrability, then the sum rules.
+    terms: Floats
+    lack: Floats
+    loss: float
+
+    @property
+    def is_negative(self) -> bool:
+        """Whether the data push a positivity point below zero, in spite of its margin."""
+        return bool((self.lack > MARGIN / SOFTNESS).any())
+
+
+class Loss(NamedTuple):
+    """The loss of one replica, without the part of its χ² that no PDF can change."""
+
+    network: Network
+    tables: Residuals
+    #: λ for each integrability point.
+    multipliers: Floats
+    #: w₀ (P,), and the model's variables that are not trained.
+    first: Floats
+    fixed: list[Floats]
+    #: The whitened pseudodata v.
+    target: Floats
+    #: The constants of the tables' rows, corrected towards the exact tables.
+    constants: Floats
+    #: Whether the tables are taken to first order about t0.
+    is_linear: bool = False
+
+    def slopes(self, now: Point, leading: Floats, near: Ints) -> tuple[Floats, Floats]:
+        """Return the slopes M of the `terms` and of −lack[near], and half the rest's gradient.
+
+        `leading` has the slopes in f of the leading directions, which may be a few steps old.
+        """
+        tables, at = self.tables, now.expansion
+        rest = tables.slopes_of_chi2(at, now.residuals) - now.terms[: len(leading)] @ leading
+        small_x, bounds = np.split(
+            tables.slopes(at, np.append(tables.integrability, tables.positivity[near])),
+            [len(self.multipliers)],
+        )
+        small_x *= self.multipliers[:, None]
+        bounds /= SOFTNESS * tables.spread[near, None]
+        in_f = np.vstack([rest, leading, small_x, bounds], dtype=np.float32)
+        in_u, of_rules = self.network.slopes(self.first, now.u, self.fixed, in_f)
+        end = len(in_u) - len(near)
+        rows = np.vstack([in_u[1:end], of_rules / SUM_RULE_ERROR, in_u[end:]], dtype=float)
+        return rows, in_u[0]
+
+
+#: A generator that asks for losses, and in the end returns a T.
+Asking: TypeAlias = Generator[tuple[Loss, Floats], Point, T]
+
+
+def side_by_side(tasks: Sequence[Asking[T]]) -> list[T]:
+    """Run up to a batch of tasks on the same tables, and return what each returns."""
+    results: dict[int, T] = {}
+    questions = dict(enumerate(map(next, tasks)))
+    while questions:
+        for index, point in zip(list(questions), evaluate(list(questions.values())), strict=True):
+            try:
+                questions[index] = tasks[index].send(point)
+            except StopIteration as end:
+                results[index] = end.value
+                del questions[index]
+    return [results[index] for index in range(len(tasks))]
+
+
+def evaluate(questions: Sequence[tuple[Loss, Floats]]) -> list[Point]:
+    """Return the point of each loss and u. The losses must share their network and tables."""
+    losses, variables = zip(*filled(questions), strict=True)
+    network, tables, multipliers, *_ = losses[0]
+    *_, first, fixed, targets, constants, is_linear = zip(*losses, strict=True)
+    u = np.array(variables)
+    f, defects = network.values(np.array(first), u, list(map(np.array, zip(*fixed, strict=True))))
+    z, expansion = tables.predict(f.T, np.array(constants).T, np.array(is_linear))
+    r = tables.whitening @ z.astype(np.float32) - np.array(targets).T
+    others = np.vstack([multipliers[:, None] * z[tables.integrability], defects.T / SUM_RULE_ERROR])
+    lack = (MARGIN - z[tables.positivity] / tables.spread[:, None]) / SOFTNESS
+    totals = np.square(np.vstack([r, u.T, others, lack.clip(0)])).sum(axis=0)
+    totals[np.isnan(totals)] = np.inf
+    terms = np.vstack([tables.leading @ r, others])
+    return [
+        Point(u[n], expansion.of_replica(n), r[:, n], terms[:, n], lack[:, n], float(totals[n]))
+        for n in range(len(questions))
+    ]
+
+
+def filled(items: Sequence[T]) -> list[T]:
+    """Fill up a batch with its first item, since the rounding of a product depends on its shape."""
+    return [*items, *[items[0]] * (BATCH - len(items))]
