@@ -15,9 +15,10 @@ import functools
 import importlib
 import math
 import os
+import struct
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from itertools import chain, repeat
+from itertools import repeat, starmap
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,8 @@ SECTORS = tuple(
 _STEP, _ORDER = 0.1, -6
 #: HOPPET's partons are ours without the last, the photon.
 _PARTONS = 13
+#: The quickest way from HOPPET's lists of numbers to an array.
+_as_bytes = struct.Struct(f"{_PARTONS}d").pack
 
 
 def evolver(
@@ -118,6 +121,8 @@ class Evolver(ABC):
     alphas: Floats
     #: The program and the kind of solution, in words.
     method: str
+    #: Whether it solves for each PDF alone, so that a batch takes as long as its parts.
+    is_one_by_one = False
 
     def __init__(self, theory: TheoryCard, x: Floats, scales: Sequence[Scale]) -> None:
         self.theory, self.x = theory, x
@@ -161,7 +166,7 @@ class Evolver(ABC):
             # The photon vanishes, and so does a quark below its threshold, unless it is fitted.
             heaviest = max(scale.nf, 4 if self.theory.IC else 3)
             values[:, index, :, [pid != 21 and abs(pid) > heaviest for pid in PARTON_IDS]] = 0
-            if scale.nf == start.nf and np.isclose(scale.q, start.q, rtol=1e-9, atol=0):
+            if scale.nf == start.nf and math.isclose(scale.q, start.q, rel_tol=1e-9):
                 values[:, index] = partons
         return values
 
@@ -202,16 +207,17 @@ class HoppetEvolver(Evolver):
     """The exact solution. HOPPET is ready in about a second, so nothing is cached on disk."""
 
     method = f"HOPPET {hoppet.__version__}, exact"
+    is_one_by_one = True
 
     def __init__(self, theory: TheoryCard, x: Floats, scales: Sequence[Scale]) -> None:
         super().__init__(theory, x, scales)
-        _start_hoppet(theory, float(x[0]))
+        self._to_nodes = interpolation(x, np.array(_start_hoppet(theory, float(x[0]))))
         self.alphas = np.array([hoppet.AlphaS(_off_threshold(theory, scale)) for scale in scales])
 
     def _solve(self, partons: Floats, scales: Sequence[Scale]) -> Floats:
         # Another evolver may have set HOPPET up for its theory meanwhile.
         nodes = _start_hoppet(self.theory, float(self.x[0]))
-        to_nodes, x = interpolation(self.x, np.array(nodes)), self.x.tolist()
+        to_nodes, x = self._to_nodes, self.x.tolist()
         values = np.zeros((len(partons), len(scales), len(x), 14))
         for initial, evolved in zip(partons, values, strict=True):
             # HOPPET calls back for the PDF at each of its nodes, where we have it ready.
@@ -219,7 +225,7 @@ class HoppetEvolver(Evolver):
             hoppet.CachedEvolve(lambda node, _, by_node=by_node: by_node[node])
             for scale, at_scale in zip(scales, evolved, strict=True):
                 rows = map(hoppet.Eval, x, repeat(_off_threshold(self.theory, scale)))
-                flat = np.fromiter(chain.from_iterable(rows), float)
+                flat = np.frombuffer(b"".join(starmap(_as_bytes, rows)))
                 at_scale[:, :_PARTONS] = flat.reshape(len(x), _PARTONS)
         return values
 

@@ -1,14 +1,16 @@
 """Evolving a fit's replicas from Q0, with the DGLAP settings of the fit's theory."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from n3fit.arrays import Floats
 from n3fit.cluster import available_cores
+from n3fit.cluster.forking import run_all, shared_array
 from n3fit.errors import InputError
 from n3fit.evolution import Evolver, evolver
 from n3fit.pdf.lhagrid import MemberFile
@@ -68,25 +70,47 @@ class FitEvolution:
             self._evolver = made
         return self._evolver
 
-    def evolve(
-        self, replicas: Sequence[StoredReplica], size: int = BATCH
-    ) -> Iterator[tuple[StoredReplica, Floats]]:
-        """Yield each replica with its xf (Q, x, 14), at all the evolver's scales."""
-        for start in range(0, len(replicas), size):
-            batch = replicas[start : start + size]
-            for replica, xf in zip(
-                batch, self.evolver().evolve(replica_partons(batch)), strict=True
-            ):
-                if self._keep:
-                    self._kept[replica.number] = xf.astype(np.float32)
-                yield replica, xf
+    def evolve(self, replicas: Sequence[StoredReplica]) -> Floats:
+        """Return xf (replicas, Q, x, 14) at all the evolver's scales. Each takes a megabyte."""
+        evolver, partons = self.evolver(), replica_partons(replicas)
+        if evolver.is_one_by_one:
+            xf = shared_array(len(replicas), len(evolver.scales), *partons.shape[1:])
+
+            def solve(n: int) -> None:
+                xf[n] = evolver.evolve(partons[n, None])[0]
+
+            with threadpool_limits(1, "blas"):  # Its idle threads would spin on the other cores.
+                run_all([partial(solve, n) for n in range(len(replicas))])
+        else:
+            xf = evolver.evolve(partons)
+        if self._keep:
+            for replica, values in zip(replicas, xf, strict=True):
+                self._kept[replica.number] = values.astype(np.float32)
+        return xf
+
+    def write(
+        self, files: Mapping[StoredReplica, Path], save: Callable[[Path, str], object]
+    ) -> Floats:
+        """Evolve the replicas, `save` the text of their LHAPDF files, and return the mean xf (Q, x, 14)."""
+        evolver, replicas = self.evolver(), list(files)
+        total = np.zeros((len(evolver.scales), len(evolver.x), 14))
+
+        def write(replica: StoredReplica, xf: Floats) -> None:
+            save(files[replica], self.member_text(xf, replica.number))
+
+        for start in range(0, len(replicas), BATCH):
+            batch = replicas[start : start + BATCH]
+            evolved = self.evolve(batch)
+            run_all([partial(write, *pair) for pair in zip(batch, evolved, strict=True)])
+            total = sum(evolved, total)
+        return total / len(replicas)
 
     def at(self, replicas: Sequence[StoredReplica], q: float) -> Floats:
         """Return xf (replicas, x, 14) at any Q, on the replicas' own nodes. This needs `keep`."""
         scales, weights = self.evolver(compute=False).weights_at(q)
         missing = [replica for replica in replicas if replica.number not in self._kept]
-        for _ in self.evolve(missing, SMALL_BATCH):
-            pass
+        for start in range(0, len(missing), SMALL_BATCH):
+            self.evolve(missing[start : start + SMALL_BATCH])
         return np.array([np.tensordot(weights, self._kept[r.number][scales], 1) for r in replicas])
 
     def alphas(self, q: float) -> float:

@@ -9,8 +9,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from n3fit.errors import InputError
 from n3fit.evolution import Evolver, check_settings, require_eko
 from n3fit.files import digest
@@ -91,13 +89,10 @@ def export(
 
 
 def _write_members(folder: Path, evolution: FitEvolution, chosen: Sequence[StoredReplica]) -> None:
-    evolver = evolution.evolver()
-    log.info("Evolving %d replicas (%s).", len(chosen), evolver.method)
-    total = np.zeros((len(evolver.scales), len(evolver.x), 14))
-    for member, (replica, xf) in enumerate(evolution.evolve(chosen), start=1):
-        member_path(folder, member).write_text(evolution.member_text(xf, replica.number))
-        total += xf
-    member_path(folder, 0).write_text(evolution.member_text(total / len(chosen), None))
+    log.info("Evolving %d replicas (%s).", len(chosen), evolution.evolver().method)
+    files = {replica: member_path(folder, n) for n, replica in enumerate(chosen, start=1)}
+    mean = evolution.write(files, Path.write_text)
+    member_path(folder, 0).write_text(evolution.member_text(mean, None))
 
 
 class TooFewReplicas(InputError):

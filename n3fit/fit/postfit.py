@@ -44,8 +44,7 @@ def evolve_fit(
         # These two come back last, so that `postfit` never takes a mix of two evolutions.
         record.unlink(missing_ok=True)
         _info_file(fit).unlink(missing_ok=True)
-        for replica, xf in evolution.evolve(finite):
-            write_file(_dat_file(fit, replica), evolution.member_text(xf, replica.number))
+        evolution.write({replica: _dat_file(fit, replica) for replica in finite}, write_file)
         write_file(_info_file(fit), info_text(set_info(fit, evolver)))
         outcome = f"Evolved {len(finite)} replicas with theory {evolution.theory.id}"
         write_file(record, f"{outcome} ({evolver.method}).\n")

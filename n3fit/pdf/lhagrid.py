@@ -31,6 +31,7 @@ from n3fit.pdf.keys import (
     keys_text,
     parse_keys,
 )
+from n3fit.pdf.number_text import rows_text
 
 #: LHAPDF numbers the members with four digits.
 MAX_MEMBER = 9999
@@ -159,15 +160,22 @@ class MemberFile:
     def table(self) -> Floats:
         """Return xf (x, Q, column) with the subgrids joined in Q. They must share x and ids."""
         x, _, ids = self.subgrids[0]
-        ends = np.cumsum([len(x) * len(each.q) * len(ids) for each in self.subgrids])
-        blocks = np.split(self.values, ends[:-1])
-        return np.concatenate([block.reshape(len(x), -1, len(ids)) for block in blocks], axis=1)
+        return np.hstack([block.reshape(len(x), -1, len(ids)) for block in self._blocks()])
 
     def text(self, node_style: str = ".6e") -> str:
         """Return the file, with its checksum. A `node_style` of "" keeps the nodes exact."""
         header = keys_text(self.header)
-        body = _template(self.subgrids, node_style) % tuple(self.values.tolist())
+        body = "".join(
+            f"{_nodes_text(subgrid, node_style)}{rows_text(rows)}---\n"
+            for subgrid, rows in zip(self.subgrids, self._blocks(), strict=True)
+        )
         return f"{header}{checksum_line(header, body.encode())}---\n{body}"
+
+    def _blocks(self) -> list[Floats]:
+        """Return the xf (x × Q, column) of each subgrid."""
+        ends = np.cumsum([len(x) * len(q) * len(ids) for x, q, ids in self.subgrids])
+        pairs = zip(np.split(self.values, ends[:-1]), self.subgrids, strict=True)
+        return [block.reshape(-1, len(subgrid.ids)) for block, subgrid in pairs]
 
 
 def _block(lines: Sequence[str], only_at: Sequence[float]) -> tuple[Subgrid, Floats]:
@@ -194,13 +202,7 @@ def member_header(replica: int | None) -> dict[str, Any]:
     return {"PdfType": "replica", "FromMCReplica": replica, "Format": "lhagrid1"}
 
 
-@functools.lru_cache(1)
-def _template(subgrids: tuple[Subgrid, ...], node_style: str) -> str:
-    """Return the text of the subgrids, with a placeholder for each xf. One `%` fills them all."""
-    lines = []
-    for x, q, ids in subgrids:
-        lines += [" ".join(format(node, node_style) for node in nodes) for nodes in (x, q)]
-        lines.append(" ".join(map(str, ids)))
-        lines += [" ".join(["%.8e"] * len(ids))] * len(x) * len(q)
-        lines.append("---")
-    return "\n".join(lines) + "\n"
+def _nodes_text(subgrid: Subgrid, style: str) -> str:
+    """Return the three lines with which a subgrid begins."""
+    x, q = (" ".join(format(node, style) for node in nodes) for nodes in (subgrid.x, subgrid.q))
+    return f"{x}\n{q}\n{' '.join(map(str, subgrid.ids))}\n"
