@@ -1,5 +1,7 @@
 """Compiled programs, in memory and in the cache."""
 
+import gc
+
 import keras
 import numpy as np
 import pytest
@@ -68,3 +70,29 @@ def test_equal_functions_share_a_program():
 
     arguments = [ops.convert_to_tensor(ONES)]
     assert program_of(power(7), arguments) is program_of(power(7), arguments)
+
+
+@on_tensorflow
+def test_a_function_with_a_key_is_traced_again_only_if_its_graph_is_damaged(cache, monkeypatch):
+    from n3fit.training.backend import tensorflow_program
+
+    traced = []
+
+    def as_in_a_new_process(base):
+        def function(x):
+            traced.append(base)
+            return power(base)(x), ops.sum(x)
+
+        monkeypatch.setattr(tensorflow_program, "_programs", {})
+        compiled = backend.compile(function, key=f"power {base}")
+        compiled(ONES)
+        gc.collect()  # This frees the traced function, with which the graph shares names.
+        return [np.asarray(each).tolist() for each in compiled(2 * ONES)]
+
+    expected = [[[2 * base**4] * 3, 6] for base in (2, 3, 2)]
+    assert [as_in_a_new_process(base) for base in (2, 3, 2)] == expected
+    assert traced == [2, 3]
+    for file in cache.glob("*/*.arrays"):
+        file.write_bytes(file.read_bytes()[:-1])
+    assert as_in_a_new_process(3) == expected[1]
+    assert traced == [2, 3, 3]

@@ -28,8 +28,14 @@ class Backend(Protocol):
     def thread_device(self, index: int) -> AbstractContextManager[Any]:
         """Return the context in which one of those threads runs its programs."""
 
-    def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """Compile `function` by XLA once for each set of shapes, from any thread."""
+    def compile(self, function: Callable[..., Any], key: str | None = None) -> Callable[..., Any]:
+        """Compile `function` by XLA once for each set of shapes, from any thread.
+
+        With a `key`, later runs on TensorFlow need not even trace it, and each call is quicker.
+        The key must tell it from any other function, given n3fit's source and the shapes. So a
+        function with a user's code can have none. It must return a tensor or a plain tuple, and
+        cannot be called within another program or a gradient.
+        """
 
     def gradient(self, function: Callable[[Any], tuple[Any, Any]], weights: Any) -> tuple[Any, Any]:
         """For function(weights) = (scalar, extra), return the scalar's gradient and the extra."""

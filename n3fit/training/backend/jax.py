@@ -55,7 +55,7 @@ def thread_device(index: int) -> AbstractContextManager[Any]:
     return nullcontext()
 
 
-def compile(function: Callable[..., Any]) -> Callable[..., Any]:
+def compile(function: Callable[..., Any], key: str | None = None) -> Callable[..., Any]:
     def precise(*arguments: Any) -> Any:
         # TF32 keeps ten bits of each factor, too few for a χ² of thousands.
         with jax.default_matmul_precision("highest"):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
+import keras
 import tensorflow as tf
 
 from n3fit.training.backend.tensorflow_program import Program, program_of
@@ -47,7 +48,7 @@ def thread_device(index: int) -> AbstractContextManager[Any]:
     return nullcontext() if has_gpu() else tf.device(devices[index % len(devices)].name)
 
 
-def compile(function: Callable[..., Any]) -> Callable[..., Any]:
+def compile(function: Callable[..., Any], key: str | None = None) -> Callable[..., Any]:
     programs: dict[tuple[Any, ...], Program] = {}
 
     def call(*arguments: Any) -> Any:
@@ -60,9 +61,10 @@ def compile(function: Callable[..., Any]) -> Callable[..., Any]:
             def flat_function(*leaves: Any) -> Any:
                 return function(*tf.nest.pack_sequence_as(structure, leaves))
 
+            whole_key = key and f"{key} {structure} {keras.config.floatx()}"
             with _tracing:
                 if shapes not in programs:
-                    programs[shapes] = program_of(flat_function, flat)
+                    programs[shapes] = program_of(flat_function, flat, whole_key)
         return programs[shapes](flat)
 
     return call

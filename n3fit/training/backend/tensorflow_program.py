@@ -2,6 +2,9 @@
 
 TensorFlow can keep programs in a folder itself. But it runs a damaged file as it is, and it fails
 if the disk is full. So its folder is in memory, and we carry the programs to and from the cache.
+
+A program is known by its graph, so the function is first traced. That too can take a second. If the
+caller gives a key for all that the function computes, the graph is kept in the cache as well.
 """
 
 import hashlib
@@ -14,6 +17,8 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.framework.function_pb2 import FunctionDefLibrary
+from tensorflow.python.eager.context import context
 from tensorflow.python.framework import ops
 
 from n3fit.cache import cache_key, find, keep
@@ -28,17 +33,57 @@ _programs: dict[str, "Program"] = {}
 _FLAGS = os.environ.get("XLA_FLAGS")
 
 
-def program_of(function: Callable[..., Any], arguments: Sequence[Any]) -> "Program":
+def program_of(
+    function: Callable[..., Any], arguments: Sequence[Any], key: str | None = None
+) -> "Program":
     """Return a function's program for the shapes of these tensors. Threads must take turns."""
     shapes = cache_key([(tuple(each.shape), each.dtype.name) for each in arguments])
-    # Two programs of a process must never have the same label, or one would run as the other.
+    if key is not None:
+        return _keyed_program(function, arguments, cache_key(shapes, key, _compiler()))
     _traced[shapes] += 1
-    label = str(10**10 + int(cache_key(shapes, _traced[shapes]), 16) % (8 * 10**10))
+    label = _label(cache_key(shapes, _traced[shapes]))
     traced = _trace(function, arguments, label)
     digest = _digest(traced, label)
     if digest not in _programs:
         _programs[digest] = Program(traced, label, digest)
     return _programs[digest]
+
+
+def _keyed_program(function: Callable[..., Any], arguments: Sequence[Any], key: str) -> "Program":
+    """Trace the function only if the cache lacks its graph."""
+    if key not in _programs:
+        graph = find("graph", key)
+        if graph is None:
+            graph = _pack_graph(_trace(function, arguments, _label(key)))
+            keep("graph", key, graph)
+        _programs[key] = Program(_load_graph(*graph), _label(key), key)
+    return _programs[key]
+
+
+def _label(key: str) -> str:
+    """Two programs of a process must never have the same label, or one would run as the other."""
+    return str(10**10 + int(key, 16) % (8 * 10**10))
+
+
+def _pack_graph(traced: Any) -> tuple[Any, ...]:
+    """Return the bytes of a traced function and of those that it calls, and its nest of outputs."""
+    if traced.captured_inputs:
+        raise ValueError("A function that is compiled with a key must take all tensors as inputs.")
+    library = FunctionDefLibrary(function=traced.graph.as_graph_def().library.function)
+    library.function.append(traced.function_def)
+    outputs = tf.nest.map_structure(lambda _: 0, traced.structured_outputs)
+    return np.frombuffer(library.SerializeToString(), np.uint8), outputs
+
+
+def _load_graph(content: Any, outputs: Any) -> Callable[..., Any]:
+    """Hand TensorFlow what `_pack_graph` made, and return the function."""
+    definitions = FunctionDefLibrary.FromString(bytes(content)).function
+    for definition in definitions:
+        context().add_function_def(definition)
+    name, count = definitions[-1].signature.name.encode(), len(tf.nest.flatten(outputs))
+    return lambda *flat: tf.nest.pack_sequence_as(
+        outputs, context().call_function(name, list(flat), count)
+    )
 
 
 class Program:
