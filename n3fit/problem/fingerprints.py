@@ -7,6 +7,7 @@ less than `replicas.provenance.TOLERANCE`.
 Stored fits hold these numbers. A change to how they are computed needs a new format version.
 """
 
+import functools
 import math
 from dataclasses import asdict
 from typing import Any
@@ -73,5 +74,10 @@ def _correlation_sums(covariance: Covariance) -> Floats:
 
 def _weights(count: int) -> Floats:
     """Return numbers of either sign, between 1 and 2 in size. NumPy never changes this stream."""
+    return _first_weights(2 ** count.bit_length())[:count]
+
+
+@functools.cache
+def _first_weights(count: int) -> Floats:
     draws = np.random.RandomState(0).uniform(-1, 1, count)
     return np.asarray(draws + np.sign(draws))

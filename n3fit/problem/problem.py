@@ -6,6 +6,7 @@ and C the t0 covariance. Predictions here are exact, and in double precision.
 
 import hashlib
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -167,7 +168,9 @@ def load_problem(inputs: Inputs) -> Problem:
 
 def real_problem(inputs: Inputs) -> Problem:
     """Return the problem of the real data, from the cache unless the card or a file has changed."""
-    hashes = tuple(sorted((label, digest(path)) for label, path in inputs.files.items()))
+    files = inputs.files
+    with ThreadPoolExecutor(4) as pool:
+        hashes = tuple(sorted(zip(files, pool.map(digest, files.values()), strict=True)))
     for role, pdf in (("t0", inputs.t0), ("variations", inputs.variations_pdf)):
         if pdf is not None and not isinstance(pdf, Member):
             hashes += ((role, _pdf_digest(pdf, inputs.theory.q0)),)
