@@ -16,7 +16,7 @@ In a label that has any mathematics, write powers as GeV$^{-2}$, since its font 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Literal, TypeAlias
 
 import matplotlib
@@ -201,6 +201,7 @@ def _log_tick(value: float, _: int, plain: bool) -> str:
     return rf"$\mathdefault{{{factor}10^{{{int(power)}}}}}$"
 
 
+@lru_cache(1024)  # Parsing is slow, and datasets share most of their labels.
 def text(label: str) -> str:
     """Return a user's label as it is if its $...$ are valid mathematics, and else as plain text."""
     if "$" in label and label.isprintable():

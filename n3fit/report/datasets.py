@@ -1,7 +1,8 @@
 """The sections that show each dataset beside its predictions, and where the data lie."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -10,9 +11,10 @@ from n3fit.errors import listed
 from n3fit.pdf.uncertainty import Uncertain
 from n3fit.plots import style
 from n3fit.plots.coverage import draw_coverage, leading_order
-from n3fit.plots.layout import layout_of
+from n3fit.plots.layout import Layout, layout_of
 from n3fit.plots.slices import draw_slices
 from n3fit.problem.inputs import DATA
+from n3fit.problem.subset import DatasetSubset
 from n3fit.report.data import is_poor
 from n3fit.report.document import Cell, Gap, Item, Plot, Table
 from n3fit.report.shown import ShownPdfs
@@ -35,12 +37,8 @@ def data_and_theory(shown: ShownPdfs) -> Iterator[Item]:
             index: Uncertain(comparison.predictions.members[:, subset.points], comparison.pdf.rule)
             for index, comparison in shown.comparisons.items()
         }
-        figure = Figure((style.WIDTH, 4.8))
-        top = figure.add_axes((0.08, 0.41, 0.9, 0.485))
-        bottom = figure.add_axes((0.08, 0.11, 0.9, 0.28))
         layout = layout_of(info, subset.datasets[0].kept)
-        handles = draw_slices(top, bottom, subset, layout, predictions)
-        style.legend(figure, handles, ["Data", *labels], name[:60])
+        figure = partial(_dataset_figure, name, subset, layout, predictions, labels)
         summary = f"{name}: N = {score.points}, χ²/N = {score.chi2:.2f}"
         yield Plot(f"data_{name}", f"{summary}.", figure, "" if is_poor(score) else summary)
 
@@ -54,6 +52,21 @@ def data_and_theory(shown: ShownPdfs) -> Iterator[Item]:
     header += [f"{what} {label}" for label in labels for what in ("Theory", "PDF σ")]
     folded = "The numbers for every point"
     yield Table("data_and_theory", caption, header, rows, ".4g", folded=folded)
+
+
+def _dataset_figure(
+    name: str,
+    subset: DatasetSubset,
+    layout: Layout,
+    predictions: Mapping[int, Uncertain],
+    labels: Sequence[str],
+) -> Figure:
+    figure = Figure((style.WIDTH, 4.8))
+    top = figure.add_axes((0.08, 0.41, 0.9, 0.485))
+    bottom = figure.add_axes((0.08, 0.11, 0.9, 0.28))
+    handles = draw_slices(top, bottom, subset, layout, predictions)
+    style.legend(figure, handles, ["Data", *labels], name[:60])
+    return figure
 
 
 def coverage(shown: ShownPdfs) -> Iterator[Item]:

@@ -13,6 +13,7 @@ import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -26,6 +27,7 @@ from n3fit.files import DAMAGE, as_json, checksum, staged
 from n3fit.latex import latex_table
 from n3fit.plots import style
 from n3fit.replicas.folders import ANOTHER_FOLDER
+from n3fit.report.forking import run_all
 
 #: A longer table is only in its files.
 MOST_ROWS = 1000
@@ -42,7 +44,9 @@ class Plot:
     #: Names its file, once made safe.
     name: str
     caption: str
-    figure: Figure
+    #: A function that returns the figure is called only later, so many can be made at once on
+    #: several cores.
+    figure: Figure | Callable[[], Figure]
     #: If given, the page shows only this line until the reader unfolds it.
     folded: str = ""
 
@@ -122,17 +126,19 @@ def write_document(
     """
     rows = [[c.name, c.grade.name.lower(), c.finding, c.criterion] for c in checks]
     header = ["Check", "Grade", "Finding", "Criterion"]
+    files: dict[Path, Plot | Table] = {}
     if checks:
-        _save(Table("verdict", "", header, rows), folder)
+        _place(Table("verdict", "", header, rows), folder, files)
     if numbers is not None:
         verdict = [dict(zip(map(str.lower, header), row, strict=True)) for row in rows]
         content = {"name": name, "kind": kind, "headline": headline, "checks": verdict, **numbers}
         (folder / "report.json").write_text(as_json(content, indent=1) + "\n", encoding="utf-8")
     with style.plot_style():
-        saved = {
-            title: [_save(item, folder) for item in _items(section)]
+        placed = {
+            title: [_place(item, folder, files) for item in _items(section)]
             for title, section in sections.items()
         }
+        run_all([partial(_save, item, path) for path, item in files.items()])
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("n3fit.report", "."),
         autoescape=True,
@@ -146,7 +152,8 @@ def write_document(
         description=description,
         checks=checks,
         headline=headline,
-        sections=saved,
+        sections=placed,
+        image=lambda file: base64.b64encode((folder / file).read_bytes()).decode(),
         most_rows=MOST_ROWS,
         version=version("n3fit"),
         **introduction,
@@ -161,35 +168,42 @@ def _items(section: Iterable[Item]) -> Iterator[Item]:
         yield Gap(str(error))
 
 
-def _save(item: Item, folder: Path) -> dict[str, Any]:
-    """Write an item's file, if it has one, and return what the template needs to show it."""
+def _place(item: Item, folder: Path, files: dict[Path, Plot | Table]) -> dict[str, Any]:
+    """Add an item to the `files`, if it has one, and return what the template needs to show it."""
     if isinstance(item, Plot):
-        path, svg = _unused(folder / "figures", item.name, "svg"), style.as_svg(item.figure)
-        path.write_bytes(svg)
-        # The figure itself is not kept, since there can be a hundred of them.
-        shown = {"kind": "plot", "caption": item.caption, "image": base64.b64encode(svg).decode()}
-        return shown | {"folded": item.folded, "file": f"figures/{path.name}"}
+        path = _unused(folder / "figures", item.name, "svg", files)
+        files[path], file = item, f"figures/{path.name}"
+        return {"kind": "plot", "caption": item.caption, "folded": item.folded, "file": file}
     if isinstance(item, Table):
-        path = _unused(folder / "tables", item.name, "csv")
-        write_csv(path, [item.header, *item.rows])
-        latex = latex_table(item.header, item.rows, item.style)
-        path.with_suffix(".tex").write_text(latex, encoding="utf-8", errors="replace")
-        file = f"tables/{path.stem}"
+        path = _unused(folder / "tables", item.name, "csv", files)
+        files[path], file = item, f"tables/{path.stem}"
         return {"kind": "table", "table": item, "folded": item.folded, "file": file}
     if isinstance(item, Gap):
         return {"kind": "gap", "text": item.text, "folded": ""}
     return {"kind": "paragraph", "text": item, "folded": ""}
 
 
-def _unused(folder: Path, name: str, suffix: str) -> Path:
+def _unused(folder: Path, name: str, suffix: str, taken: Collection[Path]) -> Path:
     """Return a new file in `folder`, named with nothing that a shell or a link would act on."""
     folder.mkdir(exist_ok=True)
     stem = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:100]
+    # Some file systems do not tell capitals from small letters.
+    names = {path.name.lower() for path in taken}
     path, count = folder / f"{stem}.{suffix}", 1
-    while path.exists():
+    while path.name.lower() in names:
         count += 1
         path = folder / f"{stem}_{count}.{suffix}"
     return path
+
+
+def _save(item: Plot | Table, path: Path) -> None:
+    if isinstance(item, Plot):
+        figure = item.figure if isinstance(item.figure, Figure) else item.figure()
+        path.write_bytes(style.as_svg(figure))
+        return
+    write_csv(path, [item.header, *item.rows])
+    latex = latex_table(item.header, item.rows, item.style)
+    path.with_suffix(".tex").write_text(latex, encoding="utf-8", errors="replace")
 
 
 def publish(folder: Path, fill: Callable[[Path], None], force: bool = False) -> Path:

@@ -11,13 +11,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from scipy.special import chdtri
 
 from n3fit.analysis.comparison import Comparison
 from n3fit.arrays import Floats
 from n3fit.errors import InputError
 from n3fit.plots import style
+from n3fit.plots.series import bars
 from n3fit.report.data import chi2_axis, dataset_panels
 from n3fit.report.document import Cell, Item, Plot, Table
 from n3fit.report.shown import ShownPdfs
@@ -143,8 +146,11 @@ def _figure(search: OutlierSearch) -> Figure:
     shares = (search.distances / search.limits[:, None]).clip(1e-3)
     rows, is_outlier = np.indices(shares.shape)[0], search.is_outlier
     for ax, values in ((left, search.chi2), (right, shares)):
-        typical = values[~is_outlier], rows[~is_outlier]
-        ax.plot(*typical, "|", color=style.colour(0), markersize=7, alpha=0.6)
+        # One broken line for each replica is far quicker to draw than a marker for each value.
+        heights = bars(rows[:, 0], rows[:, 0] - 0.243, rows[:, 0] + 0.243)[1]
+        places = np.where(is_outlier, np.nan, values).T.repeat(3, axis=1)
+        strokes = [np.column_stack([each, heights]) for each in places]
+        ax.add_collection(LineCollection(strokes, color=style.colour(0), linewidth=1, alpha=0.6))
         ax.plot(values[is_outlier], rows[is_outlier], "o", color=style.colour(1), markersize=5)
     for row in np.flatnonzero(is_outlier.any(axis=1)).tolist():
         numbers = sorted(search.replicas[is_outlier[row]].tolist())
@@ -159,5 +165,6 @@ def _figure(search: OutlierSearch) -> Figure:
     end = 20 * shares.max() if is_outlier.any() else 2
     right.set(xlim=(8e-4, end), xlabel="Distance / limit (at least 0.001)")
     style.logarithmic(right, "x")
-    style.legend(figure, list(left.lines)[:3], ["Replica", "Outlier", "Mean prediction"])
+    stroke = Line2D([], [], color=style.colour(0), marker="|", markersize=7, alpha=0.6, ls="")
+    style.legend(figure, [stroke, *left.lines[:2]], ["Replica", "Outlier", "Mean prediction"])
     return figure

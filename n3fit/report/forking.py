@@ -1,0 +1,84 @@
+"""Sharing the writing of a report's files among the cores.
+
+Matplotlib is Python, so threads do not help it. A new process would take longer to import it and
+to receive the figures than to draw them. A fork starts at once, and already has the figures.
+"""
+
+import gc
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from n3fit.cluster import available_cores
+
+#: Beyond this many processes, the slowest figure decides the time.
+MOST_PROCESSES = 8
+#: A process must load its fonts, which does not pay for fewer tasks than this.
+FEWEST_TASKS = 4
+
+
+def run_all(tasks: Sequence[Callable[[], object]]) -> None:
+    """Run tasks that only write files, in any order, and on several cores where that is safe.
+
+    If another process fails, all are run again in this one, which so raises what went wrong.
+    """
+    processes = min(available_cores(MOST_PROCESSES), len(tasks) // FEWEST_TASKS)
+    if not (processes > 1 and _can_fork() and _run_in_forks(tasks, processes)):
+        for task in tasks:
+            task()
+
+
+def _can_fork() -> bool:
+    """A fork is not safe on macOS, nor while another thread may hold a lock, as in a notebook."""
+    is_safe = sys.platform == "linux" and threading.active_count() == 1
+    # Otherwise we might not learn how it ended.
+    return is_safe and signal.getsignal(signal.SIGCHLD) == signal.SIG_DFL
+
+
+def _run_in_forks(tasks: Sequence[Callable[[], object]], processes: int) -> bool:
+    """Share the tasks between this process and its forks, and tell whether those succeeded."""
+    # The pipe is the queue: a process that reads the byte n takes every 256th task from n on.
+    queue, end = os.pipe()
+    os.write(end, bytes(range(256)))
+    os.close(end)
+
+    def work() -> None:
+        while first := os.read(queue, 1):
+            for task in tasks[first[0] :: 256]:
+                task()
+
+    children: list[int] = []
+    try:
+        with suppress(OSError):  # The system may refuse more processes.
+            while len(children) < processes - 1:
+                children.append(_fork(work))
+        work()
+        statuses = []
+        while children:
+            statuses.append(os.waitpid(children[-1], 0)[1])
+            children.pop()
+        return not any(statuses)
+    finally:
+        os.close(queue)
+        for child in children:
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
+
+
+def _fork(work: Callable[[], None]) -> int:
+    """Start a copy of this process that does the `work` and ends, and return its id."""
+    # Python and JAX warn of the idle threads of BLAS and of the back end, which are not used here.
+    with warnings.catch_warnings(action="ignore"):
+        child = os.fork()
+    if child:
+        return child
+    try:
+        gc.freeze()  # Or the collector would touch, and so copy, all that the parent holds.
+        work()
+        os._exit(0)
+    finally:
+        os._exit(1)
