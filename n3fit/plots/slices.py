@@ -1,9 +1,11 @@
 """A whole dataset in one pair of axes, with its panels side by side. This is quick to draw."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from n3fit.pdf.uncertainty import Uncertain
@@ -13,7 +15,41 @@ from n3fit.plots.series import bars
 from n3fit.problem.subset import DatasetSubset
 
 
-def draw_slices(
+class SlicesFigure:
+    """One figure for each dataset in turn, since new axes and ticks take as long as the drawing."""
+
+    def __init__(self) -> None:
+        self._figure = Figure((style.WIDTH, 4.8))
+        self._top = self._figure.add_axes((0.08, 0.41, 0.9, 0.485))
+        self._bottom = self._figure.add_axes((0.08, 0.11, 0.9, 0.28))
+
+    def draw(
+        self,
+        subset: DatasetSubset,
+        layout: Layout,
+        predictions: Mapping[int, Uncertain],
+        labels: Sequence[str],
+    ) -> Figure:
+        """Show a dataset, in place of the last one, with a label for each of the `predictions`."""
+        self._erase()
+        handles = _draw_slices(self._top, self._bottom, subset, layout, predictions)
+        style.legend(self._figure, handles, ["Data", *labels], subset.datasets[0].name[:60])
+        return self._figure
+
+    def _erase(self) -> None:
+        """Undo all that `draw` does. Matplotlib's `clear` would drop the ticks too."""
+        for artist in (*self._figure.texts, *self._figure.legends):
+            artist.remove()
+        for ax in (self._top, self._bottom):
+            for artist in (*ax.lines, *ax.patches, *ax.collections):
+                artist.remove()
+            # A new scale also brings back the usual places and labels of the ticks.
+            ax.set(xscale="linear", yscale="linear", autoscale_on=True)
+            ax.relim()
+        self._bottom.tick_params(axis="x", length=matplotlib.rcParams["xtick.major.size"])
+
+
+def _draw_slices(
     top: Axes,
     bottom: Axes,
     subset: DatasetSubset,

@@ -1,6 +1,5 @@
 """The look that all plots share, and the panels of reports. `journal` has those for papers."""
 
-import io
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -153,10 +152,3 @@ def legend(figure: Figure, handles: Sequence[Any], labels: Sequence[str], title:
         bbox_to_anchor=(0.985, top), ncols=len(labels) if fits else -(-len(labels) // 2),
         fontsize=9.5 if fits else 8, columnspacing=1.2, handletextpad=0.5, labelspacing=0.3,
     )  # fmt: skip
-
-
-def as_svg(figure: Figure) -> bytes:
-    """Return the figure as a vector image whose letters are outlines, so it needs no fonts."""
-    stream = io.BytesIO()
-    figure.savefig(stream, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Type"]))
-    return stream.getvalue()

@@ -1,6 +1,7 @@
 """The section on χ² and φ."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -64,7 +65,7 @@ def chi2(shown: ShownPdfs) -> Iterator[Item]:
 
     for by in ("experiment", "dataset"):
         scores = {index: comparison.scores(by) for index, comparison in shown.comparisons.items()}
-        caption, figure = f"χ²/N and φ of each {by}.", _score_figure(scores, labels)
+        caption, figure = f"χ²/N and φ of each {by}.", partial(_score_figure, scores, labels)
         yield Plot(f"chi2_{by}s", f"{caption} {name} describes those in bold poorly.", figure)
         columns = [scores[index] + shown.comparisons[index].scores("total") for index in scores]
         rows = [

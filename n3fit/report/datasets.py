@@ -1,20 +1,18 @@
 """The sections that show each dataset beside its predictions, and where the data lie."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from n3fit.errors import listed
 from n3fit.pdf.uncertainty import Uncertain
 from n3fit.plots import style
 from n3fit.plots.coverage import draw_coverage, leading_order
-from n3fit.plots.layout import Layout, layout_of
-from n3fit.plots.slices import draw_slices
+from n3fit.plots.layout import layout_of
+from n3fit.plots.slices import SlicesFigure
 from n3fit.problem.inputs import DATA
-from n3fit.problem.subset import DatasetSubset
 from n3fit.report.data import is_poor
 from n3fit.report.document import Cell, Gap, Item, Plot, Table
 from n3fit.report.shown import ShownPdfs
@@ -30,6 +28,7 @@ def data_and_theory(shown: ShownPdfs) -> Iterator[Item]:
         "see any other."
     )
     rows: list[list[Cell]] = []
+    figure = SlicesFigure()
     subsets, scores = shown.comparison.subsets("dataset"), shown.comparison.scores("dataset")
     for score, info in zip(scores, shown.comparison.inputs.infos[DATA], strict=True):
         name, subset = score.name, subsets[score.name]
@@ -38,9 +37,9 @@ def data_and_theory(shown: ShownPdfs) -> Iterator[Item]:
             for index, comparison in shown.comparisons.items()
         }
         layout = layout_of(info, subset.datasets[0].kept)
-        figure = partial(_dataset_figure, name, subset, layout, predictions, labels)
+        draw = partial(figure.draw, subset, layout, predictions, labels)
         summary = f"{name}: N = {score.points}, χ²/N = {score.chi2:.2f}"
-        yield Plot(f"data_{name}", f"{summary}.", figure, "" if is_poor(score) else summary)
+        yield Plot(f"data_{name}", f"{summary}.", draw, "" if is_poor(score) else summary)
 
         columns = [subset.experimental.data, np.sqrt(subset.experimental.covariance.diagonal())]
         for prediction in predictions.values():
@@ -52,21 +51,6 @@ def data_and_theory(shown: ShownPdfs) -> Iterator[Item]:
     header += [f"{what} {label}" for label in labels for what in ("Theory", "PDF σ")]
     folded = "The numbers for every point"
     yield Table("data_and_theory", caption, header, rows, ".4g", folded=folded)
-
-
-def _dataset_figure(
-    name: str,
-    subset: DatasetSubset,
-    layout: Layout,
-    predictions: Mapping[int, Uncertain],
-    labels: Sequence[str],
-) -> Figure:
-    figure = Figure((style.WIDTH, 4.8))
-    top = figure.add_axes((0.08, 0.41, 0.9, 0.485))
-    bottom = figure.add_axes((0.08, 0.11, 0.9, 0.28))
-    handles = draw_slices(top, bottom, subset, layout, predictions)
-    style.legend(figure, handles, ["Data", *labels], name[:60])
-    return figure
 
 
 def coverage(shown: ShownPdfs) -> Iterator[Item]:

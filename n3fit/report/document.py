@@ -25,7 +25,7 @@ from n3fit.csv_files import write_csv
 from n3fit.errors import InputError
 from n3fit.files import DAMAGE, as_json, checksum, staged
 from n3fit.latex import latex_table
-from n3fit.plots import style
+from n3fit.plots import style, svg
 from n3fit.replicas.folders import ANOTHER_FOLDER
 from n3fit.report.forking import run_all
 
@@ -44,8 +44,8 @@ class Plot:
     #: Names its file, once made safe.
     name: str
     caption: str
-    #: A function that returns the figure is called only later, so many can be made at once on
-    #: several cores.
+    #: Or a function that draws it. That is called on any core, just before the file is written,
+    #: so it should do no more than draw.
     figure: Figure | Callable[[], Figure]
     #: If given, the page shows only this line until the reader unfolds it.
     folded: str = ""
@@ -199,7 +199,7 @@ def _unused(folder: Path, name: str, suffix: str, taken: Collection[Path]) -> Pa
 def _save(item: Plot | Table, path: Path) -> None:
     if isinstance(item, Plot):
         figure = item.figure if isinstance(item.figure, Figure) else item.figure()
-        path.write_bytes(style.as_svg(figure))
+        path.write_bytes(svg.as_svg(figure))
         return
     write_csv(path, [item.header, *item.rows])
     latex = latex_table(item.header, item.rows, item.style)

@@ -8,6 +8,7 @@ the limit is a quantile of λ χ²(k/λ), which shares `FALSE_ALARMS` among all 
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -128,7 +129,7 @@ def outliers(shown: ShownPdfs) -> Iterator[Item]:
         f"Each of the {shown.fit.which}, in each dataset. Outliers carry their numbers. The names "
         "of datasets that the mean describes poorly are in bold."
     )
-    yield Plot("replicas_by_dataset", caption, _figure(search))
+    yield Plot("replicas_by_dataset", caption, partial(_figure, search))
     rows: list[list[Cell]] = [
         [score.name, int(number), float(chi2), float(distance), float(search.limits[row])]
         for row, score in enumerate(search.scores)

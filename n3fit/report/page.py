@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from n3fit.analysis.fit import open_fit, open_pdf
 from n3fit.analysis.pdf_set import PdfLike
 from n3fit.errors import InputError
@@ -86,11 +88,13 @@ def report(
     shown = ShownPdfs(open_fit(first) if is_judged else open_pdf(first), rest, runcard)
     folder = (_default_folder(shown) if output is None else Path(output)).resolve()
     check_replaceable(folder, force)
-    if shown.changed_inputs and not force:
-        raise ChangedInputs(f"{shown.changed_inputs} `force=True` gives a report without them.")
-    if runcard is not None:
-        _ = shown.compared  # A page without the χ² that was asked for would only mislead.
-    return publish(folder, lambda draft: _write_page(shown, draft), force)
+    # The matrices are small, and threads of BLAS would spend longer waiting than they save.
+    with threadpool_limits(1, "blas"):
+        if shown.changed_inputs and not force:
+            raise ChangedInputs(f"{shown.changed_inputs} `force=True` gives a report without them.")
+        if runcard is not None:
+            _ = shown.compared  # A page without the χ² that was asked for would only mislead.
+        return publish(folder, lambda draft: _write_page(shown, draft), force)
 
 
 def _default_folder(shown: ShownPdfs) -> Path:

@@ -1,10 +1,12 @@
 """The sections on the PDFs themselves: flavours, luminosities, distances, positivity, sum rules."""
 
 from collections.abc import Iterator
+from functools import partial
 from operator import methodcaller
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
@@ -152,20 +154,12 @@ def positivity(shown: ShownPdfs) -> Iterator[Item]:
     if not observables:
         yield "The runcard imposes no positivity."
         return
-    figure, panels = style.panels(len(observables), 3, height=1.5)
-    for ax, name, info in zip(panels, observables, inputs.infos[POSITIVITY], strict=True):
-        variable, positions = next(iter(inputs.kinematics(info).items()))
-        _draw_positivity(ax, observables[name], positions)
-        ax.set_xlabel(style.literal(variable), style="italic")
-        ax.set_ylabel(style.literal(name.removeprefix("NNPDF_POS_")[-20:]))
-    blue = style.colour(0)
-    handles = [Line2D([], [], color=blue, marker="o", ls="", ms=3), Patch(color=blue, alpha=0.35)]
-    style.legend(figure, handles, ["Median", "Range of all replicas"])
+    variables = [next(iter(inputs.kinematics(info).items())) for info in inputs.infos[POSITIVITY]]
     caption = (
         f"The observables that must be positive, over the {shown.fit.which}. The scale is "
         f"logarithmic, except within ±{NEGATIVE:g}. Values in the red area count as negative."
     )
-    yield Plot("positivity", caption, figure)
+    yield Plot("positivity", caption, partial(_positivity_figure, observables, variables))
 
     rows: list[list[Cell]] = [
         [name, values.shape[1], int(is_negative(values).sum()), float(values.min())]
@@ -186,6 +180,21 @@ def positivity_values(comparison: Comparison) -> dict[str, Floats]:
 def is_negative(values: Floats) -> Mask:
     """Tell which replicas are negative at any point, from the values (replicas, points)."""
     return np.asarray((values < -NEGATIVE).any(axis=1))
+
+
+def _positivity_figure(
+    observables: dict[str, Floats], variables: list[tuple[str, Floats]]
+) -> Figure:
+    """Draw each observable against its variable, which has a name and a value at each point."""
+    figure, panels = style.panels(len(observables), 3, height=1.5)
+    for ax, name, (variable, positions) in zip(panels, observables, variables, strict=True):
+        _draw_positivity(ax, observables[name], positions)
+        ax.set_xlabel(style.literal(variable), style="italic")
+        ax.set_ylabel(style.literal(name.removeprefix("NNPDF_POS_")[-20:]))
+    blue = style.colour(0)
+    handles = [Line2D([], [], color=blue, marker="o", ls="", ms=3), Patch(color=blue, alpha=0.35)]
+    style.legend(figure, handles, ["Median", "Range of all replicas"])
+    return figure
 
 
 def _draw_positivity(ax: Axes, values: Floats, positions: Floats) -> None:

@@ -1,6 +1,7 @@
 """The sections on what each replica recorded: its training, vetoes, arc-lengths and time."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -132,7 +133,7 @@ def vetoes(shown: ShownPdfs) -> Iterator[Item]:
         "What the replicas recorded, with the fitting covariance. Training and validation χ² are "
         "against pseudodata."
     )
-    yield Plot("replica_distributions", caption, _histograms(values, selection.total))
+    yield Plot("replica_distributions", caption, partial(_histograms, values, selection.total))
 
     rows = []
     for replica in fit.stored.replicas:
@@ -168,7 +169,7 @@ def arc_lengths(shown: ShownPdfs) -> Iterator[Item]:
         "The length of the curve x·xf(x) from x = 10⁻⁶ to 1, at Q0. A replica that wiggles is "
         "longer than the rest."
     )
-    yield Plot("arc_lengths", caption, _histograms(values, fit.selection.total))
+    yield Plot("arc_lengths", caption, partial(_histograms, values, fit.selection.total))
     band = fit.rule.band(np.array([r.summary["arc_lengths"] for r in fit.replicas], float))
     rows = list(zip(ARC_LENGTHS.values(), band.central.tolist(), band.sigma.tolist(), strict=True))
     yield Table("arc_lengths", f"Over the {fit.which}.", ["Flavour", "Mean", "σ"], rows, ".4f")

@@ -10,7 +10,7 @@ from n3fit.analysis.fit import Fit, open_pdf
 from n3fit.analysis.lhapdf_set import LhapdfSet
 from n3fit.analysis.pdf_set import PdfLike, PDFSet
 from n3fit.arrays import Floats
-from n3fit.data import DatasetInfo
+from n3fit.data import DatasetInfo, read_kinematics
 from n3fit.errors import InputError
 from n3fit.problem.inputs import DATA, Inputs
 from n3fit.replicas.provenance import ChangedInputs
@@ -154,11 +154,16 @@ class ShownPdfs:
     def kinematics(self) -> list[tuple[DatasetInfo, dict[str, Floats]]]:
         """Each dataset, with the middles of the bins that pass the cuts. It needs no FK table."""
         try:
-            inputs = self.comparison.inputs
+            infos, datasets = self.comparison.inputs.infos[DATA], self.comparison.problem.datasets
         except InputError:
             if self.changed_inputs:
                 raise
-            inputs = Inputs(self.fit.runcard)
+        else:
+            return [
+                (info, {name: values[data.kept] for name, values in read_kinematics(info).items()})
+                for info, data in zip(infos, datasets, strict=True)
+            ]
+        inputs = Inputs(self.fit.runcard)
         if not inputs.cuts or len(inputs.infos[DATA]) < len(inputs.card.dataset_inputs):
             inputs.complete()
         return [(info, inputs.kinematics(info)) for info in inputs.infos[DATA]]

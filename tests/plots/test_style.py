@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
 from n3fit.plots import style
+from n3fit.plots.svg import as_svg
 
 
 @settings(max_examples=10)
@@ -15,4 +16,4 @@ def test_any_text_can_be_drawn(text):
     with style.plot_style():
         figure = Figure()
         figure.text(0, 0, style.literal(text))
-        assert ElementTree.fromstring(style.as_svg(figure)).tag.endswith("svg")
+        assert ElementTree.fromstring(as_svg(figure)).tag.endswith("svg")

@@ -34,7 +34,7 @@ def trainer(write_card, monkeypatch):
     write_card("both", dataset_inputs=[{"dataset": F2}, {"dataset": CC}])
     write_card("one", dataset_inputs=[{"dataset": F2}])
     monkeypatch.setattr("n3fit.fit.job._train", trainer := Trainer())
-    monkeypatch.setattr("n3fit.plots.style.as_svg", lambda figure: b"")
+    monkeypatch.setattr("n3fit.plots.svg.as_svg", lambda figure: b"")
     monkeypatch.setattr(impact_page, "_pdfs", lambda study: [])
     return trainer
 
