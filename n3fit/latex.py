@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from numbers import Integral, Real
 from statistics import median
 
@@ -25,6 +26,7 @@ for _letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦ
 _PIECE = re.compile(r"([⁺⁻⁰¹²³⁴-⁹]+)|([₊₋₀-₉]+)|([a-zA-Zα-ω])\u0304|(.)", re.DOTALL)
 
 
+@lru_cache(1024)  # A long table repeats its names.
 def latex_text(text: str) -> str:
     r"""Return LaTeX that prints `text`. Nothing in it is read as a command.
 

@@ -4,7 +4,7 @@ import functools
 import logging
 import reprlib
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -255,7 +255,13 @@ class Fit(PDFSet):
                     rows = [self.replicas.index(replica) for replica in replicas]
                     return self._exported.partons(nodes if x is None else x, q)[rows]
             raise
-        return xf if x is None else spline_in_log_x(nodes, xf)(x)
+        return xf if x is None else self._spline_weights(x) @ xf
+
+    @cached_property
+    def _spline_weights(self) -> Callable[[Floats], Floats]:
+        """Gives the matrix (x, nodes) that interpolates every replica, at every scale."""
+        nodes = self.stored.replicas[0].x
+        return spline_in_log_x(nodes, np.eye(len(nodes)))
 
     @cached_property
     def _exported(self) -> LhapdfSet:

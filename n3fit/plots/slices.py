@@ -8,9 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from n3fit.data import DatasetInfo
 from n3fit.pdf.uncertainty import Uncertain
 from n3fit.plots import style
-from n3fit.plots.layout import Layout
+from n3fit.plots.layout import Layout, layout_of
 from n3fit.plots.series import bars
 from n3fit.problem.subset import DatasetSubset
 
@@ -25,15 +26,16 @@ class SlicesFigure:
 
     def draw(
         self,
+        info: DatasetInfo,
         subset: DatasetSubset,
-        layout: Layout,
         predictions: Mapping[int, Uncertain],
         labels: Sequence[str],
     ) -> Figure:
         """Show a dataset, in place of the last one, with a label for each of the `predictions`."""
         self._erase()
+        layout = layout_of(info, subset.datasets[0].kept)
         handles = _draw_slices(self._top, self._bottom, subset, layout, predictions)
-        style.legend(self._figure, handles, ["Data", *labels], subset.datasets[0].name[:60])
+        style.legend(self._figure, handles, ["Data", *labels], info.name[:60])
         return self._figure
 
     def _erase(self) -> None:

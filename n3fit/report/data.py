@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from n3fit.analysis.comparison import Comparison, Score
 from n3fit.arrays import Floats
+from n3fit.errors import InputError
 from n3fit.plots import style
 from n3fit.problem.problem import Problem
 from n3fit.report.document import Cell, Item, Plot, Table
@@ -15,6 +17,8 @@ from n3fit.report.shown import ShownPdfs
 
 #: A dataset is poorly described if its χ²/N is above the first, and less likely than the second.
 POOR_CHI2, POOR_PROBABILITY = 1.5, 0.001
+#: Fewer replicas give the number of effective parameters no error.
+FEWEST_TO_COUNT = 3
 
 
 def is_poor(score: Score) -> bool:
@@ -87,23 +91,29 @@ def effective_parameters(shown: ShownPdfs) -> Iterator[Item]:
     """Count the parameters that the data determine, from the spread of the predictions."""
     shown.require_replicas()
     comparison = shown.comparison
+    if (count := len(comparison.pdf)) < FEWEST_TO_COUNT:
+        raise InputError(
+            f"It takes the spread of at least {FEWEST_TO_COUNT} replicas to count them."
+        )
     deviations = comparison.pdf.rule.deviations(comparison.predictions.members)
-    subsets = comparison.subsets("dataset") | comparison.subsets("total")
-    counts = {
-        name: float(subset.unweighted.covariance.chi2(deviations[:, subset.points]).sum())
-        for name, subset in subsets.items()
-    }
+    rows: list[list[Cell]] = []
+    for name, subset in (comparison.subsets("dataset") | comparison.subsets("total")).items():
+        terms = subset.unweighted.covariance.chi2(deviations[:, subset.points])  # (replicas,)
+        rows.append([name, subset.unweighted.size, float(terms.sum())])
+    # The last subset is the total, and its terms are nearly independent.
+    error = np.sqrt(count) * terms.std(ddof=1)
     yield (
-        f"The data determine {counts['Total']:.1f} combinations of the network's weights, and the "
-        "prior fixes the rest. This number is tr(C⁻¹V), where C is the t0 covariance of the data "
-        "and V that of the replicas' predictions."
+        f"The data determine {terms.sum():.1f} ± {error:.1f} combinations of the network's weights, "
+        "and the prior fixes the rest. This number is tr(C⁻¹V), where C is the t0 covariance of "
+        "the data and V that of the replicas' predictions. A combination counts as 1 if the data "
+        "fix it far better than the prior does, and as 0 if far worse. The error is that of "
+        f"a sample of {count} replicas."
     )
-    rows: list[list[Cell]] = [
-        [name, subsets[name].unweighted.size, n] for name, n in counts.items()
-    ]
+    if comparison.problem.has_weights:
+        yield "The datasets' weights change V and are not in C, so the count is only a rough one."
     caption = (
-        "The same for each dataset, with its own covariance. Correlations between datasets keep "
-        "these from adding up to the total."
+        "The same for each dataset, with its own covariance: its share of the parameters that all "
+        "data determine together. Correlations between datasets keep these from adding up exactly."
     )
     header, folded = ["Dataset", "Points", "Effective parameters"], "The numbers for each dataset"
     yield Table("effective_parameters", caption, header, rows, ".2f", folded=folded)

@@ -10,9 +10,7 @@ from n3fit.errors import listed
 from n3fit.pdf.uncertainty import Uncertain
 from n3fit.plots import style
 from n3fit.plots.coverage import draw_coverage, leading_order
-from n3fit.plots.layout import layout_of
 from n3fit.plots.slices import SlicesFigure
-from n3fit.problem.inputs import DATA
 from n3fit.report.data import is_poor
 from n3fit.report.document import Cell, Gap, Item, Plot, Table
 from n3fit.report.shown import ShownPdfs
@@ -30,14 +28,14 @@ def data_and_theory(shown: ShownPdfs) -> Iterator[Item]:
     rows: list[list[Cell]] = []
     figure = SlicesFigure()
     subsets, scores = shown.comparison.subsets("dataset"), shown.comparison.scores("dataset")
-    for score, info in zip(scores, shown.comparison.inputs.infos[DATA], strict=True):
+    # Any fault in the kinematics ends the section here, and not while the figures are drawn.
+    for score, (info, _) in zip(scores, shown.kinematics, strict=True):
         name, subset = score.name, subsets[score.name]
         predictions = {
             index: Uncertain(comparison.predictions.members[:, subset.points], comparison.pdf.rule)
             for index, comparison in shown.comparisons.items()
         }
-        layout = layout_of(info, subset.datasets[0].kept)
-        draw = partial(figure.draw, subset, layout, predictions, labels)
+        draw = partial(figure.draw, info, subset, predictions, labels)
         summary = f"{name}: N = {score.points}, χ²/N = {score.chi2:.2f}"
         yield Plot(f"data_{name}", f"{summary}.", draw, "" if is_poor(score) else summary)
 

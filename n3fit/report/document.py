@@ -21,13 +21,13 @@ from typing import Any, TypeAlias
 import jinja2
 from matplotlib.figure import Figure
 
+from n3fit.cluster.forking import run_all
 from n3fit.csv_files import write_csv
 from n3fit.errors import InputError
 from n3fit.files import DAMAGE, as_json, checksum, staged
 from n3fit.latex import latex_table
 from n3fit.plots import style, svg
 from n3fit.replicas.folders import ANOTHER_FOLDER
-from n3fit.report.forking import run_all
 
 #: A longer table is only in its files.
 MOST_ROWS = 1000
