@@ -23,7 +23,6 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
-from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 from matplotlib.mathtext import MathTextParser
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
@@ -66,6 +65,8 @@ class JournalFigure(Figure):
             super().draw(renderer)
 
     def savefig(self, fname: Any, **options: Any) -> None:
+        from matplotlib.backends.backend_pdf import PdfPages  # It is slow to import.
+
         # `PdfPages` writes its fonts later, by the user's settings, and the text must match them.
         with matplotlib.rc_context({} if isinstance(fname, PdfPages) else FILE_SETTINGS):
             super().savefig(fname, **options)

@@ -4,12 +4,11 @@ import filecmp
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 import matplotlib
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
@@ -21,24 +20,29 @@ from n3fit.latex import latex_table
 from n3fit.plots.journal import FILE_SETTINGS
 from n3fit.text_tables import plain_rows
 
+if TYPE_CHECKING:  # It is slow to import, and a report does without it.
+    import pandas as pd
+
 #: The formats of a figure. Without a date, the same figure always gives the same file.
 _PICTURES: dict[str, Any] = {
     ".pdf": {"CreationDate": None}, ".svg": {"Date": None, "Creator": None}, ".png": {},
 }  # fmt: skip
 _TABLES = (".csv", ".tex")
-_NUMBERS: WeakKeyDictionary[Axes, list[pd.DataFrame]] = WeakKeyDictionary()
+_NUMBERS: WeakKeyDictionary[Axes, list[dict[str, Any]]] = WeakKeyDictionary()
 
 
 def keep_numbers(ax: Axes, columns: Mapping[str, ArrayLike]) -> None:
     """Remember what was drawn on `ax`. A single value, such as a label, fills its column."""
     arrays = np.broadcast_arrays(*(np.atleast_1d(values) for values in columns.values()))
-    table = pd.DataFrame(dict(zip(columns, map(np.ravel, arrays), strict=True)))
+    table = {name: array.flatten() for name, array in zip(columns, arrays, strict=True)}
     _NUMBERS.setdefault(ax, []).append(table)
 
 
-def numbers(figure: Figure) -> pd.DataFrame:
+def numbers(figure: Figure) -> "pd.DataFrame":
     """Return all that was drawn on a figure, with a row for each point of each curve."""
-    tables = [table for ax in figure.axes for table in _NUMBERS.get(ax, [])]
+    import pandas as pd
+
+    tables = [pd.DataFrame(table) for ax in figure.axes for table in _NUMBERS.get(ax, [])]
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
 
@@ -62,6 +66,8 @@ def save(thing: Any, *paths: str | Path, force: bool = False) -> list[Path]:
         ['xg.pdf', 'xg.csv']
         >>> _ = n3fit.save(fit.chi2(), "table.tex", "table.csv")
     """
+    import pandas as pd
+
     figure = None if isinstance(thing, pd.DataFrame | pd.Series) else _figure_of(thing)
     table = pd.DataFrame(thing) if figure is None else numbers(figure)
     targets = check_files(paths, is_figure=figure is not None)
@@ -105,12 +111,14 @@ def _figure_of(thing: Any) -> Figure:
     return figure
 
 
-def _write(path: Path, suffix: str, figure: Figure | None, table: pd.DataFrame) -> None:
+def _write(path: Path, suffix: str, figure: Figure | None, table: "pd.DataFrame") -> None:
+    from pandas.api.types import is_integer_dtype
+
     if figure is not None and suffix in _PICTURES:
         with matplotlib.rc_context(FILE_SETTINGS):
             figure.savefig(path, format=suffix[1:], metadata=_PICTURES[suffix])
         return
-    if any(table.index.names) or not pd.api.types.is_integer_dtype(table.index):
+    if any(table.index.names) or not is_integer_dtype(table.index):
         table = table.rename_axis([name or "" for name in table.index.names])
         table = table.reset_index(allow_duplicates=True)
     names: Any = table.columns

@@ -92,9 +92,7 @@ def effective_parameters(shown: ShownPdfs) -> Iterator[Item]:
     shown.require_replicas()
     comparison = shown.comparison
     if (count := len(comparison.pdf)) < FEWEST_TO_COUNT:
-        raise InputError(
-            f"It takes the spread of at least {FEWEST_TO_COUNT} replicas to count them."
-        )
+        raise InputError(f"It takes {FEWEST_TO_COUNT} replicas to count the effective parameters.")
     deviations = comparison.pdf.rule.deviations(comparison.predictions.members)
     rows: list[list[Cell]] = []
     for name, subset in (comparison.subsets("dataset") | comparison.subsets("total")).items():
@@ -103,11 +101,11 @@ def effective_parameters(shown: ShownPdfs) -> Iterator[Item]:
     # The last subset is the total, and its terms are nearly independent.
     error = np.sqrt(count) * terms.std(ddof=1)
     yield (
-        f"The data determine {terms.sum():.1f} ± {error:.1f} combinations of the network's weights, "
-        "and the prior fixes the rest. This number is tr(C⁻¹V), where C is the t0 covariance of "
-        "the data and V that of the replicas' predictions. A combination counts as 1 if the data "
-        "fix it far better than the prior does, and as 0 if far worse. The error is that of "
-        f"a sample of {count} replicas."
+        f"The data determine {terms.sum():.1f} ± {error:.1f} combinations of the network's "
+        "weights, and the prior fixes the rest. This number is tr(C⁻¹V), where C is the t0 "
+        "covariance of the data and V that of the replicas' predictions. A combination counts as "
+        "1 if the data fix it far better than the prior does, and as 0 if far worse. The error is "
+        f"that of a sample of {count} replicas."
     )
     if comparison.problem.has_weights:
         yield "The datasets' weights change V and are not in C, so the count is only a rough one."

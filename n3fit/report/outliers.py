@@ -148,7 +148,7 @@ def _figure(search: OutlierSearch) -> Figure:
     rows, is_outlier = np.indices(shares.shape)[0], search.is_outlier
     for ax, values in ((left, search.chi2), (right, shares)):
         # One broken line for each replica is far quicker to draw than a marker for each value.
-        heights = bars(rows[:, 0], rows[:, 0] - 0.243, rows[:, 0] + 0.243)[1]
+        heights = bars(rows[:, 0], rows[:, 0] - 0.24, rows[:, 0] + 0.24)[1]
         places = np.where(is_outlier, np.nan, values).T.repeat(3, axis=1)
         strokes = [np.column_stack([each, heights]) for each in places]
         ax.add_collection(LineCollection(strokes, color=style.colour(0), linewidth=1, alpha=0.6))

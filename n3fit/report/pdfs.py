@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from n3fit.analysis.comparison import Comparison
 from n3fit.analysis.pdf_set import CHANNELS, PDFSet
 from n3fit.arrays import Floats, Mask
 from n3fit.flavours import FITTED_PARTONS, FITTED_SYMBOLS, combine_all
@@ -150,7 +149,7 @@ def pull(first: Uncertain, second: Uncertain) -> Floats:
 
 def positivity(shown: ShownPdfs) -> Iterator[Item]:
     """Show the observables that the runcard requires to be positive."""
-    observables, inputs = positivity_values(shown.comparison), shown.comparison.inputs
+    observables, inputs = shown.positivity, shown.comparison.inputs
     if not observables:
         yield "The runcard imposes no positivity."
         return
@@ -169,12 +168,6 @@ def positivity(shown: ShownPdfs) -> Iterator[Item]:
     header = ["Observable", "Points", "Replicas with a negative point", "Least value"]
     marked = [index for index, row in enumerate(rows) if row[2]]
     yield Table("positivity", caption, header, rows, ".2e", marked, folded="The numbers")
-
-
-def positivity_values(comparison: Comparison) -> dict[str, Floats]:
-    """Return the values (replicas, points) of each positivity observable."""
-    x, observables = comparison.problem.x, comparison.problem.positivity
-    return {observable.name: observable.predict(x, comparison.xf) for observable in observables}
 
 
 def is_negative(values: Floats) -> Mask:

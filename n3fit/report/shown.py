@@ -151,6 +151,12 @@ class ShownPdfs:
         return [Gap(note) for note in self.compared.notes]
 
     @cached_property
+    def positivity(self) -> dict[str, Floats]:
+        """The values (replicas, points) of each positivity observable."""
+        problem, xf = self.comparison.problem, self.comparison.xf
+        return {each.name: each.predict(problem.x, xf) for each in problem.positivity}
+
+    @cached_property
     def kinematics(self) -> list[tuple[DatasetInfo, dict[str, Floats]]]:
         """Each dataset, with the middles of the bins that pass the cuts. It needs no FK table."""
         try:

@@ -175,7 +175,7 @@ def _training_length(shown: ShownPdfs) -> tuple[Grade, str]:
 
 @_check("Positivity", f"Warns if any point is below −{pdfs.NEGATIVE:g}.")
 def _positivity(shown: ShownPdfs) -> tuple[Grade, str]:
-    observables = pdfs.positivity_values(shown.comparison)
+    observables = shown.positivity
     if not observables:
         return Grade.UNCHECKED, "The runcard imposes no positivity."
     negative = [name for name, values in observables.items() if pdfs.is_negative(values).any()]

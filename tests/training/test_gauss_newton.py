@@ -77,8 +77,12 @@ def test_a_linear_fit_has_the_exact_posterior(card):
 
     lenient = n3fit.Thresholds(chi2=1e9, arclength=1e9, integrability=1e9)
     fit = n3fit.run(linear, 64, "linear", thresholds=lenient, export=False, report=False)
-    _, table = effective_parameters(ShownPdfs(fit, []))
-    assert table.rows[-1][-1] == pytest.approx(np.trace(a @ posterior @ a.T), rel=0.2)
+    text, table = effective_parameters(ShownPdfs(fit, []))
+    spread = a @ posterior @ a.T
+    assert table.rows[-1][-1] == pytest.approx(np.trace(spread), rel=0.2)
+    # A Gaussian's squared length has the variance 2 tr(V²).
+    error = float(text.split("± ")[1].split()[0])
+    assert error == pytest.approx(np.sqrt(2 * np.sum(spread**2) / 64), rel=0.4)
 
 
 class Stop(Exception):
