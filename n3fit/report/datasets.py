@@ -2,17 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from n3fit.errors import listed
 from n3fit.pdf.uncertainty import Uncertain
 from n3fit.plots import style
 from n3fit.plots.coverage import draw_coverage, leading_order
-from n3fit.plots.layout import layout_of
-from n3fit.plots.slices import draw_slices
-from n3fit.problem.inputs import DATA
+from n3fit.plots.slices import SlicesFigure
 from n3fit.report.data import is_poor
 from n3fit.report.document import Cell, Gap, Item, Plot, Table
 from n3fit.report.shown import ShownPdfs
@@ -28,21 +26,18 @@ def data_and_theory(shown: ShownPdfs) -> Iterator[Item]:
         "see any other."
     )
     rows: list[list[Cell]] = []
+    figure = SlicesFigure()
     subsets, scores = shown.comparison.subsets("dataset"), shown.comparison.scores("dataset")
-    for score, info in zip(scores, shown.comparison.inputs.infos[DATA], strict=True):
+    # Any fault in the kinematics ends the section here, and not while the figures are drawn.
+    for score, (info, _) in zip(scores, shown.kinematics, strict=True):
         name, subset = score.name, subsets[score.name]
         predictions = {
             index: Uncertain(comparison.predictions.members[:, subset.points], comparison.pdf.rule)
             for index, comparison in shown.comparisons.items()
         }
-        figure = Figure((style.WIDTH, 4.8))
-        top = figure.add_axes((0.08, 0.41, 0.9, 0.485))
-        bottom = figure.add_axes((0.08, 0.11, 0.9, 0.28))
-        layout = layout_of(info, subset.datasets[0].kept)
-        handles = draw_slices(top, bottom, subset, layout, predictions)
-        style.legend(figure, handles, ["Data", *labels], name[:60])
+        draw = partial(figure.draw, info, subset, predictions, labels)
         summary = f"{name}: N = {score.points}, χ²/N = {score.chi2:.2f}"
-        yield Plot(f"data_{name}", f"{summary}.", figure, "" if is_poor(score) else summary)
+        yield Plot(f"data_{name}", f"{summary}.", draw, "" if is_poor(score) else summary)
 
         columns = [subset.experimental.data, np.sqrt(subset.experimental.covariance.diagonal())]
         for prediction in predictions.values():
