@@ -40,7 +40,7 @@ class Architecture:
     dtype: str = "float32"
     #: The network takes x and ln x, or one input under feature scaling.
     inputs: int = 2
-    scaling: Scaling | None = field(default=None, compare=False)
+    scaling: Scaling | None = field(default=None, compare=False, repr=False)
     #: Whether x and ln x are mapped to 4x − 1 and 1 + (ln x)/4, which are of order 1 on the data.
     is_centred: bool = False
     #: A user's function may read anything, so a program with one serves only the job named here.
@@ -70,6 +70,10 @@ class Architecture:
             is_centred=card.solver == "gauss-newton" and not scaling,
             job=object() if builder or CUSTOM_ACTIVATIONS.keys() & set(names) else None,
         )
+
+    def key(self, *program: object) -> str | None:
+        """Name a program of this model for the cache. One with a user's code has no name."""
+        return None if self.job else repr((self, *program))
 
     def grid(self, x: Floats, subintervals: int) -> InputGrid:
         """Return the model's input for the points `x`, and 45 × `subintervals` quadrature nodes."""

@@ -44,7 +44,8 @@ class PdfEvaluator:
     def __init__(self, architecture: Architecture, x: Floats, batch: int = 1) -> None:
         def compile_pdf() -> tuple[PdfModel, Callable[..., Tensor]]:
             model = PdfModel(architecture, batch)
-            return model, backend.compile(lambda w, grid: model.stateless_call(*w, grid)[0])
+            key = architecture.key("pdf")
+            return model, backend.compile(lambda w, grid: model.stateless_call(*w, grid)[0], key)
 
         backend.set_precision(architecture.dtype)
         self.model, self._run = PROGRAMS.get(("pdf", architecture, batch), compile_pdf)

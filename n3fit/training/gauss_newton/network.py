@@ -11,6 +11,7 @@ import numpy as np
 from keras import ops
 
 from n3fit.arrays import Floats, Ints, Tensor, Weights
+from n3fit.cache import cache_key
 from n3fit.flavours import evolution_from_fitted, sum_rule_coefficients
 from n3fit.model.architecture import Architecture, InputGrid
 from n3fit.model.pdf import PdfModel
@@ -70,9 +71,9 @@ class Network:
         self._prior, self._dtype = prior, architecture.dtype
         self._targets, _ = _sum_rules(architecture)
         # The grid is compiled in, since each argument slows a call down.
-        key = "derivatives", architecture, *(each.tobytes() for each in (*grid, flavours))
+        name = cache_key([each.tolist() for each in (*grid, flavours)])
         self._values, self._slopes = PROGRAMS.get(
-            key, lambda: _compile(architecture, grid, flavours)
+            (architecture, name), lambda: _compile(architecture, grid, flavours, name)
         )
 
     def values(self, first: Floats, u: Floats, fixed: list[Floats]) -> tuple[Floats, Floats]:
@@ -101,7 +102,7 @@ def _sum_rules(architecture: Architecture) -> tuple[Floats, Floats]:
 
 
 def _compile(
-    architecture: Architecture, grid: InputGrid, flavours: Ints
+    architecture: Architecture, grid: InputGrid, flavours: Ints, name: str
 ) -> tuple[Callable[..., Any], ...]:
     dtype, nodes = architecture.dtype, grid.weights.shape[1]
     points = grid.logs.shape[1] - nodes - 1
@@ -144,4 +145,4 @@ def _compile(
         of_rules = backward(ops.convert_to_tensor(rules), points, points + nodes)
         return backward(in_fitted, 0, points), of_rules
 
-    return backend.compile(values), backend.compile(slopes)
+    return tuple(backend.compile(f, architecture.key(f.__name__, name)) for f in (values, slopes))

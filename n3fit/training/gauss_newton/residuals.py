@@ -20,7 +20,7 @@ from n3fit.problem.problem import Problem
 from n3fit.problem.replica import MaskedChi2
 
 #: A direction of the data is *leading* if a likely change of the PDF moves it by this many σ.
-LEADING = 0.2
+LEADING = 0.7
 
 
 class Expansion(NamedTuple):
