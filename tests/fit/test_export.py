@@ -10,6 +10,7 @@ import pytest
 from scipy.integrate import simpson
 
 from n3fit.analysis.fit import open_fit, open_whole_set
+from n3fit.cluster import forking
 from n3fit.errors import InputError
 from n3fit.fit.export import TooFewReplicas, export
 from n3fit.fit.set_folder import exported_set
@@ -61,6 +62,21 @@ def test_the_set_is_self_contained_with_the_mean_as_member_0(fit, tmp_path):
     info = read_mapping(moved / "toy.info")
     assert (info["NumMembers"], info["N3fitDatasets"]) == (3, ["TOYDIS_NC_F2"])
     assert info["AlphaS_Qs"].count(4.92) == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only there do we fork.")
+def test_the_set_is_the_same_on_any_number_of_cores(fit, monkeypatch):
+    for number in range(3, 8):
+        write_replica(fit, number, toy_partons(EXPORT_X, member=number))
+    forks, fork, sets = [], os.fork, []
+    monkeypatch.setattr(os, "fork", lambda: forks.append(1) or fork())
+    monkeypatch.setattr(forking, "_can_fork", lambda: True)
+    for cores in (1, 2):
+        monkeypatch.setattr(forking, "available_cores", lambda _, cores=cores: cores)
+        sets.append({file: file.read_bytes() for file in export(fit, 8, force=True).iterdir()})
+    assert forks
+    assert len(sets[0]) == 10
+    assert [file.name for file in sets[0] if sets[0][file] != sets[1][file]] == []
 
 
 def test_real_lhapdf_finds_the_input_the_coupling_and_the_sum_rules(fit, lhapdf_python):
