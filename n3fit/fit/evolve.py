@@ -91,7 +91,7 @@ class FitEvolution:
     def write(
         self, files: Mapping[StoredReplica, Path], save: Callable[[Path, str], object]
     ) -> Floats:
-        """Evolve the replicas, `save` the text of their LHAPDF files, and return the mean xf (Q, x, 14)."""
+        """`save` the LHAPDF file of each replica, and return their mean xf (Q, x, 14)."""
         evolver, replicas = self.evolver(), list(files)
         total = np.zeros((len(evolver.scales), len(evolver.x), 14))
 

@@ -1,7 +1,5 @@
 """Compiled programs, in memory and in the cache."""
 
-import gc
-
 import keras
 import numpy as np
 import pytest
@@ -85,8 +83,6 @@ def test_a_function_with_a_key_is_traced_again_only_if_its_graph_is_damaged(cach
 
         monkeypatch.setattr(tensorflow_program, "_programs", {})
         compiled = backend.compile(function, key=f"power {base}")
-        compiled(ONES)
-        gc.collect()  # This frees the traced function, with which the graph shares names.
         return [np.asarray(each).tolist() for each in compiled(2 * ONES)]
 
     expected = [[[2 * base**4] * 3, 6] for base in (2, 3, 2)]

@@ -54,7 +54,7 @@ def _keyed_program(function: Callable[..., Any], arguments: Sequence[Any], key: 
     if key not in _programs:
         graph = find("graph", key)
         if graph is None:
-            graph = _pack_graph(_trace(function, arguments, _label(key)))
+            graph = _pack_graph(function, arguments, _label(key))
             keep("graph", key, graph)
         _programs[key] = Program(_load_graph(*graph), _label(key), key)
     return _programs[key]
@@ -65,14 +65,19 @@ def _label(key: str) -> str:
     return str(10**10 + int(key, 16) % (8 * 10**10))
 
 
-def _pack_graph(traced: Any) -> tuple[Any, ...]:
-    """Return the bytes of a traced function and of those that it calls, and its nest of outputs."""
+def _pack_graph(function: Callable[..., Any], arguments: Sequence[Any], label: str) -> Any:
+    """Return the bytes of a function's graph with those that it calls, and its outputs' nest."""
+    # TensorFlow keeps the Python lines of what it traces, and they would enter this run's program
+    # but not the next one's. So what is loaded has another label than what is traced.
+    draft = _label(cache_key(label))
+    traced = _trace(function, arguments, draft)
     if traced.captured_inputs:
         raise ValueError("A function that is compiled with a key must take all tensors as inputs.")
     library = FunctionDefLibrary(function=traced.graph.as_graph_def().library.function)
     library.function.append(traced.function_def)
     outputs = tf.nest.map_structure(lambda _: 0, traced.structured_outputs)
-    return np.frombuffer(library.SerializeToString(), np.uint8), outputs
+    content = library.SerializeToString().replace(draft.encode(), label.encode())
+    return np.frombuffer(content, np.uint8), outputs
 
 
 def _load_graph(content: Any, outputs: Any) -> Callable[..., Any]:
