@@ -43,8 +43,8 @@ start_keras(available_cores(None))
 from n3fit.training.backend import backend
 from n3fit.cli.main import main
 
-def watched(function, compile=backend.compile):
-    program, has_run = compile(function), []
+def watched(function, key=None, compile=backend.compile):
+    program, has_run = compile(function, key), []
     def call(*arguments):
         is_first, start = not has_run, time.perf_counter()
         result = program(*arguments)
