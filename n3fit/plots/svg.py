@@ -1,7 +1,7 @@
 """A report's figure as an SVG file.
 
-Matplotlib measures and outlines every text anew for each figure, which is a third of the time
-that it takes to draw one. A report's figures share most of their labels, so here it is done once.
+Matplotlib measures and outlines every text anew for each figure, which is much of the time that it
+takes to draw one. A report's figures share most of their labels, so here it is done once.
 """
 
 import io
@@ -28,9 +28,11 @@ def as_svg(figure: Figure) -> bytes:
     """
     stream, dpi, (width, height) = io.StringIO(), figure.dpi, figure.get_size_inches()
     metadata = dict.fromkeys(["Date", "Creator", "Type"])
-    svg: Any = RendererSVG(width * _DPI, height * _DPI, stream, image_dpi=dpi, metadata=metadata)
+    svg: Any = RendererSVG(  # type: ignore[no-untyped-call]
+        width * _DPI, height * _DPI, stream, image_dpi=dpi, metadata=metadata
+    )
     svg._text2path = _Letters()  # If Matplotlib renames this, figures only get slower.
-    renderer: Any = MixedModeRenderer(figure, width, height, dpi, svg)
+    renderer: Any = MixedModeRenderer(figure, width, height, dpi, svg)  # type: ignore[no-untyped-call]
     figure.set_dpi(_DPI)
     figure.draw(renderer)
     figure.set_dpi(dpi)

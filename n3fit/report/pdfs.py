@@ -1,6 +1,7 @@
 """The sections on the PDFs themselves: flavours, luminosities, distances, positivity, sum rules."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from functools import partial
 from operator import methodcaller
 
@@ -45,22 +46,33 @@ def flavours(shown: ShownPdfs) -> Iterator[Item]:
         yield from gaps
         if 0 not in pdfs:
             continue
-        title = f"Q = {q:g} GeV"
-        figure, panels = style.panels(len(FLAVOURS + DIFFERENCES), 3, height=1.9)
-        for ax, flavour in zip(panels, FLAVOURS + DIFFERENCES, strict=True):
-            draw_flavour(ax, pdfs, flavour, q)
-        style.ensemble_legend(figure, shown.labels_of(pdfs), title)
-        yield Plot(f"pdfs_{name}", f"The PDFs at {title}.", figure)
+        # Copies keep their values at this scale until they are drawn.
+        pdfs, title = {index: copy(pdf) for index, pdf in pdfs.items()}, f"Q = {q:g} GeV"
+        figure = partial(_flavours_figure, pdfs, shown.labels_of(pdfs), title)
+        draw = partial(draw_flavour, Q=q)
+        caption = f"The PDFs at {title}."
+        yield Plot(f"pdfs_{name}", caption, partial(figure, FLAVOURS + DIFFERENCES, draw))
 
-        figure, panels = style.panels(len(FLAVOURS), 3, height=1.9)
-        for ax, flavour in zip(panels, FLAVOURS, strict=True):
-            draw_ratio(ax, pdfs, flavour, q, reach=0.25 if q == HIGH_SCALE else 0.6)
-        style.ensemble_legend(figure, shown.labels_of(pdfs), title)
+        draw = partial(draw_ratio, Q=q, reach=0.25 if q == HIGH_SCALE else 0.6)
         caption = (
             f"Ratios to the central value of {shown.labels[0]} at {title}. None is shown where "
             "that is within one standard deviation of zero."
         )
-        yield Plot(f"pdf_ratios_{name}", caption, figure)
+        yield Plot(f"pdf_ratios_{name}", caption, partial(figure, FLAVOURS, draw))
+
+
+def _flavours_figure(
+    pdfs: dict[int, PDFSet],
+    labels: dict[int, str],
+    title: str,
+    flavours: Sequence[str],
+    draw: Callable[[Axes, dict[int, PDFSet], str], None],
+) -> Figure:
+    figure, panels = style.panels(len(flavours), 3, height=1.9)
+    for ax, flavour in zip(panels, flavours, strict=True):
+        draw(ax, pdfs, flavour)
+    style.ensemble_legend(figure, labels, title)
+    return figure
 
 
 def luminosities(shown: ShownPdfs) -> Iterator[Item]:
