@@ -33,8 +33,8 @@ def power(base):
     return twice(twice(lambda x: x * base))
 
 
-def run(function):
-    return np.asarray(backend.compile(function)(ONES)).tolist()
+def run(function, key=None):
+    return np.asarray(backend.compile(function, key)(ONES)).tolist()
 
 
 def test_programs_of_equal_shapes_are_told_apart_and_stored(cache):
@@ -42,6 +42,7 @@ def test_programs_of_equal_shapes_are_told_apart_and_stored(cache):
     assert len(list(cache.glob("*/program-*.entry"))) == 2
     outside = [ops.convert_to_tensor(base * np.ones(300, "float32")) for base in (2, 3)]
     assert [run(lambda x, t=t: ops.sum(x[:, None] * t)) for t in outside] == [1800, 2700]
+    assert run(lambda x: ops.sum(x[:, None] * outside[0]), "takes a tensor from outside") == 1800
     assert cache_usage().size > clear_cache().size == 0
 
 

@@ -38,8 +38,8 @@ def program_of(
 ) -> "Program":
     """Return a function's program for the shapes of these tensors. Threads must take turns."""
     shapes = cache_key([(tuple(each.shape), each.dtype.name) for each in arguments])
-    if key is not None:
-        return _keyed_program(function, arguments, cache_key(shapes, key, _compiler()))
+    if key and (found := _keyed_program(function, arguments, cache_key(shapes, key, _compiler()))):
+        return found
     _traced[shapes] += 1
     label = _label(cache_key(shapes, _traced[shapes]))
     traced = _trace(function, arguments, label)
@@ -49,12 +49,16 @@ def program_of(
     return _programs[digest]
 
 
-def _keyed_program(function: Callable[..., Any], arguments: Sequence[Any], key: str) -> "Program":
-    """Trace the function only if the cache lacks its graph."""
+def _keyed_program(
+    function: Callable[..., Any], arguments: Sequence[Any], key: str
+) -> "Program | None":
+    """Trace the function only if the cache lacks its graph. Return None if it cannot be kept."""
     if key not in _programs:
         graph = find("graph", key)
         if graph is None:
             graph = _pack_graph(function, arguments, _label(key))
+            if graph is None:
+                return None
             keep("graph", key, graph)
         _programs[key] = Program(_load_graph(*graph), _label(key), key)
     return _programs[key]
@@ -71,8 +75,8 @@ def _pack_graph(function: Callable[..., Any], arguments: Sequence[Any], label: s
     # but not the next one's. So what is loaded has another label than what is traced.
     draft = _label(cache_key(label))
     traced = _trace(function, arguments, draft)
-    if traced.captured_inputs:
-        raise ValueError("A function that is compiled with a key must take all tensors as inputs.")
+    if traced.captured_inputs:  # The graph would lack these tensors.
+        return None
     library = FunctionDefLibrary(function=traced.graph.as_graph_def().library.function)
     library.function.append(traced.function_def)
     outputs = tf.nest.map_structure(lambda _: 0, traced.structured_outputs)
