@@ -1,7 +1,5 @@
 """Compiled programs, in memory and in the cache."""
 
-import gc
-
 import keras
 import numpy as np
 import pytest
@@ -35,8 +33,8 @@ def power(base):
     return twice(twice(lambda x: x * base))
 
 
-def run(function):
-    return np.asarray(backend.compile(function)(ONES)).tolist()
+def run(function, key=None):
+    return np.asarray(backend.compile(function, key)(ONES)).tolist()
 
 
 def test_programs_of_equal_shapes_are_told_apart_and_stored(cache):
@@ -44,6 +42,7 @@ def test_programs_of_equal_shapes_are_told_apart_and_stored(cache):
     assert len(list(cache.glob("*/program-*.entry"))) == 2
     outside = [ops.convert_to_tensor(base * np.ones(300, "float32")) for base in (2, 3)]
     assert [run(lambda x, t=t: ops.sum(x[:, None] * t)) for t in outside] == [1800, 2700]
+    assert run(lambda x: ops.sum(x[:, None] * outside[0]), "takes a tensor from outside") == 1800
     assert cache_usage().size > clear_cache().size == 0
 
 
@@ -85,8 +84,6 @@ def test_a_function_with_a_key_is_traced_again_only_if_its_graph_is_damaged(cach
 
         monkeypatch.setattr(tensorflow_program, "_programs", {})
         compiled = backend.compile(function, key=f"power {base}")
-        compiled(ONES)
-        gc.collect()  # This frees the traced function, with which the graph shares names.
         return [np.asarray(each).tolist() for each in compiled(2 * ONES)]
 
     expected = [[[2 * base**4] * 3, 6] for base in (2, 3, 2)]

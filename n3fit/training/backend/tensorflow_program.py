@@ -38,8 +38,8 @@ def program_of(
 ) -> "Program":
     """Return a function's program for the shapes of these tensors. Threads must take turns."""
     shapes = cache_key([(tuple(each.shape), each.dtype.name) for each in arguments])
-    if key is not None:
-        return _keyed_program(function, arguments, cache_key(shapes, key, _compiler()))
+    if key and (found := _keyed_program(function, arguments, cache_key(shapes, key, _compiler()))):
+        return found
     _traced[shapes] += 1
     label = _label(cache_key(shapes, _traced[shapes]))
     traced = _trace(function, arguments, label)
@@ -49,12 +49,16 @@ def program_of(
     return _programs[digest]
 
 
-def _keyed_program(function: Callable[..., Any], arguments: Sequence[Any], key: str) -> "Program":
-    """Trace the function only if the cache lacks its graph."""
+def _keyed_program(
+    function: Callable[..., Any], arguments: Sequence[Any], key: str
+) -> "Program | None":
+    """Trace the function only if the cache lacks its graph. Return None if it cannot be kept."""
     if key not in _programs:
         graph = find("graph", key)
         if graph is None:
-            graph = _pack_graph(_trace(function, arguments, _label(key)))
+            graph = _pack_graph(function, arguments, _label(key))
+            if graph is None:
+                return None
             keep("graph", key, graph)
         _programs[key] = Program(_load_graph(*graph), _label(key), key)
     return _programs[key]
@@ -65,14 +69,19 @@ def _label(key: str) -> str:
     return str(10**10 + int(key, 16) % (8 * 10**10))
 
 
-def _pack_graph(traced: Any) -> tuple[Any, ...]:
-    """Return the bytes of a traced function and of those that it calls, and its nest of outputs."""
-    if traced.captured_inputs:
-        raise ValueError("A function that is compiled with a key must take all tensors as inputs.")
+def _pack_graph(function: Callable[..., Any], arguments: Sequence[Any], label: str) -> Any:
+    """Return the bytes of a function's graph with those that it calls, and its outputs' nest."""
+    # TensorFlow keeps the Python lines of what it traces, and they would enter this run's program
+    # but not the next one's. So what is loaded has another label than what is traced.
+    draft = _label(cache_key(label))
+    traced = _trace(function, arguments, draft)
+    if traced.captured_inputs:  # The graph would lack these tensors.
+        return None
     library = FunctionDefLibrary(function=traced.graph.as_graph_def().library.function)
     library.function.append(traced.function_def)
     outputs = tf.nest.map_structure(lambda _: 0, traced.structured_outputs)
-    return np.frombuffer(library.SerializeToString(), np.uint8), outputs
+    content = library.SerializeToString().replace(draft.encode(), label.encode())
+    return np.frombuffer(content, np.uint8), outputs
 
 
 def _load_graph(content: Any, outputs: Any) -> Callable[..., Any]:
