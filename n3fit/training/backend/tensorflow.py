@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from n3fit.training.backend.tensorflow_program import Program, program_of
@@ -53,7 +54,7 @@ def compile(function: Callable[..., Any], key: str | None = None) -> Callable[..
 
     def call(*arguments: Any) -> Any:
         # Flat arguments spare TensorFlow from matching their structure at each call.
-        flat = [tf.convert_to_tensor(leaf) for leaf in tf.nest.flatten(arguments)]
+        flat = list(map(_as_tensor, tf.nest.flatten(arguments)))
         shapes = tuple((*leaf.shape, leaf.dtype) for leaf in flat)
         if shapes not in programs:
             structure = tf.nest.map_structure(lambda _: 0, arguments)
@@ -68,6 +69,11 @@ def compile(function: Callable[..., Any], key: str | None = None) -> Callable[..
         return programs[shapes](flat)
 
     return call
+
+
+def _as_tensor(leaf: Any) -> Any:
+    """For an array, the special function takes half as long as the general one."""
+    return tf.constant(leaf) if isinstance(leaf, np.ndarray) else tf.convert_to_tensor(leaf)
 
 
 def gradient(function: Callable[[Any], tuple[Any, Any]], weights: Any) -> tuple[Any, Any]:
