@@ -1,5 +1,6 @@
 """Reading HistFactory workspaces, with their patches."""
 
+import gc
 import gzip
 import json
 import warnings
@@ -10,14 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from n3fit.errors import InputError, require_packages, suggestion
-from n3fit.garbage import collector_paused
 
 MAX_BYTES, MAX_DEPTH = 2**29, 20
 
 
-@collector_paused()  # A patchset has millions of objects.
 def read_json(path: Path) -> Any:
     """Read JSON, through gzip if the name ends in .gz."""
+    # The collector would go through a patchset's millions of objects again and again.
+    was_collecting = gc.isenabled()
+    gc.disable()
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
             text = stream.read(MAX_BYTES + 1)
@@ -31,6 +33,9 @@ def read_json(path: Path) -> Any:
             f"{path} is not JSON: {error}. If it is damaged, write or fetch it again. A gzipped "
             "file's name must end in .gz."
         ) from None
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 @contextmanager

@@ -25,7 +25,6 @@ from n3fit.cluster.forking import run_all
 from n3fit.csv_files import write_csv
 from n3fit.errors import InputError
 from n3fit.files import DAMAGE, as_json, checksum, staged
-from n3fit.garbage import collector_paused
 from n3fit.latex import latex_table
 from n3fit.plots import style, svg
 from n3fit.replicas.folders import ANOTHER_FOLDER
@@ -134,7 +133,7 @@ def write_document(
         verdict = [dict(zip(map(str.lower, header), row, strict=True)) for row in rows]
         content = {"name": name, "kind": kind, "headline": headline, "checks": verdict, **numbers}
         (folder / "report.json").write_text(as_json(content, indent=1) + "\n", encoding="utf-8")
-    with style.plot_style(), collector_paused():
+    with style.plot_style():
         placed = {
             title: [_place(item, folder, files) for item in _items(section)]
             for title, section in sections.items()
