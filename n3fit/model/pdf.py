@@ -38,7 +38,7 @@ class PdfModel(keras.Model):
     ) -> Tensor:
         """Return xf (replicas, 14, x) in the evolution basis, at the points that were asked for.
 
-        Without `normalise`, return the fitted flavours with A = 1, at all the points of the grid.
+        Without `normalise`, return the fitted flavours with A = 1, on the whole grid.
         """
         # The grid has those points, then the nodes of the sum rules, and last x = 1.
         points = grid.logs.shape[-1] - grid.weights.shape[-1] - 1

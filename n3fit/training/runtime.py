@@ -1,13 +1,11 @@
 """Starting Keras: its threads and its messages."""
 
-import functools
 import gc
 import importlib
 import json
 import os
 import sys
 import threading
-import typing
 from contextlib import suppress
 from pathlib import Path
 
@@ -70,12 +68,9 @@ def _import_keras_quickly() -> None:
     hidden = unwanted - sys.modules.keys()
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     gc.disable()
-    # TensorFlow has `typing` compile the same few names of types again and again.
-    vars(typing)["compile"] = functools.cache(compile)
     try:
         importlib.import_module("keras")
     finally:
-        del vars(typing)["compile"]
         for name in hidden:
             del sys.modules[name]
         # The collector would go through all those modules' objects again and again.

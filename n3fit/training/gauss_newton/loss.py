@@ -1,13 +1,13 @@
 """One replica's loss, and its slopes.
 
 The variables are u = (w − w₀)/σ: how far the weights are from their first values, in units of the
-prior's width. With the whitened residuals r of the replica's pseudodata::
+prior's width. With the χ² to the replica's pseudodata::
 
-    loss = r² + u² + (λ × integrability)² + (sum rules' defects / δ)² + Σ max(lack, 0)²
+    loss = χ² + u² + (λ × integrability)² + (sum rules' defects / δ)² + Σ max(lack, 0)²
 
 A positivity point's `lack` is positive if it lies below a small margin above zero.
 
-Sixteen losses cost little more than two. So code that needs a loss is a generator, which asks for it
+A batch of losses costs little more than one. So code that needs a loss is a generator, which asks
 with `point = yield loss, u`, and `side_by_side` answers the questions of many replicas at once.
 """
 
@@ -18,7 +18,7 @@ import numpy as np
 
 from n3fit.arrays import Floats, Ints
 from n3fit.training.gauss_newton.network import BATCH, Network
-from n3fit.training.gauss_newton.residuals import Expansion, Residuals
+from n3fit.training.gauss_newton.residuals import Expansion, Residuals, Target
 
 #: δ, the precision to which the sum rules are given.
 SUM_RULE_ERROR = 3e-4
@@ -37,6 +37,7 @@ class Point(NamedTuple):
     #: The leading directions of the residuals, then integrability, then the sum rules.
     terms: Floats
     lack: Floats
+    chi2: float
     loss: float
 
     @property
@@ -46,7 +47,7 @@ class Point(NamedTuple):
 
 
 class Loss(NamedTuple):
-    """The loss of one replica, without the part of its χ² that no PDF can change."""
+    """All that the loss of one replica depends on, beside u."""
 
     network: Network
     tables: Residuals
@@ -55,8 +56,7 @@ class Loss(NamedTuple):
     #: w₀ (P,), and the model's variables that are not trained.
     first: Floats
     fixed: list[Floats]
-    #: The whitened pseudodata v.
-    target: Floats
+    target: Target
     #: The constants of the tables' rows, corrected towards the exact tables.
     constants: Floats
     #: Whether the tables are taken to first order about t0.
@@ -108,14 +108,16 @@ def evaluate(questions: Sequence[tuple[Loss, Floats]]) -> list[Point]:
     u = np.array(variables)
     f, defects = network.values(np.array(first), u, list(map(np.array, zip(*fixed, strict=True))))
     z, expansion = tables.predict(f.T, np.array(constants).T, np.array(is_linear))
-    r = tables.whitening @ z.astype(np.float32) - np.array(targets).T
+    v, rests = zip(*targets, strict=True)
+    r = tables.whitening @ z.astype(np.float32) - np.array(v).T
+    chi2 = np.square(r, dtype=float).sum(axis=0) + rests
     others = np.vstack([multipliers[:, None] * z[tables.integrability], defects.T / SUM_RULE_ERROR])
     lack = (MARGIN - z[tables.positivity] / tables.spread[:, None]) / SOFTNESS
-    totals = np.square(np.vstack([r, u.T, others, lack.clip(0)])).sum(axis=0)
+    totals = chi2 + np.square(np.vstack([u.T, others, lack.clip(0)])).sum(axis=0)
     totals[np.isnan(totals)] = np.inf
     terms = np.vstack([tables.leading @ r, others])
     return [
-        Point(u[n], expansion.of_replica(n), r[:, n], terms[:, n], lack[:, n], float(totals[n]))
+        Point(u[n], expansion.of_replica(n), r[:, n], terms[:, n], lack[:, n], chi2[n], totals[n])
         for n in range(len(questions))
     ]
 

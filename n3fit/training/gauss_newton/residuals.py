@@ -2,6 +2,7 @@
 
 These are the compressed tables of `n3fit/compression/tables.py`, which defines the symbols. They
 are at most quadratic, so their slopes are simple formulae, and far cheaper than backward passes.
+That is why they are evaluated here in NumPy, and not by the Keras model of `model/predictions.py`.
 Replicas are the columns of each product, where BLAS rounds them all alike.
 """
 
@@ -27,11 +28,19 @@ class Expansion(NamedTuple):
     """What the slopes of the tables depend on. For a batch, replicas are the last axis."""
 
     rows: Floats
-    #: kc (groups, rank, size) for each stack of hadronic rows, with c = Pδ.
+    #: kc (groups, rank, size) for each stack of hadronic rows, with c = Pδ. At t0 none are needed.
     products: list[Floats]
 
     def of_replica(self, index: int) -> "Expansion":
         return Expansion(self.rows[:, index], [kc[..., index] for kc in self.products])
+
+
+class Target(NamedTuple):
+    """One replica's data, whitened."""
+
+    v: Floats
+    #: The part of their χ² that no PDF can change.
+    rest: float
 
 
 class Residuals:
@@ -64,33 +73,35 @@ class Residuals:
             for rows in (tables.numerators, tables.denominators)
         )
 
-        at_t0 = Expansion(tables.constants, [0 * forms[..., 0] for forms in self._forms])
+        at_t0 = Expansion(tables.constants, [])
+        entries = np.arange(len(tables.numerators))
         centre = tables.centre.reshape(len(tables.flavours), -1)
         singlet = problem.t0_pdf[:, EVOLUTION.index("sng")]
         likely = np.linalg.cholesky(prior_covariance(problem.x, centre, singlet))
-        moves = self.slopes_of_sums(at_t0, self._transposed.toarray()) @ likely
+        changes = self.slopes(at_t0, entries) @ likely
+        moves = self.whitening @ changes
         squares, directions = np.linalg.eigh(moves.T @ moves)
         kept = squares > LEADING**2
         #: (leading, residuals), with orthonormal rows.
         self.leading = (moves @ (directions[:, kept] / np.sqrt(squares[kept]))).T.astype(np.float32)
         self._leading_on_z = self._transposed @ self.leading.T
         #: The constraints' places in z. A positivity point that no PDF moves is left out.
-        entries = np.arange(len(tables.numerators))
         _, bounds, self.integrability = np.split(
             entries, len(entries) - np.array([positivity + integrability, integrability])
         )
-        spread = np.linalg.norm(self.slopes(at_t0, bounds) @ likely, axis=1)
+        spread = np.linalg.norm(changes[bounds], axis=1)
         #: `spread` is the likely change of each positivity point, which serves as its unit.
         self.positivity, self.spread = bounds[spread > 0], spread[spread > 0]
 
-    def targets(self, data: Floats) -> tuple[Floats, Floats]:
-        """Return v (M, residuals) for the data (M, N), and the χ² (M,) that no PDF can change."""
+    def targets(self, data: Floats) -> list[Target]:
+        """Whiten several sets of data (M, N)."""
         differences = (data - self.tables.predictions).T
         whitened = [
             self.chi2.whiten(n, differences[block.points]) for n, block in enumerate(self._blocks)
         ]
         v = np.vstack([basis.T @ w for w, basis in zip(whitened, self._bases, strict=True)])
-        return v.T.astype(np.float32), (np.vstack(whitened) ** 2).sum(axis=0) - (v**2).sum(axis=0)
+        rests = (np.vstack(whitened) ** 2).sum(axis=0) - (v**2).sum(axis=0)
+        return list(map(Target, v.T.astype(np.float32), rests))
 
     def predict(self, f: Floats, constants: Floats, is_linear: Mask) -> tuple[Floats, Expansion]:
         """Return z (z, replicas), for f (f, replicas) and each replica's corrected `constants`.
@@ -116,7 +127,7 @@ class Residuals:
         """Return the slopes (entries, f) of a few entries of z."""
         rows = np.append(self.tables.numerators[entries], self.tables.denominators[entries])
         slopes = self._jacobian[rows]
-        for (place, projection, _), kc in zip(self._stacks(), at.products, strict=True):
+        for (place, projection, _), kc in zip(self._stacks(), at.products, strict=False):
             (inside,) = np.nonzero((place.start <= rows) & (rows < place.stop))
             group, member = np.divmod(rows[inside] - place.start, kc.shape[2])
             slopes[inside] += 2 * (kc[group, :, member][:, None] @ projection[group])[:, 0]

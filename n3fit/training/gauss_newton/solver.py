@@ -21,7 +21,7 @@ from n3fit.runcard import DEFAULT_PRIOR_GAIN
 from n3fit.training.accuracy import ACCURACIES, TableState
 from n3fit.training.gauss_newton.loss import Asking, Loss, Point, filled, side_by_side
 from n3fit.training.gauss_newton.network import BATCH, Network, Prior
-from n3fit.training.gauss_newton.residuals import Residuals
+from n3fit.training.gauss_newton.residuals import Residuals, Target
 from n3fit.training.gauss_newton.steps import FIRST_DAMPING, take_step
 from n3fit.training.objective import ExactEvaluation, Objective
 from n3fit.training.solver import CurvePoint, Progress, Result, Status
@@ -111,8 +111,8 @@ class GaussNewton:
         )
         return replace(result, tables=state.tables.name, fast_error=state.error, curve=curve)
 
-    def loss(self, replica: ReplicaData, state: State, target: Floats) -> Loss:
-        """Return a replica's loss on its present tables, for its whitened pseudodata `target`."""
+    def loss(self, replica: ReplicaData, state: State, target: Target) -> Loss:
+        """Return a replica's loss on its present tables, with its pseudodata as the `target`."""
         shared = *self._prepared(replica, state), self._multipliers
         return Loss(*shared, state.first, state.fixed, target, state.tables.constants)
 
@@ -120,19 +120,16 @@ class GaussNewton:
         """Do the work of `step` for replicas that have the same tables."""
         data = np.array(filled([replica.data for replica in group]))
         mirrors = np.array(filled([replica.validation_data for replica in group]))
-        (targets, rests), mirrored = tables.targets(data), zip(*tables.targets(mirrors), strict=True)
-        outcomes = side_by_side([
-            _descend(self.loss(replica, state, target), state, rest, *mirror)
-            for (replica, state), target, rest, mirror in zip(
-                group.items(), targets, rests, mirrored, strict=False
-            )
-        ])  # fmt: skip
+        sides = zip(group.items(), tables.targets(data), tables.targets(mirrors), strict=False)
+        outcomes = side_by_side(
+            [_descend(self.loss(*pair, target), pair[1], mirror) for pair, target, mirror in sides]
+        )
         exact = self._objective.evaluate([self._weights(state) for state, _ in outcomes], BATCH)
         self._exact.update(zip(group, exact, strict=True))
         exact_chi2s = tables.chi2(data - filled([each.predictions for each in exact]))
         return [
             _checked(*outcome, tables.tables, evaluation, chi2)
-            for outcome, evaluation, chi2 in zip(outcomes, exact, exact_chi2s - rests, strict=False)
+            for outcome, evaluation, chi2 in zip(outcomes, exact, exact_chi2s, strict=False)
         ]
 
     def _prepared(self, replica: ReplicaData, state: State) -> tuple[Network, Residuals]:
@@ -154,13 +151,8 @@ class GaussNewton:
         return Weights(variables, state.fixed)
 
 
-def _descend(
-    loss: Loss, state: State, rest: float, mirror: Floats, mirror_rest: float
-) -> Asking[tuple[State, Point]]:
-    """Go on until the next check, and also return the last point.
-
-    `mirror` is the validation data's v. Each `rest` is the part of a χ² that no PDF can change.
-    """
+def _descend(loss: Loss, state: State, mirror: Target) -> Asking[tuple[State, Point]]:
+    """Go on until the next check, and also return the last point. `mirror` is only recorded."""
     history, damping, u = state.history.tolist(), state.damping, state.u
     broken = state.broken if history else np.zeros(len(loss.tables.positivity), int)
     start = len(history)
@@ -173,8 +165,8 @@ def _descend(
         if age == 0 or (age % REFRESH == 0 and not loss.is_linear):
             leading = loss.tables.leading_slopes(now.expansion)
         new, damping, broken = yield from take_step(loss, now, leading, damping, broken)
-        validation = np.square(new.residuals + loss.target - mirror).sum() + mirror_rest
-        history.append([now.loss - new.loss, new.loss + rest, validation])
+        validation = np.square(new.residuals + loss.target.v - mirror.v).sum() + mirror.rest
+        history.append([now.loss - new.loss, new.loss, validation])
         now, u, age = new, new.u, age + 1
         if _has_settled(history, damping):
             break
@@ -185,8 +177,8 @@ def _descend(
 def _checked(
     state: State, point: Point, tables: CompressedTables, exact: ExactEvaluation, chi2: float
 ) -> State:
-    """Compare the last `point` with the exact tables, whose χ² is without its rest. Correct ours."""
-    error = float(np.square(point.residuals).sum() - chi2)
+    """Compare the last `point` with the exact tables and their `chi2`, and correct ours."""
+    error = point.chi2 - float(chi2)
     if not np.isfinite(error + point.loss):
         return state._replace(error=np.inf)
     has_settled = _has_settled(state.history.tolist(), state.damping)

@@ -2,7 +2,7 @@
 
 A step minimises that loss with all its terms linear in u, plus μ (u − u_now)². The damping μ keeps
 it to where that holds. Only the leading directions of the data, and the nearest positivity points,
-enter the curvature; the other data enter by their gradient. That leaves about 160 rows M, and the
+enter the curvature; the other data enter by their gradient. That leaves about 120 rows M, and the
 step is a combination of them, whose factors solve a system of the small matrix M Mᵀ.
 """
 
