@@ -1,6 +1,7 @@
 """Reading and writing CSV. Reading goes line by line, since a file may hold gigabytes."""
 
 import csv
+import io
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import Any
 
 from n3fit.errors import InputError
 from n3fit.files import staged
+
+_TABS: dict[str, Any] = {"delimiter": "\t", "lineterminator": "\n"}
 
 
 @contextmanager
@@ -41,14 +44,21 @@ def split_cells(line: str, separator: str | None) -> list[str]:
 
 def write_csv(target: Path, rows: Iterable[Iterable[object]], *, tabs: bool = False) -> None:
     """Write a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-
-    def harmless(cell: object) -> object:
-        is_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
-        return f"'{cell}" if is_formula else cell
-
     with (
         staged(target) as draft,
         draft.open("w", newline="", encoding="utf-8", errors="replace") as stream,
     ):
-        options: dict[str, Any] = {"delimiter": "\t", "lineterminator": "\n"} if tabs else {}
-        csv.writer(stream, **options).writerows(map(harmless, row) for row in rows)
+        writer = csv.writer(stream, **(_TABS if tabs else {}))
+        writer.writerows(map(_harmless, row) for row in rows)
+
+
+def tab_line(cells: Iterable[object]) -> str:
+    """Return one row as `write_csv` writes it with tabs, but without the line's end."""
+    stream = io.StringIO()
+    csv.writer(stream, **_TABS).writerow(map(_harmless, cells))
+    return stream.getvalue().removesuffix("\n")
+
+
+def _harmless(cell: object) -> object:
+    is_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{cell}" if is_formula else cell

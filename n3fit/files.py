@@ -24,6 +24,8 @@ from n3fit.errors import InputError
 DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 #: A draft's name tells which machine and process it belongs to.
 _DRAFT = re.compile(r"\.n3fit-([0-9a-f]{12})-([0-9]{1,9})-[0-9a-f]{8}\..+")
+#: This also finds those of n3fit 0.6 and earlier, and gives the name of the file that is drafted.
+_ANY_DRAFT = re.compile(r"\.(?:n3fit-[^.]*|[0-9a-f]{12})\.(.+)")
 #: Seconds after which the draft of a process on another machine is taken for a killed one's.
 _ABANDONED = 7 * 24 * 3600
 
@@ -34,7 +36,7 @@ def scratch(beside: Path) -> Iterator[Path]:
 
     The drafts that killed processes have left in that folder are removed first.
     """
-    for other in beside.parent.glob(".n3fit-*"):
+    for other in _hidden_files(beside.parent):
         owner = _DRAFT.fullmatch(other.name)
         with suppress(OSError):  # It may be another user's, or have gone meanwhile.
             if owner and (
@@ -50,11 +52,12 @@ def scratch(beside: Path) -> Iterator[Path]:
         _remove(path)
 
 
-def remove_drafts(target: Path) -> None:
-    """Remove the drafts of `target`, from any machine. The caller knows that none is in use."""
-    for tag in ("n3fit-*", "[0-9a-f]" * 12):  # The second is that of n3fit 0.6 and earlier.
-        for path in target.parent.glob(f".{tag}.{glob.escape(target.name)}"):
-            _remove(path)
+def remove_drafts(*targets: Path) -> None:
+    """Remove the drafts of `targets`, from any machine. The caller knows that none is in use."""
+    for folder in {target.parent for target in targets}:
+        for path in _hidden_files(folder):
+            if (draft := _ANY_DRAFT.fullmatch(path.name)) and folder / draft[1] in targets:
+                _remove(path)
 
 
 @functools.cache
@@ -211,6 +214,14 @@ def muted_stderr() -> Iterator[None]:
 def _record_checksum(record: Mapping[str, Any]) -> str:
     values = {key: value for key, value in record.items() if key != "checksum"}
     return checksum(json.dumps(values, sort_keys=True).encode())
+
+
+def _hidden_files(folder: Path) -> list[Path]:
+    """Return what `glob(".*")` does, which is several times slower among a thousand replicas."""
+    try:
+        return [folder / name for name in os.listdir(folder) if name[0] == "."]  # noqa: PTH208
+    except OSError:
+        return []
 
 
 def _remove(path: Path) -> None:

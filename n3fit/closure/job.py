@@ -226,17 +226,18 @@ def _train(
     """Train some replicas of one variant's fits. This is the task that a worker runs."""
 
     def jobs() -> Iterator[tuple[FitJob, list[int]]]:
-        # Fake experiments start from the same real data, whose tables are hashed and loaded once.
-        # Of all that differs between them, only the validation can change that problem.
-        real: dict[str, Problem] = {}
+        # Fake experiments start from the same files and real data, which are found and loaded
+        # once. Of all that differs between them, only the validation can change that problem.
+        real: dict[str, tuple[Inputs, Problem]] = {}
         for folder, pairs in groupby(replicas, lambda pair: pair[0]):
             context.keep_alive()
             job = _stored_job(folder)
             card = job.card
             if card.closure:
                 if card.validation not in real:
-                    real[card.validation] = real_problem(job.inputs)
-                job.problem = with_fake_data(real[card.validation], job.inputs, card)
+                    real[card.validation] = job.inputs, real_problem(job.inputs)
+                job.inputs, problem = real[card.validation]
+                job.problem = with_fake_data(problem, job.inputs, card)
             yield job, [number for _, number in pairs]
 
     def watch(event: Event) -> None:

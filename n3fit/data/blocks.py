@@ -81,7 +81,10 @@ class CovarianceBlock:
 
     def whiten(self, columns: Any) -> Any:
         """Turn columns (m, n) with this covariance into independent unit normals."""
-        return linalg.solve_triangular(self.cholesky, columns, lower=True, check_finite=False)
+        if not columns.size:
+            return columns
+        # This is `solve_triangular`, whose checks take longer than most blocks' arithmetic.
+        return linalg.lapack.dtrtrs(self.cholesky.T, columns, trans=1)[0]
 
     def unwhiten(self, columns: Floats) -> Floats:
         """Undo `whiten`."""

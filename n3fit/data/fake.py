@@ -6,6 +6,7 @@ what underestimated errors do to the result, or distort some datasets so that th
 rest.
 """
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -57,9 +58,15 @@ def noise(dataset: Dataset, seed: int) -> Floats:
     shifts: Floats = sigma * stream.normal(size=len(sigma))
     for column in np.flatnonzero(~uncorrelated):
         kind = dataset.types[column]
-        source = stream if kind == CORRELATED else named_stream(seed << 32, f"source {kind}")
-        shifts += dataset.errors[:, column] * source.normal()
+        deviate = stream.normal() if kind == CORRELATED else _shared_deviate(seed, kind)
+        shifts += dataset.errors[:, column] * deviate
     return shifts
+
+
+@functools.lru_cache(2**16)
+def _shared_deviate(seed: int, source: str) -> float:
+    """Starting a stream is slow, and a study asks again for each dataset and for its estimators."""
+    return named_stream(seed << 32, f"source {source}").normal()
 
 
 def theory_noise(matrix: AnyMatrix, seed: int) -> Floats:

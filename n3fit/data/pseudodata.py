@@ -18,8 +18,10 @@ of the draws, are NNPDF's, so that the same seeds give the same replicas. L is t
 and a shared source has one deviate, so correlations between groups are kept.
 """
 
+import functools
 import hashlib
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -51,7 +53,13 @@ def replica_seed(seed: int, replica: int) -> int:
         >>> replica_seed(1, 1), replica_seed(1, 2)
         (1791095845, 2135392491)
     """
-    return int(np.random.RandomState(seed).randint(0, 2**31, size=replica)[-1])
+    # A fit's replicas share one list, whose start does not depend on its length.
+    return int(_random_integers(seed, 1024 * math.ceil(replica / 1024))[replica - 1])
+
+
+@functools.lru_cache(256)
+def _random_integers(seed: int, count: int) -> Ints:
+    return np.random.RandomState(seed).randint(0, 2**31, size=count)
 
 
 def named_stream(seed: int, name: str) -> np.random.Generator:
@@ -97,23 +105,38 @@ def pseudodata(
         >>> np.allclose((replica + image) / 2, datasets[0].central)
         True
     """
+    options = separate_multiplicative, resample_negative
+    replica, image = mirrored_pair(datasets, sampling_covariance, seed, groups, *options)
+    return np.array(image if mirror else replica)
+
+
+def mirrored_pair(
+    datasets: Sequence[Dataset],
+    sampling_covariance: Covariance,
+    seed: int,
+    groups: Sequence[str],
+    separate_multiplicative: bool,
+    resample_negative: bool,
+) -> Floats:
+    """Return both the `pseudodata` of a replica and their mirror image, (2, N), from one draw."""
     central = np.concatenate([dataset.central for dataset in datasets])
     dataset_index = dataset_of_point(datasets)
     is_asymmetry = np.array(["ASY" in dataset.process_type for dataset in datasets])[dataset_index]
     all_groups = _make_groups(datasets, groups, seed, separate_multiplicative)
 
-    replica = np.empty_like(central)
+    pair = np.empty((2, len(central)))
     for linked in _correlated_groups(all_groups, sampling_covariance):
         points = np.concatenate([group.points for group in linked])
-        is_inside = np.isin([block.points[0] for block in sampling_covariance.blocks], points)
-        blocks = list(itertools.compress(sampling_covariance.blocks, is_inside))
+        is_inside = np.zeros(len(central), bool)
+        is_inside[points] = True
+        blocks = [block for block in sampling_covariance.blocks if is_inside[block.points[0]]]
         must_be_positive = points[~is_asymmetry[points]] if resample_negative else points[:0]
 
         draws = min(_MAX_DRAWS, 1 + _MAX_PRODUCTS // sum(block.draw_cost for block in blocks))
         times_negative = np.zeros(len(must_be_positive), dtype=int)
         for _ in range(draws):
-            drawn, mirror_image = _draw(central, linked, blocks)
-            is_negative = drawn[must_be_positive] < 0
+            drawn = _draw(central, linked, blocks)
+            is_negative = drawn[0, must_be_positive] < 0
             if not is_negative.any():
                 break
             times_negative += is_negative
@@ -125,8 +148,8 @@ def pseudodata(
                 f"often point {index} of {datasets[dataset_index[worst]].name}. Cut such points, "
                 "or turn the option off."
             )
-        replica[points] = (mirror_image if mirror else drawn)[points]
-    return replica
+        pair[:, points] = drawn[:, points]
+    return pair
 
 
 class _RelativeErrors:
@@ -157,10 +180,10 @@ def _make_groups(
     datasets: Sequence[Dataset], names: Sequence[str], seed: int, separate_multiplicative: bool
 ) -> list[_SamplingGroup]:
     """Gather the datasets by the `names` of their groups, and start each group's stream."""
-    dataset_index = dataset_of_point(datasets)
+    ends = itertools.accumulate(len(dataset.central) for dataset in datasets)
     by_name: dict[str, list[tuple[Dataset, Ints]]] = {}
-    for index, (dataset, name) in enumerate(zip(datasets, names, strict=True)):
-        by_name.setdefault(name, []).append((dataset, np.flatnonzero(dataset_index == index)))
+    for dataset, name, end in zip(datasets, names, ends, strict=True):
+        by_name.setdefault(name, []).append((dataset, np.arange(end - len(dataset.central), end)))
     groups = []
     for members in by_name.values():
         stream = named_stream(seed, "-".join(dataset.seed_name for dataset, _ in members))
@@ -175,6 +198,8 @@ def _correlated_groups(
     groups: list[_SamplingGroup], covariance: Covariance
 ) -> list[list[_SamplingGroup]]:
     """Gather the groups that a block or a shared source links. They must be redrawn together."""
+    if len(groups) == 1:
+        return [groups]
     group_of_point = np.empty(covariance.size, dtype=int)
     groups_of_source: dict[str, list[int]] = {}
     for index, group in enumerate(groups):

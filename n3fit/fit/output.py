@@ -3,23 +3,18 @@
 import dataclasses
 import functools
 import platform
-from collections.abc import Sequence
-from dataclasses import asdict
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 
-from n3fit.csv_files import write_csv
 from n3fit.files import as_json, checksum, digest, record_text
 from n3fit.fit.job import ReplicaGroup, read_clocks
-from n3fit.fit.setup_files import POINT_LABELS, point_labels
+from n3fit.fit.pseudodata_tables import PseudodataTables
 from n3fit.fit.weights import load_weights, save_weights
 from n3fit.model.architecture import Architecture
-from n3fit.problem.problem import Problem
-from n3fit.problem.replica import ReplicaData, replica_seeds
+from n3fit.problem.replica import replica_seeds
 from n3fit.replicas.exportgrid import exportgrid_text
 from n3fit.replicas.selection import ARC_LENGTH_X, INTEGRABILITY_X, arc_lengths, integrability
 from n3fit.training.objective import PdfEvaluator
@@ -45,6 +40,8 @@ class ReplicaWriter:
         self._start_digests = {number: digests[path] for number, path in files.items()}
         self._provenance = self._job.set_up()
         self._pdf = PdfEvaluator(architecture, np.concatenate(_GRIDS))
+        saves_data = self._job.card.fitting.savepseudodata
+        self._tables = PseudodataTables(self._job.problem) if saves_data else None
         self._start, self._ready = start, read_clocks()
 
     def origin(self, number: int) -> dict[str, Any]:
@@ -68,22 +65,18 @@ class ReplicaWriter:
         with np.errstate(all="ignore"):
             summary = self._summary(result, arc_lengths(on_arcs), integrability(at_small_x))
             grid = exportgrid_text(on_export, number, job.inputs.theory)
-        curve = {point.pop("steps"): point for point in map(asdict, result.curve)}
-        for point in curve.values():
-            point["validation_loss"] = [point["validation_loss"]]
-        texts = {
-            f"{job.folder.name}.exportgrid": grid,
-            "chi2exps.log": as_json(curve, indent=2) + "\n",
-        }
+        texts = {f"{job.folder.name}.exportgrid": grid, "chi2exps.log": _curve_text(result)}
+        if self._tables:
+            texts |= self._tables.texts(result.member)
+        files = {name: text.encode(errors="replace") for name, text in texts.items()}
         with job.folder.new_replica(number, replace=replace) as folder:
-            for name, text in texts.items():
-                (folder / name).write_text(text, encoding="utf-8")
-            if job.card.fitting.savepseudodata:
-                _write_pseudodata(folder, job.problem, result.member)
+            for name, content in files.items():
+                (folder / name).write_bytes(content)
             if job.card.save:
                 save_weights(folder / job.card.save, self._architecture, result.weights)
             summary["checksums"] = {
-                path.name: checksum(path.read_bytes()) for path in sorted(folder.iterdir())
+                path.name: checksum(files.get(path.name) or path.read_bytes())
+                for path in sorted(folder.iterdir())
             }
             text = record_text(summary, indent=2) + "\n"
             (folder / f"{job.folder.name}.json").write_text(text, encoding="utf-8")
@@ -139,6 +132,18 @@ class ReplicaWriter:
         }
 
 
+def _curve_text(result: Result) -> str:
+    curve = {
+        point.steps: {
+            "training_loss": point.training_loss,
+            "validation_loss": [point.validation_loss],
+            "validation_chi2s": point.validation_chi2s,
+        }
+        for point in result.curve
+    }
+    return as_json(curve, indent=2) + "\n"
+
+
 @functools.cache
 def _versions() -> dict[str, str]:
     backend = keras.backend.backend()
@@ -148,27 +153,3 @@ def _versions() -> dict[str, str]:
         backend: __import__(backend).__version__,
         **{name: version(name) for name in ("n3fit", "numpy", "scipy", "pineappl", "nnpdf-data")},
     }
-
-
-def _write_pseudodata(folder: Path, problem: Problem, replica: ReplicaData) -> None:
-    """Write the eigenmodes in the diagonal basis, and otherwise the points, group by group."""
-    labels: Sequence[tuple[str | int, ...]]
-    training, validation = replica.data, replica.validation_data
-    if problem.modes is None:
-        header, labels = POINT_LABELS, point_labels(problem, problem.groups)
-        firsts = [problem.groups.index(group) for group in problem.groups]
-        order = problem.by_point(firsts).argsort(kind="stable")
-    else:
-        training, validation = map(problem.modes.rotate, (training, validation))
-        order = np.arange(len(training))
-        header, labels = [""], [(f"eigenmode {index}",) for index in order]
-    tables = {
-        "training_pseudodata": (training, order[replica.split.training[order]]),
-        "validation_pseudodata": (validation, order[replica.split.validation[order]]),
-        "pseudodata_table": (training, order),
-    }
-    test = "" if problem.true_predictions is None else "closuretest_"
-    for name, (data, rows) in tables.items():
-        lines = ([*labels[row], float(data[row])] for row in rows)
-        path = folder / f"datacuts_theory_{test}fitting_{name}.csv"
-        write_csv(path, [[*header, f"replica {replica.number}"], *lines], tabs=True)

@@ -9,7 +9,6 @@ replica does not train on.
 """
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,12 +20,12 @@ from n3fit.data import (
     LargeBlock,
     Split,
     named_stream,
-    pseudodata,
     replica_seed,
     split_modes,
     split_points,
 )
 from n3fit.data.blocks import Block, dense_memory, part_sizes
+from n3fit.data.pseudodata import mirrored_pair
 from n3fit.errors import InputError
 from n3fit.problem.problem import Problem
 from n3fit.runcard import Runcard
@@ -72,17 +71,18 @@ def make_replica(problem: Problem, card: Runcard, number: int) -> ReplicaData:
         ours, theirs = (make_replica(*side, number) for side in problem.pairing.sides(card))
         return problem.pairing.joined(ours, theirs)
     seeds = replica_seeds(card, number)
-    draw = partial(
-        pseudodata,
-        problem.datasets,
-        problem.sampling_covariance,
-        seeds["mcseed"],
-        groups=problem.groups,
-        separate_multiplicative=card.separate_multiplicative,
-        resample_negative=card.resample_negative_pseudodata,
-    )
-    data = draw() if card.genrep else problem.data
-    mirror = draw(mirror=True) if card.validation == "mirrored" else None
+    data, mirror = problem.data, None
+    if card.genrep or card.validation == "mirrored":
+        drawn, image = mirrored_pair(
+            problem.datasets,
+            problem.sampling_covariance,
+            seeds["mcseed"],
+            problem.groups,
+            card.separate_multiplicative,
+            card.resample_negative_pseudodata,
+        )
+        data = drawn if card.genrep else data
+        mirror = image if card.validation == "mirrored" else None
     if problem.modes:
         check_threshold(card, problem.covariance)
         split = diagonal_split(card, problem.modes.values, number)
@@ -103,7 +103,7 @@ def make_replica(problem: Problem, card: Runcard, number: int) -> ReplicaData:
 
 def fitted_share(card: Runcard, size: int) -> Mask:
     """Return the modes, or the points, that `closuretest.fitted_share` leaves to all replicas."""
-    if not card.closure:
+    if not card.closure or card.closure.fitted_share == 1:
         return np.ones(size, bool)
     places = named_stream(card.closure.filterseed, "fitted_share").permutation(size)
     return places < round(card.closure.fitted_share * size)

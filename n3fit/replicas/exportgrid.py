@@ -8,10 +8,14 @@ import yaml
 
 from n3fit.arrays import Floats
 from n3fit.flavours import PARTON_IDS, PARTONS_FROM_EVOLUTION
+from n3fit.float_texts import float_texts
 from n3fit.theory import TheoryCard
 from n3fit.xgrids import EXPORT_X
 
 LABELS = "TBAR BBAR CBAR SBAR UBAR DBAR GLUON D U S C B T PHT".split()  # noqa: SIM905
+_XGRID = yaml.dump({"xgrid": EXPORT_X.tolist()}, Dumper=yaml.CSafeDumper, default_flow_style=None)
+#: YAML breaks a line at the first comma past column 80. Two of the columns are its indentation.
+_FULL_LINE = re.compile(r"(.{78}[^,\n]*,) ")
 
 
 def exportgrid_text(xf: Floats, replica: int, theory: TheoryCard) -> str:
@@ -20,14 +24,23 @@ def exportgrid_text(xf: Floats, replica: int, theory: TheoryCard) -> str:
     for quark, threshold in enumerate(theory.thresholds, start=4):
         if threshold > theory.q0 and not (quark == 4 and theory.IC):
             partons[:, [PARTON_IDS.index(quark), PARTON_IDS.index(-quark)]] = 0
-    content = {
-        "replica": replica,
-        "q20": theory.q0**2,
-        "xgrid": EXPORT_X.tolist(),
-        "labels": LABELS,
-        "pdfgrid": partons.tolist(),
-    }
-    return yaml.dump(content, Dumper=yaml.CSafeDumper, default_flow_style=None)
+    # This is what `yaml.dump` would write, in a twentieth of its time.
+    numbers, width = float_texts(partons.ravel(), _yaml_float), len(LABELS)
+    rows = (", ".join(numbers[start : start + width]) for start in range(0, len(numbers), width))
+    table = _FULL_LINE.sub(lambda line: f"{line[1]}\n  ", "\n".join(f"[{row}]" for row in rows))
+    return (
+        f"labels: [{', '.join(LABELS)}]\npdfgrid:\n- "
+        + table.replace("\n[", "\n- [")
+        + f"\nq20: {_yaml_float(float(theory.q0**2))}\nreplica: {replica}\n{_XGRID}"
+    )
+
+
+def _yaml_float(value: float) -> str:
+    """YAML needs a point in each float, as in 1.0e-09 and .nan."""
+    text = repr(value)
+    if "." in text:
+        return text
+    return text.replace("e", ".0e").replace("nan", ".nan").replace("inf", ".inf")
 
 
 def read_exportgrid(file: bytes) -> tuple[Floats, float, Floats]:

@@ -25,8 +25,9 @@ def require_kind(folder: Path, kind: Literal["fit", "scan", "study"]) -> None:
         found = "scan"
     elif (folder / TRIES).exists():
         found = "scan by NNPDF's code"
-    elif any(folder.glob("nnfit/replica_*/*")) or (
-        kind == "study" and (folder / "filter.yml").exists()
+    elif kind != "fit" and (
+        any(folder.glob("nnfit/replica_*/*"))
+        or (kind == "study" and (folder / "filter.yml").exists())
     ):
         found = "fit"
     else:
