@@ -16,14 +16,13 @@ In a label that has any mathematics, write powers as GeV$^{-2}$, since its font 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Literal, TypeAlias
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
-from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 from matplotlib.mathtext import MathTextParser
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
@@ -66,6 +65,8 @@ class JournalFigure(Figure):
             super().draw(renderer)
 
     def savefig(self, fname: Any, **options: Any) -> None:
+        from matplotlib.backends.backend_pdf import PdfPages  # It is slow to import.
+
         # `PdfPages` writes its fonts later, by the user's settings, and the text must match them.
         with matplotlib.rc_context({} if isinstance(fname, PdfPages) else FILE_SETTINGS):
             super().savefig(fname, **options)
@@ -201,6 +202,7 @@ def _log_tick(value: float, _: int, plain: bool) -> str:
     return rf"$\mathdefault{{{factor}10^{{{int(power)}}}}}$"
 
 
+@lru_cache(1024)  # Parsing is slow, and datasets share most of their labels.
 def text(label: str) -> str:
     """Return a user's label as it is if its $...$ are valid mathematics, and else as plain text."""
     if "$" in label and label.isprintable():
