@@ -28,6 +28,8 @@ _DRAFT = re.compile(r"\.n3fit-([0-9a-f]{12})-([0-9]{1,9})-[0-9a-f]{8}\..+")
 _ANY_DRAFT = re.compile(r"\.(?:n3fit-[^.]*|[0-9a-f]{12})\.(.+)")
 #: Seconds after which the draft of a process on another machine is taken for a killed one's.
 _ABANDONED = 7 * 24 * 3600
+#: Seconds after a file's last change, from which another would show in even a coarse time stamp.
+_SETTLED = 60
 
 
 @contextmanager
@@ -192,7 +194,16 @@ def read_record(path: Path, latest: int, remedy: str) -> Iterator[dict[str, Any]
 
 
 def digest(path: Path, algorithm: str = "sha256") -> str:
-    """Return the hexadecimal hash of a file's bytes."""
+    """Return the hexadecimal hash of a file's bytes. An unchanged file is read only once."""
+    status = path.stat()
+    if time.time() - status.st_ctime < _SETTLED:
+        return _digest.__wrapped__(path, algorithm)
+    version = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return _digest(path, algorithm, *version)
+
+
+@functools.lru_cache(8192)
+def _digest(path: Path, algorithm: str, *version: int) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, algorithm).hexdigest()
 

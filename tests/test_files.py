@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import subprocess
@@ -54,3 +55,14 @@ def test_replacing_a_link_leaves_what_it_points_to(tmp_path):
     with staged(tmp_path / "link") as draft:
         draft.mkdir()
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["link", "mine", "note"]
+
+
+@pytest.mark.parametrize("settled", [-1, 60])
+def test_a_file_that_is_written_again_gets_a_new_digest(tmp_path, monkeypatch, settled):
+    monkeypatch.setattr(files, "_SETTLED", settled)
+    path = tmp_path / "table"
+    for second, content in enumerate([b"one", b"two"]):
+        path.write_bytes(content)
+        os.utime(path, (0, second if settled < 0 else 0))
+        assert files.digest(path) == hashlib.sha256(content).hexdigest()
+        assert files.digest(path, "md5") == hashlib.md5(content).hexdigest()

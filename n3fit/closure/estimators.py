@@ -10,16 +10,20 @@ finite number of replicas are derived here.
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import t as student
+from scipy.sparse.linalg import ArpackError, eigsh
+from scipy.special import stdtr
 
 from n3fit.arrays import Floats
 from n3fit.metrics import Estimate, phi, resamplings
 
 #: The principal components that are kept explain this share of the variance.
 EXPLAINED = 0.95
+#: As a rule that takes fewer components than this: about 40 in a global fit.
+LANCZOS_AXES = 64
 #: This many replicas of each fit stand in for the truth, in turn.
 STAND_INS = 10
 #: A bootstrap over fewer fits says little.
@@ -180,7 +184,9 @@ def faithfulness(predictions: Sequence[Floats], truth: Floats) -> Faithfulness:
     )
 
 
-def _components(residuals: Sequence[Floats]) -> tuple[Floats, Floats, Floats]:
+def _components(
+    residuals: Sequence[Floats], *, lanczos: bool = False
+) -> tuple[Floats, Floats, Floats]:
     """Return each fit's bias and variance along the mean correlation's leading axes, and those."""
     deviations = [(fit - fit.mean(axis=0)) / math.sqrt(len(fit)) for fit in residuals]
     stacked = np.vstack(deviations)
@@ -188,12 +194,26 @@ def _components(residuals: Sequence[Floats]) -> tuple[Floats, Floats, Floats]:
     scale = 1 / np.where(sigma > 0, sigma, np.inf)
     stacked *= scale
     is_wide = len(stacked) < stacked.shape[1]
-    values, vectors = np.linalg.eigh(stacked @ stacked.T if is_wide else stacked.T @ stacked)
-    explained = np.cumsum(values[::-1])
-    axes = vectors[:, ::-1][:, : np.searchsorted(explained, EXPLAINED * explained[-1]) + 1]
+    axes = _leading_axes(stacked @ stacked.T if is_wide else stacked.T @ stacked, lanczos)
     axes = scale[:, None] * (stacked.T @ axes if is_wide else axes)
     biases = np.array([fit.mean(axis=0) for fit in residuals]) @ axes
     return biases, np.array([np.square(fit @ axes).sum(axis=0) for fit in deviations]), axes
+
+
+def _leading_axes(matrix: Floats, lanczos: bool) -> Floats:
+    """Return the eigenvectors (m, components) that make up the share `EXPLAINED` of the trace.
+
+    Lanczos's method finds the first few of a large matrix much sooner, but with other signs.
+    """
+    wanted, values = EXPLAINED * np.trace(matrix), np.zeros(0)
+    if lanczos and len(matrix) > 6 * LANCZOS_AXES:
+        with suppress(ArpackError):
+            start = np.random.default_rng(0).normal(size=len(matrix))
+            values, vectors = eigsh(matrix, LANCZOS_AXES, v0=start)
+    if not values.sum() > wanted:
+        values, vectors = np.linalg.eigh(matrix)
+    leading = np.argsort(values, kind="stable")[::-1]
+    return vectors[:, leading[: np.searchsorted(np.cumsum(values[leading]), wanted) + 1]]
 
 
 def _ideals(residuals: Sequence[Floats], ratios: Floats) -> tuple[Floats, Floats]:
@@ -206,7 +226,8 @@ def _ideals(residuals: Sequence[Floats], ratios: Floats) -> tuple[Floats, Floats
         return np.full_like(ratios, np.nan), np.full_like(ratios, np.nan)
     truths, replicas = [], []
     for turn in range(min(max(sizes), STAND_INS)):
-        biases, variances, axes = _components([np.delete(e, turn % len(e), 0) for e in residuals])
+        others = [np.delete(fit, turn % len(fit), 0) for fit in residuals]
+        biases, variances, axes = _components(others, lanczos=True)
         stand_ins = np.array([fit[turn % len(fit)] for fit in residuals]) @ axes
         truths.append(biases**2 / variances.mean(axis=0))
         replicas.append((biases - stand_ins) ** 2 / variances.mean(axis=0))
@@ -244,4 +265,4 @@ def ideal_coverage(sizes: Sequence[int]) -> float:
     0.671
     """
     n = np.array(sizes)
-    return float(np.mean(2 * student.cdf(np.sqrt(n / (n + 1)), n - 1) - 1))
+    return float(np.mean(2 * stdtr(n - 1, np.sqrt(n / (n + 1))) - 1))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +14,7 @@ from n3fit.arrays import Floats, Mask
 from n3fit.closure import estimators
 from n3fit.closure.estimators import ExperimentFit, Faithfulness, Sums
 from n3fit.closure.variants import Variant, level
+from n3fit.cluster import available_cores
 from n3fit.flavours import PARTONS_FROM_EVOLUTION, combine_all
 from n3fit.metrics import Estimate
 from n3fit.pdf.single import evolution_values
@@ -26,6 +28,8 @@ from n3fit.replicas.selection import ARC_LENGTH_X, arc_lengths
 
 #: Where the bands are compared with the true PDF.
 COVERAGE_X = np.array([1e-4, 1e-3, 0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.7])
+#: The fits that are compared with their data at a time. Each may need its own covariance.
+MOST_THREADS = 4
 
 
 def is_usable(fit: Fit) -> bool:
@@ -163,14 +167,15 @@ class Findings:
         if left_out.any():
             all_inputs = resolve_inputs(self.variant.card, inputs.t0)
             all_real = real_problem(all_inputs)
-        for fit in self.usable:
+
+        def compare(fit: Fit) -> tuple[ExperimentFit, Floats, Floats | None]:
             problem = with_fake_data(real, inputs, fit.runcard)
             comparison = Comparison(fit, inputs, problem)
             mask = fitted_share(fit.runcard, len(problem.data))
             experiment = _experiment(fit, comparison, mask)
-            residuals = experiment.predictions - experiment.truth
-            self._experiments.append(experiment)
-            self._whitened.append(problem.unweighted_covariance.whiten(residuals))
+            whitened = problem.unweighted_covariance.whiten(
+                experiment.predictions - experiment.truth
+            )
 
             # Unseen are the rest of `fitted_share`, and the datasets that are left out.
             totals, points = [], 0
@@ -184,10 +189,16 @@ class Findings:
                 new = DatasetSubset(whole.problem, left_out).fitting
                 totals.append(new.chi2(self._means_and_truth(whole)) * new.size)
                 points += new.size
-            if points:
-                chi2 = np.sum(totals, axis=0) / points
-                self._unseen.append((chi2[:-1], np.full(len(chi2) - 1, chi2[-1])))
-        self._processes = {name: s.points for name, s in comparison.subsets("process").items()}
+            return experiment, whitened, np.sum(totals, axis=0) / points if points else None
+
+        with ThreadPoolExecutor(min(available_cores(inputs.card.maxcores), MOST_THREADS)) as pool:
+            for experiment, whitened, chi2 in pool.map(compare, self.usable):
+                self._experiments.append(experiment)
+                self._whitened.append(whitened)
+                if chi2 is not None:
+                    self._unseen.append((chi2[:-1], np.full(len(chi2) - 1, chi2[-1])))
+        processes = real.by_point([entry.info.process for entry in inputs.datasets])
+        self._processes = {name: processes == name for name in dict.fromkeys(processes.tolist())}
 
     def _means_and_truth(self, comparison: Comparison) -> Floats:
         """Return the mean prediction for each row of `replica_weights`, and last the true one."""

@@ -113,14 +113,15 @@ class StudyJob:
         needs = {path for each in inputs.values() for path in each.files.values()}
 
         self._keep_runcard(self.path / "study.yml", self.card)
-        folders: list[list[FitFolder]] = []
+        variants: list[dict[FitFolder, Runcard]] = []
         logs, most = self.path / "logs", self.card.maxcores
         with open_executor(cluster, logs, needs=needs, max_cores=most) as executor:
             for prefix, each in inputs.items():
-                named = fit_cards(each.card, fits, 0 if folders else lower_levels)
-                folders.append([self._add_fit(prefix, name, named[name]) for name in named])
-                _fit_missing(executor, folders[-1], replicas, is_remote=cluster is not None)
-        return [[_open_fit(folder, replicas) for folder in variant] for variant in folders]
+                named = fit_cards(each.card, fits, 0 if variants else lower_levels)
+                cards = {self._add_fit(prefix, name, card): card for name, card in named.items()}
+                _fit_missing(executor, list(cards), replicas, is_remote=cluster is not None)
+                variants.append(cards)
+        return [[_open_fit(*pair, replicas) for pair in cards.items()] for cards in variants]
 
     def _checked_inputs(self, variant: Variant) -> Inputs:
         """Return the inputs of the runcard that is fitted, after the checks that need its data."""
@@ -179,14 +180,16 @@ def _stored_job(folder: FitFolder) -> FitJob:
     return FitJob(runcard_for(folder.path), (folder.path / "filter.yml").read_bytes(), folder)
 
 
-def _open_fit(folder: FitFolder, replicas: int) -> Fit:
+def _open_fit(folder: FitFolder, card: Runcard, replicas: int) -> Fit:
     """Open a fit with the replicas that the study asked for, even if the folder has more."""
     stored = read_fit(folder.path, quiet=True)
     if stored.damaged:
         number, fault = min(stored.damaged.items())
         raise InputError(f"{folder.replica(number)}: {fault}. Remove it, and it is fitted again.")
     counted = tuple(replica for replica in stored.replicas if replica.number <= replicas)
-    return Fit(replace(stored, replicas=counted), ignore_export=True)
+    fit = Fit(replace(stored, replicas=counted), ignore_export=True)
+    fit.runcard = card  # `_add_fit` has seen to it that `filter.yml` means the same.
+    return fit
 
 
 def _fit_missing(

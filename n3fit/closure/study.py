@@ -9,6 +9,7 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from n3fit.analysis.fit import Fit
 from n3fit.closure.estimators import mean_over_fits, share_covered
@@ -81,13 +82,16 @@ def closure_study(
             "`fakenoise: true` for level 2, or `genrep: false` for level 0."
         )
     fitted = job.run(fits, replicas, cluster, level(cards[0]) if lower_levels else 0)
-    findings = [Findings(v, group[:fits]) for v, group in zip(job.variants, fitted, strict=True)]
-    lower = [Findings(job.variants[0], [fit]) for fit in fitted[0][fits:]]
+    with threadpool_limits(1, "blas"):  # Whole fits share the cores better than products do.
+        findings = [
+            Findings(v, group[:fits]) for v, group in zip(job.variants, fitted, strict=True)
+        ]
+        lower = [Findings(job.variants[0], [fit]) for fit in fitted[0][fits:]]
 
-    verdict, sections = judge(findings, lower), _sections(findings, lower)
-    numbers = {"variants": [found.as_json() for found in findings]}
-    content = job.name, "closure", cards[0].description, *verdict, sections, numbers
-    page = publish(job.path / "report", lambda draft: write_document(draft, *content), force)
+        verdict, sections = judge(findings, lower), _sections(findings, lower)
+        numbers = {"variants": [found.as_json() for found in findings]}
+        content = job.name, "closure", cards[0].description, *verdict, sections, numbers
+        page = publish(job.path / "report", lambda draft: write_document(draft, *content), force)
     return StudyResult(*verdict, findings, page)
 
 

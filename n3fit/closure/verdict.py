@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from scipy.stats import t as student
+from scipy.special import stdtrit
 
 from n3fit.analysis.fit import Fit
 from n3fit.closure.estimators import FEWEST_FITS, Faithfulness, Sums
@@ -171,4 +171,4 @@ def _criterion(aim: float | str) -> str:
 def _margin(fits: int) -> float:
     """Return the 95% margin in bootstrap errors, which for few fits are low and uncertain."""
     fits = max(fits, 2)
-    return float(student.ppf(0.975, fits - 1)) * math.sqrt(fits / (fits - 1))
+    return float(stdtrit(fits - 1, 0.975)) * math.sqrt(fits / (fits - 1))

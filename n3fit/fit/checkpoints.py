@@ -101,7 +101,7 @@ class Checkpoints:
 def describe_checkpoint(path: Path) -> str | None:
     """Say how far a checkpoint has come, or return None if it has gone meanwhile."""
     try:
-        return f"at epoch {int(_read(path)['steps'])}"
+        return f"at step {int(_read(path)['steps'])}"
     except FileNotFoundError:
         return None
     except _UNREADABLE:

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
-from n3fit.cache import MemoryCache
 from n3fit.errors import InputError, listed
 from n3fit.files import (
     digest,
@@ -33,7 +32,6 @@ from n3fit.runcard import Runcard
 _OTHER_JOBS = ("hyperscan_config", "kfold", "scan", "study")
 #: Computed again from a replica's exportgrid, its χ² agrees with the recorded one to this share.
 _SAME_CHI2 = 5e-6
-_MD5S = MemoryCache(4096)
 
 
 @dataclass(frozen=True)
@@ -133,7 +131,8 @@ class FitFolder:
             "filter.yml": lambda: text,
             "md5": lambda: digest(self.path / "filter.yml", "md5"),
             "md5fk": lambda: "".join(
-                f"{file.name.removesuffix('.pineappl.lz4')} {_md5(file)}\n" for file in fk_files
+                f"{file.name.removesuffix('.pineappl.lz4')} {digest(file, 'md5')}\n"
+                for file in fk_files
             ),
             "provenance.json": lambda: record_text(asdict(now), indent=2),
         }
@@ -183,13 +182,6 @@ class FitFolder:
 
     def _lock(self) -> FileLock:
         return FileLock(self.path / ".lock")
-
-
-def _md5(table: Path) -> str:
-    """Hash an FK table only once for all the fits of a study, unless it has been written since."""
-    status = table.stat()
-    version = table, status.st_ino, status.st_size, status.st_ctime_ns
-    return _MD5S.get(version, lambda: digest(table, "md5"))
 
 
 def has_recorded_chi2(fit: StoredFit, problem: Problem) -> bool:

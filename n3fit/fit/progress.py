@@ -1,4 +1,7 @@
-"""Showing how training goes: a bar on a terminal, and plain lines in a log."""
+"""Showing how training goes: a bar on a terminal, and plain lines in a log.
+
+They count the solver's steps. A step of look-back is an epoch.
+"""
 
 import logging
 import statistics
@@ -42,7 +45,7 @@ class ProgressDisplay:
     def show(self, event: Event) -> None:
         if isinstance(event, Started):
             self._steps, self._epochs = dict.fromkeys(event.numbers, 0), event.epochs
-            print(f"Fitting {_counted(event.numbers)}, {event.epochs} epochs at most.", flush=True)
+            print(f"Fitting {_counted(event.numbers)}, {event.epochs} steps at most.", flush=True)
             self._finished, self._first_report = 0, None
             if self._bar:
                 for task in self._bar.task_ids:
@@ -54,7 +57,7 @@ class ProgressDisplay:
             self._steps[event.number], self._chi2[event.number] = event.steps, event.validation_chi2
             if self._tables.setdefault(event.number, event.tables) != event.tables:
                 self._tables[event.number] = event.tables
-                text = "Replica %d goes on with the %s tables from epoch %d."
+                text = "Replica %d goes on with the %s tables from step %d."
                 log.info(text, event.number, event.tables, event.steps)
         else:
             self._steps[event.member.number] = self._epochs
@@ -71,10 +74,12 @@ class ProgressDisplay:
         # A batch reports all at once; its steps were done before the clock started.
         if self._first_report is None or now < since + 0.2:
             self._first_report = since, done
+        if not self._bar and now < self._next_line:
+            return
         done_before = self._first_report[1]
-        epoch = statistics.median_low(self._steps[number] for number in self._chi2)
+        step = statistics.median_low(self._steps[number] for number in self._chi2)
         text = (
-            f"{self._finished}/{len(self._steps)} done, epoch {epoch}, "
+            f"{self._finished}/{len(self._steps)} done, step {step}, "
             f"validation chi2/N {statistics.median(self._chi2.values()):.3f}"
         )
         if done > done_before:
@@ -82,7 +87,7 @@ class ProgressDisplay:
             text += f", up to {timedelta(seconds=round(left))} left"
         if self._bar:
             self._bar.update(self._bar.task_ids[0], completed=done, description=text)
-        elif now >= self._next_line:
+        else:
             self._next_line = now + LINE_INTERVAL
             print(text, flush=True)
 
@@ -94,8 +99,10 @@ def _counted(numbers: tuple[int, ...]) -> str:
 def _outcome(result: Result) -> str:
     if not result.passed:
         return f"Replica {result.member.number} is vetoed: {result.reason}."
+    steps = f"{result.stop_epoch} steps"
+    if result.best_epoch + 1 < result.stop_epoch:  # Only look-back keeps earlier weights.
+        steps = f"best epoch {result.best_epoch}"
     return (
         f"Replica {result.member.number}: chi2/N {result.chi2:.3f}, training "
-        f"{result.training_chi2:.3f}, validation {result.validation_chi2:.3f}, "
-        f"best epoch {result.best_epoch}"
+        f"{result.training_chi2:.3f}, validation {result.validation_chi2:.3f}, {steps}"
     )

@@ -30,7 +30,7 @@ class ReplicaPhase(StrEnum):
 @dataclass(frozen=True)
 class ReplicaStatus:
     state: ReplicaPhase
-    #: The veto, the damage, or the epoch of the checkpoint.
+    #: The veto, the damage, or the step of the checkpoint.
     detail: str = ""
 
 

@@ -32,7 +32,7 @@ def test_every_state_is_shown_without_keras(tmp_path):
         assert subprocess.check_output(command, text=True).splitlines() == [
             "done            4  1-3,5",
             "running         2  10-11",
-            "interrupted     2  12-13  (at epoch 1500)",
+            "interrupted     2  12-13  (at step 1500)",
             "interrupted     1  14  (the checkpoint is damaged)",
             "vetoed          1  4  (positivity)",
             "vetoed          1  6  (convergence or positivity)",

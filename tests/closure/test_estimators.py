@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from n3fit.closure import verdict
+from n3fit.closure import estimators, verdict
 from n3fit.closure.estimators import (
     ExperimentFit,
     covered,
@@ -179,3 +179,12 @@ def test_a_lone_fit_has_the_errors_of_its_replicas():
     (fit,), found = study(1, 400)
     assert goodness([fit])["E"].error == pytest.approx(fit.replica_chi2.std() / 20, rel=0.2)
     assert np.isnan(found.ratio.error)
+
+
+@pytest.mark.parametrize("parameters", [3, 20], ids=["enough axes", "too few axes"])
+def test_lanczos_gives_the_ideals_of_the_whole_spectrum(monkeypatch, parameters):
+    _, expected = study(8, 12, size=(POINTS, parameters))
+    monkeypatch.setattr(estimators, "LANCZOS_AXES", 8)
+    _, found = study(8, 12, size=(POINTS, parameters))
+    assert found.ideal_ratio == pytest.approx(expected.ideal_ratio, rel=1e-10)
+    assert found.ideal_xi == pytest.approx(expected.ideal_xi, rel=1e-10)

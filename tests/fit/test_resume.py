@@ -75,7 +75,7 @@ def test_kills_at_random_moments(fit, tmp_path, caplog):
     for number, status in statuses.items():
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         with subprocess.Popen(command, cwd=tmp_path, preexec_fn=default_sigint, **pipes) as process:
-            assert any("done, epoch" in line for line in process.stdout)
+            assert any("done, step" in line for line in process.stdout)
             time.sleep(rng.uniform(0, 0.15))
             process.send_signal(number)
             _, errors = process.communicate()
