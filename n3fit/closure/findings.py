@@ -173,9 +173,8 @@ class Findings:
             comparison = Comparison(fit, inputs, problem)
             mask = fitted_share(fit.runcard, len(problem.data))
             experiment = _experiment(fit, comparison, mask)
-            whitened = problem.unweighted_covariance.whiten(
-                experiment.predictions - experiment.truth
-            )
+            residuals = experiment.predictions - experiment.truth
+            whitened = problem.unweighted_covariance.whiten(residuals)
 
             # Unseen are the rest of `fitted_share`, and the datasets that are left out.
             totals, points = [], 0

@@ -83,9 +83,7 @@ def closure_study(
         )
     fitted = job.run(fits, replicas, cluster, level(cards[0]) if lower_levels else 0)
     with threadpool_limits(1, "blas"):  # Whole fits share the cores better than products do.
-        findings = [
-            Findings(v, group[:fits]) for v, group in zip(job.variants, fitted, strict=True)
-        ]
+        findings = [Findings(v, each[:fits]) for v, each in zip(job.variants, fitted, strict=True)]
         lower = [Findings(job.variants[0], [fit]) for fit in fitted[0][fits:]]
 
         verdict, sections = judge(findings, lower), _sections(findings, lower)
