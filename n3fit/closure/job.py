@@ -113,14 +113,15 @@ class StudyJob:
         needs = {path for each in inputs.values() for path in each.files.values()}
 
         self._keep_runcard(self.path / "study.yml", self.card)
-        folders: list[list[FitFolder]] = []
+        variants: list[dict[FitFolder, Runcard]] = []
         logs, most = self.path / "logs", self.card.maxcores
         with open_executor(cluster, logs, needs=needs, max_cores=most) as executor:
             for prefix, each in inputs.items():
-                named = fit_cards(each.card, fits, 0 if folders else lower_levels)
-                folders.append([self._add_fit(prefix, name, named[name]) for name in named])
-                _fit_missing(executor, folders[-1], replicas, is_remote=cluster is not None)
-        return [[_open_fit(folder, replicas) for folder in variant] for variant in folders]
+                named = fit_cards(each.card, fits, 0 if variants else lower_levels)
+                cards = {self._add_fit(prefix, name, card): card for name, card in named.items()}
+                _fit_missing(executor, list(cards), replicas, is_remote=cluster is not None)
+                variants.append(cards)
+        return [[_open_fit(*pair, replicas) for pair in cards.items()] for cards in variants]
 
     def _checked_inputs(self, variant: Variant) -> Inputs:
         """Return the inputs of the runcard that is fitted, after the checks that need its data."""
@@ -179,14 +180,16 @@ def _stored_job(folder: FitFolder) -> FitJob:
     return FitJob(runcard_for(folder.path), (folder.path / "filter.yml").read_bytes(), folder)
 
 
-def _open_fit(folder: FitFolder, replicas: int) -> Fit:
+def _open_fit(folder: FitFolder, card: Runcard, replicas: int) -> Fit:
     """Open a fit with the replicas that the study asked for, even if the folder has more."""
     stored = read_fit(folder.path, quiet=True)
     if stored.damaged:
         number, fault = min(stored.damaged.items())
         raise InputError(f"{folder.replica(number)}: {fault}. Remove it, and it is fitted again.")
     counted = tuple(replica for replica in stored.replicas if replica.number <= replicas)
-    return Fit(replace(stored, replicas=counted), ignore_export=True)
+    fit = Fit(replace(stored, replicas=counted), ignore_export=True)
+    fit.runcard = card  # `_add_fit` has seen to it that `filter.yml` means the same.
+    return fit
 
 
 def _fit_missing(
@@ -226,17 +229,18 @@ def _train(
     """Train some replicas of one variant's fits. This is the task that a worker runs."""
 
     def jobs() -> Iterator[tuple[FitJob, list[int]]]:
-        # Fake experiments start from the same real data, whose tables are hashed and loaded once.
-        # Of all that differs between them, only the validation can change that problem.
-        real: dict[str, Problem] = {}
+        # Fake experiments start from the same files and real data, which are found and loaded
+        # once. Of all that differs between them, only the validation can change that problem.
+        real: dict[str, tuple[Inputs, Problem]] = {}
         for folder, pairs in groupby(replicas, lambda pair: pair[0]):
             context.keep_alive()
             job = _stored_job(folder)
             card = job.card
             if card.closure:
                 if card.validation not in real:
-                    real[card.validation] = real_problem(job.inputs)
-                job.problem = with_fake_data(real[card.validation], job.inputs, card)
+                    real[card.validation] = job.inputs, real_problem(job.inputs)
+                job.inputs, problem = real[card.validation]
+                job.problem = with_fake_data(problem, job.inputs, card)
             yield job, [number for _, number in pairs]
 
     def watch(event: Event) -> None:

@@ -58,11 +58,13 @@ class FitFolder:
 
     def tidy(self, numbers: Iterable[int]) -> None:
         """Remove what killed jobs left of those replicas that are finished."""
-        for number in filter(self.is_finished, numbers):
+        finished = list(filter(self.is_finished, numbers))
+        for number in finished:
             self.checkpoint(number).unlink(missing_ok=True)
-            remove_drafts(self.checkpoint(number))
+        remove_drafts(*map(self.checkpoint, finished))
+        if finished:
             with self._lock():
-                remove_drafts(self.replica(number))
+                remove_drafts(*map(self.replica, finished))
         with suppress(OSError):
             self.checkpoint(0).parent.rmdir()
 
@@ -166,7 +168,7 @@ class FitFolder:
                 if not self.is_finished(number) or (replace and draft.exists()):
                     if target.exists():
                         copy_linked_members(self.path)
-                    keep_other_files(target, draft, f"{self.name}.dat")
+                        keep_other_files(target, draft, f"{self.name}.dat")
                     move_into_place(draft, target)
 
     def _is_edited(self, recorded: Provenance | None) -> bool:
