@@ -17,8 +17,10 @@ from n3fit.problem.replica import make_replica, replica_chi2s
 from n3fit.report.data import effective_parameters
 from n3fit.report.shown import ShownPdfs
 from n3fit.runcard.methodology import NNPDF40_BASIS
+from n3fit.training.gauss_newton.loss import evaluate
 from n3fit.training.gauss_newton.network import Prior
 from n3fit.training.gauss_newton.residuals import Residuals
+from n3fit.training.gauss_newton.solver import GaussNewton
 from n3fit.training.gauss_newton.steps import _solve
 from n3fit.training.objective import Objective
 from n3fit.training.solver import Progress, Status
@@ -137,24 +139,43 @@ def test_the_tables_give_the_exact_chi2_and_its_slopes(card):
     tables = compress_tables(problem, job.card.fitting, FAST)
     chi2, _ = replica_chi2s(problem, replica)
     residuals = Residuals(problem, tables, chi2)
-    target, rest = residuals.target(replica.data)
+    ((target, rest),) = residuals.targets(replica.data[None])
 
-    def at(f):
-        prediction = residuals.predict(f)
-        return prediction, residuals.whitening @ prediction.z - target
+    def at(f, is_linear=False):
+        z, expansion = residuals.predict(f[:, None], tables.constants[:, None], np.r_[is_linear])
+        return z[:, 0], expansion.of_replica(0), residuals.whitening @ z[:, 0] - target
 
-    _, r = at(tables.centre)
+    z0, at_t0, r = at(tables.centre)
     assert r @ r + rest == pytest.approx(chi2(replica.data - problem.t0_predictions[None])[0])
     move, other = (
         0.05 * tables.centre * np.random.default_rng(1).normal(size=(2, len(tables.centre)))
     )
-    prediction, r = at(tables.centre + move)
-    (_, above), (_, below) = (at(tables.centre + move + h * other) for h in (0.01, -0.01))
-    slopes, change = residuals.row_slopes(prediction), (above - below) / 0.02
-    leading = residuals.leading_slopes(prediction, slopes) @ other
+    z, expansion, r = at(tables.centre + move)
+    above, below = (at(tables.centre + move + h * other)[0] for h in (0.01, -0.01))
+    entries, in_z = np.arange(len(z)), (above - below) / 0.02
+    assert residuals.slopes(expansion, entries) @ other == pytest.approx(in_z, rel=0.01, abs=1e-3)
+    change = residuals.whitening @ in_z
+    leading = residuals.leading_slopes(expansion) @ other
     assert leading == pytest.approx(residuals.leading @ change, abs=1e-3 * abs(leading).max())
-    half = residuals.slopes_of_chi2(prediction, slopes, r) @ other
-    assert half == pytest.approx(r @ change, rel=1e-3)
+    assert residuals.slopes_of_chi2(expansion, r) @ other == pytest.approx(r @ change, rel=1e-3)
+    linear = residuals.slopes(at_t0, entries) @ move
+    assert at(tables.centre + move, True)[0] - z0 == pytest.approx(linear, rel=1e-3, abs=1e-5)
+
+
+def test_its_tables_agree_with_those_of_the_keras_model(card):
+    """With sum rules off, since only look-back's model rescales the flavours."""
+    job = FitJob.open(card(fitting={"sum_rules": False}), "unused")
+    replica = make_replica(job.problem, job.card, 1)
+    objective = Objective(job.card, job.problem, [replica], 1)
+    solver = GaussNewton(objective)
+    state = solver.init(replica, objective.first_weights(replica))
+    _, tables = solver.prepared(replica, state)
+    state = state._replace(tables=state.tables.on(tables.tables))
+    (point,) = evaluate(
+        [(solver.loss(replica, state, *tables.targets(replica.data[None])), state.u)]
+    )
+    (expected,) = objective.residuals(replica, [solver._weights(state)]).training
+    assert point.chi2 == pytest.approx(expected @ expected, rel=1e-4)
 
 
 @given(st.integers(0, 10**6), st.integers(0, 4))

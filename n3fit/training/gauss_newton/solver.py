@@ -80,7 +80,7 @@ class GaussNewton:
         """Take steps until the next check on the exact tables, and make that check."""
         groups: dict[Residuals, dict[ReplicaData, State]] = {}
         for replica, state in zip(replicas, states, strict=True):
-            _, tables = self._prepared(replica, state)
+            _, tables = self.prepared(replica, state)
             on_these = state._replace(tables=state.tables.on(tables.tables))
             groups.setdefault(tables, {})[replica] = on_these
         checked: dict[ReplicaData, State] = {}
@@ -113,7 +113,7 @@ class GaussNewton:
 
     def loss(self, replica: ReplicaData, state: State, target: Target) -> Loss:
         """Return a replica's loss on its present tables, with its pseudodata as the `target`."""
-        shared = *self._prepared(replica, state), self._multipliers
+        shared = *self.prepared(replica, state), self._multipliers
         return Loss(*shared, state.first, state.fixed, target, state.tables.constants)
 
     def _advance(self, tables: Residuals, group: dict[ReplicaData, State]) -> list[State]:
@@ -132,7 +132,7 @@ class GaussNewton:
             for outcome, evaluation, chi2 in zip(outcomes, exact, exact_chi2s, strict=False)
         ]
 
-    def _prepared(self, replica: ReplicaData, state: State) -> tuple[Network, Residuals]:
+    def prepared(self, replica: ReplicaData, state: State) -> tuple[Network, Residuals]:
         """Return a replica's model and tables. Replicas of the same data share them."""
         problem, architecture = self._objective.problem, self._objective.architecture
         accuracy = ACCURACIES[state.tables.name]
