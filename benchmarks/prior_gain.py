@@ -45,6 +45,7 @@ def of_replica(solver, objective, replica):
     loss = solver.loss(replica, state, *tables.targets(replica.data[None]))
     (point,) = evaluate([(loss, state.u)])
     rows, _ = loss.slopes(point, tables.leading_slopes(point.expansion), np.zeros(0, int))
+    rows = rows.astype(float)
     return point.loss - loss.target.rest + np.linalg.slogdet(np.eye(len(rows)) + rows @ rows.T)[1]
 
 

@@ -196,21 +196,29 @@ _REMEDIES = {
     "positivity": "never passed positivity. Raise `maxlambda` or `epochs`, or cut the points that "
     "fail",
     "not finite": "became NaN. Lower `learning_rate` or `clipnorm`",
-    "not converged": "did not converge. Lower `parameters.prior_gain`, or use `solver: look-back`",
     "unconfirmed": "failed on the exact tables. Set `exact_tables: true`",
     "passed": "converged but fell to a later veto. For integrability, add `integrability` sets "
     "or lower the `smallx` ranges",
+}
+_GAUSS_NEWTON_REMEDIES = _REMEDIES | {
+    "threshold_chi2": "never reached `threshold_chi2`. See with `n3fit predict` whether a known "
+    "PDF describes these data; if so, raise `prior_gain`",
+    "positivity": "never passed positivity. Cut the points that fail, or use `solver: look-back`",
+    "not finite": "became NaN. Lower `prior_gain`, or use `solver: look-back`",
+    "not converged": "did not converge. Lower `prior_gain`, or use `solver: look-back`",
 }
 
 
 def _diagnosis(fit: StoredFit, selection: Selection, damaged: int) -> str:
     vetoed = [replica.summary for replica in selection.replicas if replica not in selection.passed]
+    is_second_order = fit.runcard().get("solver") == "gauss-newton"
+    remedies = _GAUSS_NEWTON_REMEDIES if is_second_order else _REMEDIES
     lines = [f"Giving up on {fit.path}: {selection.describe()}"]
     for status, count in Counter(summary.get("status") for summary in vetoed).most_common():
-        if status in _REMEDIES:
+        if status in remedies:
             example = next(each["reason"] for each in vetoed if each.get("status") == status)
             lines.append(
-                f"{count} {_REMEDIES[status]}." + (f" For one, {example}." if example else "")
+                f"{count} {remedies[status]}." + (f" For one, {example}." if example else "")
             )
     if damaged:
         lines.append(f"{damaged} are damaged. Remove their folders, and they are fitted again.")

@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from scipy.stats import norm
 
 from n3fit.arrays import Floats
 from n3fit.flavours import FITTED_SYMBOLS
@@ -25,7 +24,7 @@ def pulls_figure(pulls: Mapping[str, Floats]) -> Figure:
     for ax, (name, values) in zip(panels, pulls.items(), strict=True):
         clipped = values.ravel().clip(-3.99, 3.99)
         ax.hist(clipped, edges.tolist(), density=True, color=style.colour(0), alpha=0.5)
-        ax.plot(grid, norm.pdf(grid), color="black")
+        ax.plot(grid, np.exp(-(grid**2) / 2) / np.sqrt(2 * np.pi), color="black")
         ax.set(xlabel=f"pull: {style.literal(name)}", ylabel="density", xlim=(-4, 4))
     handles = [Patch(color=style.colour(0), alpha=0.5), Line2D([], [], color="black")]
     style.legend(figure, handles, ["fit − truth, by principal component", "unit normal"])

@@ -184,7 +184,10 @@ class Objective:
         exact = exact or self.evaluate([weights])[0]
         training, validation = replica_chi2s(self.problem, replica)
         predictions, limit = exact.predictions[None], self.hyperparameters.threshold_chi2
-        judged = self.unweighted_chi2(replica, validation, exact) / validation.size
+        judged = validation_chi2 = float(validation(replica.validation_data - predictions)[0])
+        if self.problem.has_weights:
+            judged = self.unweighted_chi2(replica, validation, exact)
+        judged /= validation.size
         status, reason = Status.PASSED, ""
         if not judged < limit:
             status = Status.THRESHOLD_CHI2
@@ -202,8 +205,7 @@ class Objective:
             predictions=exact.predictions,
             chi2=float(self.problem.chi2(exact.predictions)) / len(self.problem.data),
             training_chi2=float(training(replica.data - predictions)[0]) / training.size,
-            validation_chi2=float(validation(replica.validation_data - predictions)[0])
-            / validation.size,
+            validation_chi2=validation_chi2 / validation.size,
             tables=self.accuracy.name,
         )
 

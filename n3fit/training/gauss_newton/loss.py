@@ -78,7 +78,7 @@ class Loss(NamedTuple):
         in_f = np.vstack([rest, leading, small_x, bounds], dtype=np.float32)
         in_u, of_rules = self.network.slopes(self.first, now.u, self.fixed, in_f)
         end = len(in_u) - len(near)
-        rows = np.vstack([in_u[1:end], of_rules / SUM_RULE_ERROR, in_u[end:]], dtype=float)
+        rows = np.vstack([in_u[1:end], of_rules / SUM_RULE_ERROR, in_u[end:]])
         return rows, in_u[0]
 
 

@@ -54,7 +54,7 @@ class Prior:
 
     def weights(self, first: Floats, u: Floats) -> Floats:
         """Return w₀ + σu, in the model's precision."""
-        return (first + self.widths * u).astype(self._dtype)
+        return np.asarray(first + self.widths * u, self._dtype)
 
     def variables(self, vector: Floats) -> list[Floats]:
         """Cut a vector (P,) into the model's trainable variables."""

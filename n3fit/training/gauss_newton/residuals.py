@@ -109,7 +109,8 @@ class Residuals:
         Where `is_linear` (replicas,) is true, z is taken to first order about t0.
         """
         tables, delta = self.tables, (f - self.tables.centre[:, None]).astype(np.float32)
-        rows, products = constants + self._jacobian @ delta, []
+        rows = constants + self._jacobian @ delta
+        products: list[Floats] = []
         delta[:, is_linear] = 0
         for place, projection, forms in self._stacks():
             groups, rank, size, _ = forms.shape

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from n3fit.arrays import Floats, Ints, Weights
+from n3fit.arrays import Floats, Weights
 from n3fit.cache import MemoryCache
 from n3fit.compression.tables import CompressedTables, compress_tables
 from n3fit.problem.replica import ReplicaData, replica_chi2s
@@ -47,7 +47,7 @@ class State(NamedTuple):
     fixed: list[Floats]
     tables: TableState
     damping: float = FIRST_DAMPING
-    broken: Ints = np.zeros(0, int)
+    reach: Floats = np.zeros(1)
     #: For each step: what it gained, the loss after it, and the χ² to the validation data.
     history: Floats = np.zeros((0, 3))
     #: At the last check: the χ² of the compressed tables minus the exact one.
@@ -153,8 +153,7 @@ class GaussNewton:
 
 def _descend(loss: Loss, state: State, mirror: Target) -> Asking[tuple[State, Point]]:
     """Go on until the next check, and also return the last point. `mirror` is only recorded."""
-    history, damping, u = state.history.tolist(), state.damping, state.u
-    broken = state.broken if history else np.zeros(len(loss.tables.positivity), int)
+    history, damping, reach, u = state.history.tolist(), state.damping, state.reach, state.u
     start = len(history)
     for step in range(start, start + CHECK_INTERVAL):
         if step in (start, LINEAR_STEPS):
@@ -164,14 +163,14 @@ def _descend(loss: Loss, state: State, mirror: Target) -> Asking[tuple[State, Po
             break
         if age == 0 or (age % REFRESH == 0 and not loss.is_linear):
             leading = loss.tables.leading_slopes(now.expansion)
-        new, damping, broken = yield from take_step(loss, now, leading, damping, broken)
+        new, damping, reach = yield from take_step(loss, now, leading, damping, reach)
         validation = np.square(new.residuals + loss.target.v - mirror.v).sum() + mirror.rest
         history.append([now.loss - new.loss, new.loss, validation])
         now, u, age = new, new.u, age + 1
         if _has_settled(history, damping):
             break
     steps = np.reshape(history, (-1, 3))
-    return state._replace(u=u.copy(), damping=damping, broken=broken, history=steps), now
+    return state._replace(u=u.copy(), damping=damping, reach=reach, history=steps), now
 
 
 def _checked(

@@ -15,11 +15,11 @@ from scipy.linalg import blas
 from n3fit.arrays import Floats, Ints
 from n3fit.training.gauss_newton.loss import Asking, Loss, Point
 
-#: How many positivity points a step has. One that a trial broke stays among them for a few steps.
-NEAREST, MEMORY = 40, 3
+#: How many positivity points a step has: the nearest to zero, in units of their `reach`.
+NEAREST = 40
 #: The same slopes serve for this many values of the damping, and so many trials with each.
 DAMPINGS, TRIALS = 3, 5
-FIRST_DAMPING = 1e4
+FIRST_DAMPING = 1e3
 
 
 class LinearProblem(NamedTuple):
@@ -35,29 +35,29 @@ class LinearProblem(NamedTuple):
 
 
 def take_step(
-    loss: Loss, now: Point, leading: Floats, damping: float, broken: Ints
-) -> Asking[tuple[Point, float, Ints]]:
-    """Return a point that is no worse, with the next `damping` and `broken`.
+    loss: Loss, now: Point, leading: Floats, damping: float, reach: Floats
+) -> Asking[tuple[Point, float, Floats]]:
+    """Return a point that is no worse, with the next `damping` and `reach`.
 
-    Its loss is infinite if the slopes are. For each positivity point, `broken` counts down from the
-    last step in which a trial broke it.
+    Its loss is infinite if the slopes are. For each positivity point, `reach` is by how much trials
+    have changed its `lack`. It is halved at each step.
     """
-    near = np.lexsort((-now.lack, -broken))[:NEAREST]
-    broken = np.maximum(broken - 1, 0)
+    near, reach = np.argsort(-now.lack / (reach + 1))[:NEAREST], reach / 2
     rows, gradient = loss.slopes(now, leading, near)
-    problem = LinearProblem(now, near, rows, rows @ rows.T, gradient)
+    precise = rows.astype(float)  # M Mᵀ spans eight orders of magnitude.
+    problem = LinearProblem(now, near, rows, precise @ precise.T, gradient)
     if not np.isfinite(problem.products.trace()):
-        return now._replace(loss=np.inf), damping, broken
+        return now._replace(loss=np.inf), damping, reach
     for _ in range(DAMPINGS):
         trials = yield from _trials(loss, problem, damping)
         for trial in trials:
-            broken[trial.lack > 0] = MEMORY
+            reach = np.fmax(reach, abs(trial.lack - now.lack))
         best = min([now, *trials], key=lambda trial: trial.loss)
         if best is not now:
             was_straight = now.loss - trials[0].loss > 0.8 * (now.loss - best.loss)
-            return best, damping / (10 if was_straight else 3), broken
+            return best, damping / (10 if was_straight else 3), reach
         damping *= 4
-    return now, damping, broken
+    return now, damping, reach
 
 
 def _trials(loss: Loss, problem: LinearProblem, damping: float) -> Asking[list[Point]]:
@@ -75,7 +75,7 @@ def _trials(loss: Loss, problem: LinearProblem, damping: float) -> Asking[list[P
         return []  # The slopes are huge, and more damping is the remedy for that too.
     trials: list[Point] = []
     # `shift` is by how much the rows at `last` differ from those at the centre.
-    last, shift = now, rows @ (now.u - centre)
+    last, shift = now, rows @ (now.u - centre).astype(rows.dtype)
     while len(trials) < TRIALS:
         lack, offset = last.lack[near], last.u - centre
         forces, least = _solve(factor, np.concatenate([-last.terms, lack]) + shift, len(near))
@@ -84,7 +84,7 @@ def _trials(loss: Loss, problem: LinearProblem, damping: float) -> Asking[list[P
         # A correction must add a tenth to a gain, or else make up for a loss.
         if trials and promised < max(0.1 * gained, -gained):
             break
-        trial = yield loss, centre + forces / stiffness @ rows
+        trial = yield loss, centre + (forces / stiffness).astype(rows.dtype) @ rows
         trials.append(trial)
         if trial.loss == np.inf or (last is not now and trial.loss > last.loss):
             break
