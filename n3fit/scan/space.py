@@ -234,9 +234,8 @@ def _check_effect(card: Runcard, paths: Sequence[str], ends: Sequence[Parameters
     has_strength = any(any(end.regularizer_args.model_dump().values()) for end in ends)
     is_deep = any(len(end.nodes_per_layer) > 2 for end in ends)
     scanned = {path.partition(".")[0] for path in paths}
-    idle = sorted(
-        scanned & {"epochs", "stopping_patience", "optimizer", "positivity", "integrability"}
-    )
+    stopping = {"epochs", "stopping_patience", "stopping_delta"}
+    idle = sorted(scanned & {*stopping, "optimizer", "positivity", "integrability"})
     if idle and card.solver == "gauss-newton":
         raise InputError(
             f"hyperscan_config scans `{idle[0]}`, which gauss-newton lacks. Delete it."

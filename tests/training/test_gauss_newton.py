@@ -17,6 +17,7 @@ from n3fit.problem.replica import make_replica, replica_chi2s
 from n3fit.report.data import effective_parameters
 from n3fit.report.shown import ShownPdfs
 from n3fit.runcard.methodology import NNPDF40_BASIS
+from n3fit.scan.space import SearchSpace
 from n3fit.training.gauss_newton.loss import evaluate
 from n3fit.training.gauss_newton.network import Prior
 from n3fit.training.gauss_newton.residuals import Residuals
@@ -122,6 +123,14 @@ def test_a_replica_that_runs_out_of_steps_says_so(card, monkeypatch):
     )
     summary = json.loads(Path("short/nnfit/replica_1/short.json").read_text())
     assert summary["pos_state"] == "POS_VETO"
+    (result,) = n3fit.fit_replicas(card({"threshold_chi2": 0.1}), [1], "bad")
+    assert result.status is Status.NOT_CONVERGED
+    assert result.reason.startswith("it did not converge in 16 steps, and its validation χ²/N")
+
+
+def test_replicas_that_overflow_are_vetoed_and_do_not_end_the_job(card):
+    results = n3fit.fit_replicas(card({"prior_gain": 1e12}), [1, 2, 3, 4], "wide")
+    assert [result.passed for result in results] == [False] * 4
 
 
 def test_a_replica_whose_tables_stay_wrong_goes_on_with_better_ones(card, monkeypatch):
@@ -205,6 +214,13 @@ def test_a_step_minimises_its_problem_with_one_sided_terms(seed, bounds):
 def test_what_it_cannot_do_is_refused_by_name(card, parameters, keys, message):
     with pytest.raises(n3fit.InputError, match=message):
         n3fit.parse_runcard(card(parameters) | keys)
+
+
+@pytest.mark.parametrize("key", ["epochs", "stopping_delta"])
+def test_a_scan_of_what_it_lacks_is_refused(card, key):
+    scanned = n3fit.parse_runcard(card(hyperscan_config={"parameters": {key: [100, 200]}}))
+    with pytest.raises(n3fit.InputError, match=f"`{key}`, which gauss-newton lacks"):
+        SearchSpace(scanned)
 
 
 def test_it_trains_on_all_the_data_whatever_asks_for_a_split(card):

@@ -102,8 +102,10 @@ class GaussNewton:
         result = self._objective.result(replica, self._weights(state), steps, exact)
         if np.isinf(state.error):
             result = replace(result, status=Status.NOT_FINITE, reason="its χ² is NaN or infinite")
-        elif result.passed and not state.has_converged:
+        elif not state.has_converged:
+            # This comes before a bad χ², which follows from it and has the opposite remedy.
             reason = f"it did not converge in {steps} steps"
+            reason += f", and {result.reason}" if result.reason else ""
             result = replace(result, status=Status.NOT_CONVERGED, reason=reason)
         curve = tuple(
             CurvePoint(step, loss, chi2, {"total": chi2 / points})

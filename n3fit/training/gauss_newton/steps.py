@@ -46,7 +46,7 @@ def take_step(
     rows, gradient = loss.slopes(now, leading, near)
     precise = rows.astype(float)  # M Mᵀ spans eight orders of magnitude.
     problem = LinearProblem(now, near, rows, precise @ precise.T, gradient)
-    if not np.isfinite(problem.products.trace()):
+    if not np.isfinite(problem.products.trace() + abs(gradient).max()):
         return now._replace(loss=np.inf), damping, reach
     for _ in range(DAMPINGS):
         trials = yield from _trials(loss, problem, damping)
@@ -78,7 +78,10 @@ def _trials(loss: Loss, problem: LinearProblem, damping: float) -> Asking[list[P
     last, shift = now, rows @ (now.u - centre).astype(rows.dtype)
     while len(trials) < TRIALS:
         lack, offset = last.lack[near], last.u - centre
-        forces, least = _solve(factor, np.concatenate([-last.terms, lack]) + shift, len(near))
+        wanted = np.concatenate([-last.terms, lack]) + shift
+        if not np.isfinite(wanted).all():
+            break  # `nnls` would raise, and so end the fits of all replicas.
+        forces, least = _solve(factor, wanted, len(near))
         present = last.terms @ last.terms + lack @ lack.clip(0) + stiffness * (offset @ offset)
         gained, promised = now.loss - last.loss, present - least
         # A correction must add a tenth to a gain, or else make up for a loss.
