@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 PEER_BATCH, REPLICAS, LONE_REPLICAS = 16, 100, (1, 2, 3)
 #: Our first progress line, which follows compilation and the first 500 epochs.
-TRAINING = r"done, epoch"
+TRAINING = r"done, step"
 
 
 class Timing(NamedTuple):
@@ -76,7 +76,7 @@ def measure_n3fit(card: Path, folder: Path) -> dict[str, float]:
     cold = fit("cold", 1, 1, TRAINING)
     lone = [fit("lone", number, number) for number in LONE_REPLICAS]
     # The tight tables, which a few replicas come to need, belong to a warm cache too.
-    fit("warming", 1, REPLICAS, r"epoch ([4-9]|\d\d)\d\d\d,")
+    fit("warming", 1, REPLICAS, r"step ([4-9]|\d\d)\d\d\d,")
     many = fit("many", 1, REPLICAS)
     return {
         "cold start (s)": cold.when(TRAINING),

@@ -73,8 +73,9 @@ class Fit(PDFSet):
         self.q0 = float(np.sqrt(stored.replicas[0].q20))
         if stored.damaged:
             self.caveat = f"replica {listed(list(stored.damaged))} left out as damaged"
-        self._job, self._evolution = job, FitEvolution(stored, keep=True)
-        self._ignore_export = ignore_export
+        self._job, self._ignore_export = job, ignore_export
+        most = job.card.maxcores if job else None
+        self._evolution = FitEvolution(stored, keep=True, max_cores=most)
         self._choose_replicas(thresholds)
 
     def __fspath__(self) -> str:
@@ -99,6 +100,11 @@ class Fit(PDFSet):
     def theory(self) -> TheoryCard:
         """The card of the fit's theory."""
         return self._evolution.theory
+
+    @property
+    def max_cores(self) -> int | None:
+        """The runcard's `maxcores`, which also binds the export and the report."""
+        return self._evolution.max_cores
 
     @property
     def labels(self) -> Sequence[int]:
@@ -170,7 +176,8 @@ class Fit(PDFSet):
             ('base', 'postfit', 'base')
         """
         if operator_file:
-            self._evolution = FitEvolution(self.stored, Path(operator_file), keep=True)
+            file, most = Path(operator_file), self.max_cores
+            self._evolution = FitEvolution(self.stored, file, keep=True, max_cores=most)
         folder = export(
             self.stored,
             max(len(self), 1) if replicas is None else replicas,

@@ -17,7 +17,7 @@ from n3fit.closure.variants import Variant, level
 from n3fit.cluster import available_cores
 from n3fit.flavours import PARTONS_FROM_EVOLUTION, combine_all
 from n3fit.metrics import Estimate
-from n3fit.pdf.single import evolution_values
+from n3fit.pdf.single import CUSTOM_PDFS, evolution_values
 from n3fit.plots.coverage import leading_order
 from n3fit.problem.inputs import resolve_inputs
 from n3fit.problem.predictions import true_pdf
@@ -190,7 +190,10 @@ class Findings:
                 points += new.size
             return experiment, whitened, np.sum(totals, axis=0) / points if points else None
 
-        with ThreadPoolExecutor(min(available_cores(inputs.card.maxcores), MOST_THREADS)) as pool:
+        # A user's true PDF may call a library that serves one thread at a time.
+        closure = inputs.card.closure
+        most = 1 if closure and closure.fakepdf in CUSTOM_PDFS else MOST_THREADS
+        with ThreadPoolExecutor(min(available_cores(inputs.card.maxcores), most)) as pool:
             for experiment, whitened, chi2 in pool.map(compare, self.usable):
                 self._experiments.append(experiment)
                 self._whitened.append(whitened)

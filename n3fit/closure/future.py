@@ -29,7 +29,7 @@ from n3fit.metrics import DataMetrics, Estimate, resamplings
 from n3fit.problem.inputs import resolve_inputs
 from n3fit.problem.problem import load_problem
 from n3fit.problem.subset import DatasetSubset
-from n3fit.report import Cell, Check, Gap, Grade, Item, Table, publish, write_document
+from n3fit.report import Cell, Check, Gap, Grade, Item, Table
 from n3fit.runcard import RuncardLike
 
 #: With the PDF covariance, new data may be described this much worse than the fitted ones.
@@ -83,8 +83,8 @@ def future_test(
     if len(results) > 1:
         fits = {f.variant.name: f.fit for f in results if is_usable(f.fit)}
         sections["Variants"] = chain(explain_names(job.variants), compare_pdfs(fits))
-    content = job.name, "future test", first.variant.card.description, *verdict, sections
-    page = publish(job.path / "report", lambda draft: write_document(draft, *content), force)
+    content = "future test", first.variant.card.description, *verdict, sections
+    page = job.write_report(*content, force=force)
     return StudyResult(*verdict, results, page)
 
 

@@ -33,7 +33,7 @@ from n3fit.replicas.folders import (
 )
 from n3fit.replicas.provenance import Provenance
 from n3fit.replicas.stored import read_fit
-from n3fit.report import Check, check_replaceable
+from n3fit.report import Check, check_replaceable, publish, write_document
 from n3fit.runcard import (
     Runcard,
     RuncardError,
@@ -123,6 +123,14 @@ class StudyJob:
                 variants.append(cards)
         return [[_open_fit(*pair, replicas) for pair in cards.items()] for cards in variants]
 
+    def write_report(self, *content: Any, force: bool) -> Path:
+        """Write the `content` that `write_document` takes after a name, and return the page."""
+
+        def fill(draft: Path) -> None:
+            write_document(draft, self.name, *content, max_cores=self.card.maxcores)
+
+        return publish(self.path / "report", fill, force)
+
     def _checked_inputs(self, variant: Variant) -> Inputs:
         """Return the inputs of the runcard that is fitted, after the checks that need its data."""
         card = with_stored_penalty(variant.fitted_card(), self.path / f"{variant.prefix}penalty")
@@ -134,6 +142,7 @@ class StudyJob:
         for path in sorted(self.path.glob(f"fits/{variant.prefix}*/")):
             if recorded := Provenance.read(path):
                 require_not_lost(path / "filter.yml")
+                require_not_lost(path / "t0.json")
                 recorded.check_copy(path)
                 if recorded.inputs_sha256 not in tested:
                     _stored_job(FitFolder(path)).check_inputs()

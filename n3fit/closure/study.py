@@ -22,7 +22,7 @@ from n3fit.errors import InputError
 from n3fit.flavours import FITTED_SYMBOLS
 from n3fit.metrics import Estimate, distance, in_units
 from n3fit.plots.closure import X, bands_figure, coverage_figure, pulls_figure, variants_figure
-from n3fit.report import Cell, Gap, Item, Plot, Table, publish, write_document
+from n3fit.report import Cell, Gap, Item, Plot, Table
 from n3fit.runcard import RuncardLike
 from n3fit.xgrids import in_data_region
 
@@ -88,8 +88,8 @@ def closure_study(
 
         verdict, sections = judge(findings, lower), _sections(findings, lower)
         numbers = {"variants": [found.as_json() for found in findings]}
-        content = job.name, "closure", cards[0].description, *verdict, sections, numbers
-        page = publish(job.path / "report", lambda draft: write_document(draft, *content), force)
+        content = "closure", cards[0].description, *verdict, sections, numbers
+        page = job.write_report(*content, force=force)
     return StudyResult(*verdict, findings, page)
 
 

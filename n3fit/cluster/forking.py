@@ -24,15 +24,17 @@ from n3fit.cluster.config import available_cores
 MOST_PROCESSES = 8
 #: A process must load its fonts, which does not pay for fewer tasks than this.
 FEWEST_TASKS = 4
+#: How a fork ends when its tasks are done. A status of 0 may be a Fortran library's `stop`.
+_DONE = 77
 
 
-def run_all(tasks: Sequence[Callable[[], object]]) -> None:
-    """Run tasks in any order, and on several cores where that is safe.
+def run_all(tasks: Sequence[Callable[[], object]], max_cores: int | None = None) -> None:
+    """Run tasks in any order, and on up to `max_cores` where that is safe.
 
     They must do nothing but write files, or fill a `shared_array`.
     If another process fails, all are run again in this one, which so raises what went wrong.
     """
-    processes = min(available_cores(MOST_PROCESSES), len(tasks) // FEWEST_TASKS)
+    processes = min(available_cores(max_cores), MOST_PROCESSES, len(tasks) // FEWEST_TASKS)
     if not (processes > 1 and _can_fork() and _run_in_forks(tasks, processes)):
         for task in tasks:
             task()
@@ -56,9 +58,11 @@ def _run_in_forks(tasks: Sequence[Callable[[], object]], processes: int) -> bool
     queue, end = os.pipe()
     os.write(end, bytes(range(256)))
     os.close(end)
+    parent = os.getpid()
 
     def work() -> None:
-        while first := os.read(queue, 1):
+        # A fork whose parent is killed takes no more tasks.
+        while parent in (os.getpid(), os.getppid()) and (first := os.read(queue, 1)):
             for task in tasks[first[0] :: 256]:
                 task()
 
@@ -72,7 +76,7 @@ def _run_in_forks(tasks: Sequence[Callable[[], object]], processes: int) -> bool
         while children:
             statuses.append(os.waitpid(children[-1], 0)[1])
             children.pop()
-        return not any(statuses)
+        return all(os.waitstatus_to_exitcode(status) == _DONE for status in statuses)
     finally:
         os.close(queue)
         for child in children:
@@ -82,6 +86,7 @@ def _run_in_forks(tasks: Sequence[Callable[[], object]], processes: int) -> bool
 
 def _fork(work: Callable[[], None]) -> int:
     """Start a copy of this process that does the `work` and ends, and return its id."""
+    print(end="", flush=True)  # Or a fork that logs would also repeat what is yet to be printed.
     # Python and JAX warn of the idle threads of BLAS and of the back end, which are not used here.
     with warnings.catch_warnings(action="ignore"):
         child = os.fork()
@@ -90,6 +95,6 @@ def _fork(work: Callable[[], None]) -> int:
     try:
         gc.freeze()  # Or the collector would touch, and so copy, all that the parent holds.
         work()
-        os._exit(0)
+        os._exit(_DONE)
     finally:
         os._exit(1)

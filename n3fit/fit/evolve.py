@@ -41,13 +41,19 @@ def fit_theory(fit: StoredFit) -> TheoryCard:
 class FitEvolution:
     """Evolves the replicas of one fit. With `keep`, none is evolved twice.
 
-    `operator_file` is a precomputed eko operator.
+    `operator_file` is a precomputed eko operator. `max_cores` replaces the stored `maxcores`.
     """
 
     def __init__(
-        self, fit: StoredFit, operator_file: Path | None = None, *, keep: bool = False
+        self,
+        fit: StoredFit,
+        operator_file: Path | None = None,
+        *,
+        keep: bool = False,
+        max_cores: int | None = None,
     ) -> None:
         self._fit, self.operator_file, self._keep = fit, operator_file, keep
+        self._max_cores = max_cores
         self._evolver: Evolver | None = None
         #: xf (Q, x, 14) by replica. Single precision halves the megabyte that each takes.
         self._kept: dict[int, Floats] = {}
@@ -56,10 +62,14 @@ class FitEvolution:
     def theory(self) -> TheoryCard:
         return fit_theory(self._fit)
 
+    @cached_property
+    def max_cores(self) -> int | None:
+        return self._max_cores or self._fit.max_cores
+
     def evolver(self, *, compute: bool = True) -> Evolver:
         """Return the evolver. Without `compute`, an operator that takes hours is refused."""
         if self._evolver is None:
-            x, cores = self._fit.replicas[0].x, available_cores()
+            x, cores = self._fit.replicas[0].x, available_cores(self.max_cores)
             made = evolver(self.theory, x, self.operator_file, cores=cores, compute=compute)
             if min(Counter(scale.nf for scale in made.scales).values()) < 2:
                 raise InputError(
@@ -80,7 +90,7 @@ class FitEvolution:
                 xf[n] = evolver.evolve(partons[n, None])[0]
 
             with threadpool_limits(1, "blas"):  # Its idle threads would spin on the other cores.
-                run_all([partial(solve, n) for n in range(len(replicas))])
+                run_all([partial(solve, n) for n in range(len(replicas))], self.max_cores)
         else:
             xf = evolver.evolve(partons)
         if self._keep:
@@ -101,7 +111,8 @@ class FitEvolution:
         for start in range(0, len(replicas), BATCH):
             batch = replicas[start : start + BATCH]
             evolved = self.evolve(batch)
-            run_all([partial(write, *pair) for pair in zip(batch, evolved, strict=True)])
+            tasks = [partial(write, *pair) for pair in zip(batch, evolved, strict=True)]
+            run_all(tasks, self.max_cores)
             total = sum(evolved, total)
         return total / len(replicas)
 

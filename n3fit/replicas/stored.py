@@ -115,6 +115,14 @@ class StoredFit:
         return content
 
     @property
+    def max_cores(self) -> int | None:
+        """The runcard's `maxcores`, if it can be read."""
+        with suppress(InputError):
+            most = self.runcard().get("maxcores")
+            return most if isinstance(most, int) and most > 0 else None
+        return None
+
+    @property
     def theory_id(self) -> int:
         card = self.runcard()
         theory = card.get("theory")

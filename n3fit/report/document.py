@@ -116,13 +116,15 @@ def write_document(
     checks: Sequence[Check],
     sections: Mapping[str, Iterable[Item]],
     numbers: Mapping[str, Any] | None = None,
+    *,
+    max_cores: int | None = None,
     **introduction: Any,
 ) -> None:
     """Write index.html, figures/ and tables/ into an empty folder.
 
     A section that raises `InputError` ends there, and the page gives the reason. `numbers`, if
     given, go into report.json with the verdict. With no `checks`, the headline stands alone.
-    `introduction` is what only a page of fits and sets shows.
+    `max_cores` is a runcard's `maxcores`. `introduction` is what only a page of PDFs shows.
     """
     rows = [[c.name, c.grade.name.lower(), c.finding, c.criterion] for c in checks]
     header = ["Check", "Grade", "Finding", "Criterion"]
@@ -138,7 +140,7 @@ def write_document(
             title: [_place(item, folder, files) for item in _items(section)]
             for title, section in sections.items()
         }
-        run_all([partial(_save, item, path) for path, item in files.items()])
+        run_all([partial(_save, item, path) for path, item in files.items()], max_cores)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("n3fit.report", "."),
         autoescape=True,

@@ -141,7 +141,8 @@ def _write_page(shown: ShownPdfs, folder: Path) -> None:
         with suppress(InputError):  # The page says why a runcard cannot be read.
             log.info("%s", runcards.describe_differences(shown, index))
     heading = name, kind, description, headline, checks
-    write_document(folder, *heading, _sections(shown), _numbers(shown), **introduction)
+    sections, most = _sections(shown), shown.fit.max_cores if shown.fits else None
+    write_document(folder, *heading, sections, _numbers(shown), max_cores=most, **introduction)
 
 
 def _numbers(shown: ShownPdfs) -> dict[str, Any]:

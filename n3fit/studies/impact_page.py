@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from n3fit.analysis.fit import Fit
 from n3fit.errors import listed
 from n3fit.files import record_text
 from n3fit.flavours import FITTED_PARTONS, flavour_latex
@@ -41,10 +42,12 @@ def write_page(study: Impact, force: bool) -> Path:
     if study.grids:
         sections["Observed grids"] = _observables(study.observables)
     sections |= {"χ²": _chi2(study.chi2), "Method": _method(study)}
+    most = study.with_.max_cores if isinstance(study.with_, Fit) else None
 
     def fill(folder: Path) -> None:
         (folder / "impact.json").write_text(record_text(study.record()) + "\n", encoding="utf-8")
-        write_document(folder, study.folder.name, "impact", description, headline, [], sections)
+        heading = study.folder.name, "impact", description, headline
+        write_document(folder, *heading, [], sections, max_cores=most)
 
     return publish(study.report.parent, fill, force)
 

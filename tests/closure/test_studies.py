@@ -246,6 +246,14 @@ def test_all_fits_keep_the_t0_of_the_first_when_the_fit_behind_it_changes(write_
     first, second = (path.read_bytes() for path in sorted(Path("toy").glob("fits/*/t0.json")))
     assert first == second
 
-    Path("toy/fits/fit_002/filter.yml").write_text("{")
+    fit = Path("toy/fits/fit_002")
+    (fit / "nnfit/replica_1").mkdir(parents=True)
+    (fit / "nnfit/replica_1/result").touch()
+    (fit / "t0.json").unlink()
+    with pytest.raises(InputError, match=r"fit_002/t0\.json is lost"):
+        StudyJob(card, None, False).run(2, 2, None)
+
+    (fit / "t0.json").write_bytes(second)
+    (fit / "filter.yml").write_text("{")
     with pytest.raises(InputError, match=r"cp .*fit_002/backup/filter\.yml"):
         StudyJob(card, None, False).run(2, 2, None)

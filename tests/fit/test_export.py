@@ -79,6 +79,15 @@ def test_the_set_is_the_same_on_any_number_of_cores(fit, monkeypatch):
     assert [file.name for file in sets[0] if sets[0][file] != sets[1][file]] == []
 
 
+def test_maxcores_binds_the_export(fit, monkeypatch):
+    limits = set()
+    monkeypatch.setattr(forking, "available_cores", lambda most: limits.add(most) or 1)
+    with (fit / "filter.yml").open("a") as card:
+        card.write("maxcores: 3\n")
+    open_fit(fit).export(3)
+    assert limits == {3}
+
+
 def test_real_lhapdf_finds_the_input_the_coupling_and_the_sum_rules(fit, lhapdf_python):
     x = np.concatenate([np.geomspace(1.001e-9, 0.1, 400), np.linspace(0.1, 1, 200)[1:]])
     folder = export(fit, 3)

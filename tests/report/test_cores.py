@@ -1,6 +1,7 @@
 """A document's files are shared among processes, whatever threads and cores the tests have."""
 
 import os
+import subprocess
 import sys
 import time
 
@@ -30,15 +31,15 @@ def numbered(n):
     return figure
 
 
-@pytest.mark.parametrize("fork_dies", [False, True])
-def test_the_files_do_not_depend_on_the_cores(tmp_path, monkeypatch, fork_dies):
+@pytest.mark.parametrize("status", [None, 9, 0], ids=["sound", "crash", "Fortran's stop"])
+def test_the_files_do_not_depend_on_the_cores(tmp_path, monkeypatch, status):
     parent, mark = os.getpid(), tmp_path / "forked"
 
     def draw(n):
         if os.getpid() != parent:
             mark.touch()
-            if fork_dies:
-                os._exit(9)
+            if status is not None:
+                os._exit(status)
         for _ in range(3000):  # The fork must get a figure too.
             if mark.exists():
                 break
@@ -58,3 +59,25 @@ def test_an_error_is_raised_and_leaves_no_process(tmp_path, monkeypatch):
         write(tmp_path / "two", monkeypatch, 2, lambda n: n / 0)
     with pytest.raises(ChildProcessError):
         os.waitpid(children[0], os.WNOHANG)
+
+
+_KILLED = """
+import os, sys, time
+from n3fit.cluster import forking
+parent = os.getpid()
+def task():
+    if os.getpid() == parent:
+        os.kill(parent, 9)
+    while os.getppid() == parent:
+        time.sleep(0.01)
+    print("task", flush=True)
+print("before")
+forking._run_in_forks([task] * 20, 2)
+"""
+
+
+def test_a_fork_repeats_no_output_and_stops_when_its_parent_is_killed(monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    done = subprocess.run([sys.executable, "-c", _KILLED], capture_output=True, check=False)
+    assert done.returncode == -9
+    assert done.stdout.split() in ([b"before"], [b"before", b"task"])
