@@ -17,7 +17,7 @@ from n3fit.problem.inputs import resolve_inputs
 from n3fit.problem.problem import load_problem
 from n3fit.problem.replica import make_replica
 from n3fit.runcard import as_mapping, changed
-from n3fit.training.gauss_newton import residuals
+from n3fit.training.gauss_newton import tables
 from n3fit.training.gauss_newton.loss import evaluate
 from n3fit.training.gauss_newton.solver import GaussNewton
 from n3fit.training.objective import Objective
@@ -41,10 +41,10 @@ def of_replica(solver, objective, replica):
     state = solver.init(replica, objective.first_weights(replica))
     while not solver.done(state):
         (state,) = solver.step([replica], [state])
-    _, tables = solver.prepared(replica, state)
-    loss = solver.loss(replica, state, *tables.targets(replica.data[None]))
+    _, whitened = solver.prepared(replica, state)
+    loss = solver.loss(replica, state, *whitened.targets(replica.data[None]))
     (point,) = evaluate([(loss, state.u)])
-    rows, _ = loss.slopes(point, tables.leading_slopes(point.expansion), np.zeros(0, int))
+    rows, _ = loss.slopes(point, whitened.leading_slopes(point.expansion), np.zeros(0, int))
     rows = rows.astype(float)
     return point.loss - loss.target.rest + np.linalg.slogdet(np.eye(len(rows)) + rows @ rows.T)[1]
 
@@ -54,7 +54,7 @@ if __name__ == "__main__":
     parser.add_argument("runcard")
     parser.add_argument("changes", nargs="*", metavar="KEY=VALUE", help="as for --set")
     args = parser.parse_args()
-    residuals.LEADING = 0.2  # The determinant also needs directions that a step can do without.
+    tables.LEADING = 0.2  # The determinant also needs directions that a step can do without.
     card = load_runcard(args.runcard, ["solver=gauss-newton", *args.changes])
     weightless = [entry | {"weight": 1e-12} for entry in as_mapping(card)["dataset_inputs"]]
     prior_alone = changed(card, {"dataset_inputs": weightless}, "The prior alone")

@@ -38,7 +38,7 @@ def main(card):
 
     from n3fit.training.gauss_newton import loss, solver, steps
     from n3fit.training.gauss_newton.network import BATCH, Network
-    from n3fit.training.gauss_newton.residuals import Expansion, Residuals
+    from n3fit.training.gauss_newton.tables import Expansion, WhitenedTables
     from n3fit.training.objective import Objective
 
     problem = load_problem(resolve_inputs(card))
@@ -60,7 +60,7 @@ def main(card):
         return entries[function.__code__].callcount
 
     residuals = gauss_newton.prepared(replicas[0], states[0])[1]
-    tables, weights, taken = residuals.tables, len(states[0].u), calls(Network.slopes)
+    tables, weights, taken = residuals.compressed, len(states[0].u), calls(Network.slopes)
     rows, trials = len(residuals.leading) + steps.NEAREST, calls(Expansion.of_replica)
     compressed = sum(each.size for each in (tables.jacobian, *tables.projections, *tables.forms))
     exact = sum(
@@ -68,14 +68,14 @@ def main(card):
         for each in problem.all_observables
         for table in each.numerator + each.denominator
     )
-    directions = taken + calls(Residuals.leading_slopes) * len(residuals.leading)
+    directions = taken + calls(WhitenedTables.leading_slopes) * len(residuals.leading)
     parts = {
         "slopes of the network": (
             spent(Network.slopes),
             taken * 4 * rows * weights * len(problem.x),
         ),
         "slopes of the tables": (
-            spent(loss.Loss.slopes) - spent(Network.slopes) + spent(Residuals.leading_slopes),
+            spent(loss.Loss.slopes) - spent(Network.slopes) + spent(WhitenedTables.leading_slopes),
             2 * directions * tables.jacobian.size,
         ),
         "M Mᵀ, its factor and the solutions": (

@@ -201,9 +201,9 @@ _REMEDIES = {
     "or lower the `smallx` ranges",
 }
 _GAUSS_NEWTON_REMEDIES = _REMEDIES | {
-    "threshold_chi2": "never reached `threshold_chi2`. See with `n3fit predict` whether a known "
-    "PDF describes these data; if so, raise `prior_gain`",
-    "positivity": "never passed positivity. Cut the points that fail, or use `solver: look-back`",
+    "threshold_chi2": "ended above `threshold_chi2`. A good fit has a validation χ²/N of 2 to 2.5, "
+    "so raise a lower threshold. Else see with `n3fit predict` whether any PDF describes the data",
+    "positivity": "ended negative. Cut the points that fail, or use `solver: look-back`",
     "not finite": "became NaN. Lower `prior_gain`, or use `solver: look-back`",
     "not converged": "did not converge. Lower `prior_gain`, or use `solver: look-back`",
 }

@@ -20,9 +20,9 @@ from n3fit.runcard.methodology import NNPDF40_BASIS
 from n3fit.scan.space import SearchSpace
 from n3fit.training.gauss_newton.loss import evaluate
 from n3fit.training.gauss_newton.network import Prior
-from n3fit.training.gauss_newton.residuals import Residuals
 from n3fit.training.gauss_newton.solver import GaussNewton
 from n3fit.training.gauss_newton.steps import _solve
+from n3fit.training.gauss_newton.tables import WhitenedTables
 from n3fit.training.objective import Objective
 from n3fit.training.solver import Progress, Status
 
@@ -114,18 +114,18 @@ def test_replicas_converge_and_depend_on_neither_their_batch_nor_an_interruption
 
 
 def test_a_replica_that_runs_out_of_steps_says_so(card, monkeypatch):
-    monkeypatch.setattr("n3fit.training.hyperparameters.MOST_STEPS", 16)
+    monkeypatch.setattr("n3fit.training.hyperparameters.MOST_STEPS", 20)
     monkeypatch.setattr("n3fit.training.gauss_newton.solver.TOLERANCE", -1)
     (result,) = n3fit.fit_replicas(card({"threshold_chi2": 1e3}), [1], "short")
     assert (result.status, result.reason) == (
         Status.NOT_CONVERGED,
-        "it did not converge in 16 steps",
+        "it did not converge in 20 steps",
     )
     summary = json.loads(Path("short/nnfit/replica_1/short.json").read_text())
     assert summary["pos_state"] == "POS_VETO"
     (result,) = n3fit.fit_replicas(card({"threshold_chi2": 0.1}), [1], "bad")
     assert result.status is Status.NOT_CONVERGED
-    assert result.reason.startswith("it did not converge in 16 steps, and its validation χ²/N")
+    assert result.reason.startswith("it did not converge in 20 steps, and its validation χ²/N")
 
 
 def test_replicas_that_overflow_are_vetoed_and_do_not_end_the_job(card):
@@ -147,7 +147,7 @@ def test_the_tables_give_the_exact_chi2_and_its_slopes(card):
     problem, replica = job.problem, make_replica(job.problem, job.card, 1)
     tables = compress_tables(problem, job.card.fitting, FAST)
     chi2, _ = replica_chi2s(problem, replica)
-    residuals = Residuals(problem, tables, chi2)
+    residuals = WhitenedTables(problem, tables, chi2)
     ((target, rest),) = residuals.targets(replica.data[None])
 
     def at(f, is_linear=False):
@@ -179,7 +179,7 @@ def test_its_tables_agree_with_those_of_the_keras_model(card):
     solver = GaussNewton(objective)
     state = solver.init(replica, objective.first_weights(replica))
     _, tables = solver.prepared(replica, state)
-    state = state._replace(tables=state.tables.on(tables.tables))
+    state = state._replace(tables=state.tables.on(tables.compressed))
     (point,) = evaluate(
         [(solver.loss(replica, state, *tables.targets(replica.data[None])), state.u)]
     )

@@ -18,7 +18,7 @@ import numpy as np
 
 from n3fit.arrays import Floats, Ints
 from n3fit.training.gauss_newton.network import BATCH, Network
-from n3fit.training.gauss_newton.residuals import Expansion, Residuals, Target
+from n3fit.training.gauss_newton.tables import Expansion, Target, WhitenedTables
 
 #: δ, the precision to which the sum rules are given.
 SUM_RULE_ERROR = 3e-4
@@ -50,7 +50,7 @@ class Loss(NamedTuple):
     """All that the loss of one replica depends on, beside u."""
 
     network: Network
-    tables: Residuals
+    tables: WhitenedTables
     #: λ for each integrability point.
     multipliers: Floats
     #: w₀ (P,), and the model's variables that are not trained.

@@ -21,8 +21,8 @@ from n3fit.runcard import DEFAULT_PRIOR_GAIN
 from n3fit.training.accuracy import ACCURACIES, TableState
 from n3fit.training.gauss_newton.loss import Asking, Loss, Point, filled, side_by_side
 from n3fit.training.gauss_newton.network import BATCH, Network, Prior
-from n3fit.training.gauss_newton.residuals import Residuals, Target
 from n3fit.training.gauss_newton.steps import FIRST_DAMPING, take_step
+from n3fit.training.gauss_newton.tables import Target, WhitenedTables
 from n3fit.training.objective import ExactEvaluation, Objective
 from n3fit.training.solver import CurvePoint, Progress, Result, Status
 
@@ -46,11 +46,13 @@ class State(NamedTuple):
     u: Floats
     fixed: list[Floats]
     tables: TableState
+    #: What one step of `steps.py` hands on to the next.
     damping: float = FIRST_DAMPING
     reach: Floats = np.zeros(1)
     #: For each step: what it gained, the loss after it, and the χ² to the validation data.
     history: Floats = np.zeros((0, 3))
-    #: At the last check: the χ² of the compressed tables minus the exact one.
+    #: At the last check: the χ² of the compressed tables minus the exact one. It is infinite if
+    #: the replica has diverged.
     error: float = np.nan
     has_converged: bool = False
 
@@ -78,10 +80,10 @@ class GaussNewton:
 
     def step(self, replicas: Sequence[ReplicaData], states: Sequence[State]) -> list[State]:
         """Take steps until the next check on the exact tables, and make that check."""
-        groups: dict[Residuals, dict[ReplicaData, State]] = {}
+        groups: dict[WhitenedTables, dict[ReplicaData, State]] = {}
         for replica, state in zip(replicas, states, strict=True):
             _, tables = self.prepared(replica, state)
-            on_these = state._replace(tables=state.tables.on(tables.tables))
+            on_these = state._replace(tables=state.tables.on(tables.compressed))
             groups.setdefault(tables, {})[replica] = on_these
         checked: dict[ReplicaData, State] = {}
         for tables, group in groups.items():
@@ -118,32 +120,34 @@ class GaussNewton:
         shared = *self.prepared(replica, state), self._multipliers
         return Loss(*shared, state.first, state.fixed, target, state.tables.constants)
 
-    def _advance(self, tables: Residuals, group: dict[ReplicaData, State]) -> list[State]:
+    def _advance(self, tables: WhitenedTables, group: dict[ReplicaData, State]) -> list[State]:
         """Do the work of `step` for replicas that have the same tables."""
         data = np.array(filled([replica.data for replica in group]))
         mirrors = np.array(filled([replica.validation_data for replica in group]))
         sides = zip(group.items(), tables.targets(data), tables.targets(mirrors), strict=False)
-        outcomes = side_by_side(
-            [_descend(self.loss(*pair, target), pair[1], mirror) for pair, target, mirror in sides]
-        )
+        limit = self._objective.hyperparameters.epochs
+        outcomes = side_by_side([
+            _descend(self.loss(replica, state, target), state, mirror, limit)
+            for (replica, state), target, mirror in sides
+        ])  # fmt: skip
         exact = self._objective.evaluate([self._weights(state) for state, _ in outcomes], BATCH)
         self._exact.update(zip(group, exact, strict=True))
         exact_chi2s = tables.chi2(data - filled([each.predictions for each in exact]))
         return [
-            _checked(*outcome, tables.tables, evaluation, chi2)
+            _checked(*outcome, tables.compressed, evaluation, chi2)
             for outcome, evaluation, chi2 in zip(outcomes, exact, exact_chi2s, strict=False)
         ]
 
-    def prepared(self, replica: ReplicaData, state: State) -> tuple[Network, Residuals]:
+    def prepared(self, replica: ReplicaData, state: State) -> tuple[Network, WhitenedTables]:
         """Return a replica's model and tables. Replicas of the same data share them."""
         problem, architecture = self._objective.problem, self._objective.architecture
         accuracy = ACCURACIES[state.tables.name]
 
-        def prepare() -> tuple[Network, Residuals]:
+        def prepare() -> tuple[Network, WhitenedTables]:
             tables = compress_tables(problem, architecture.fitting, accuracy)
             grid = architecture.grid(problem.x, accuracy.subintervals)
             network = Network(architecture, self._prior, grid, tables.flavours)
-            return network, Residuals(problem, tables, replica_chi2s(problem, replica)[0])
+            return network, WhitenedTables(problem, tables, replica_chi2s(problem, replica)[0])
 
         key = accuracy, id(replica.modes), replica.split.training.tobytes()
         return self._made.get(key, prepare)
@@ -153,11 +157,14 @@ class GaussNewton:
         return Weights(variables, state.fixed)
 
 
-def _descend(loss: Loss, state: State, mirror: Target) -> Asking[tuple[State, Point]]:
-    """Go on until the next check, and also return the last point. `mirror` is only recorded."""
+def _descend(loss: Loss, state: State, mirror: Target, limit: int) -> Asking[tuple[State, Point]]:
+    """Go on until the next check or the step `limit`, and also return the last point.
+
+    The χ² to the `mirror` data is only recorded.
+    """
     history, damping, reach, u = state.history.tolist(), state.damping, state.reach, state.u
     start = len(history)
-    for step in range(start, start + CHECK_INTERVAL):
+    for step in range(start, min(start + CHECK_INTERVAL, limit)):
         if step in (start, LINEAR_STEPS):
             loss, age = loss._replace(is_linear=step < LINEAR_STEPS), 0
             now = yield loss, u
@@ -188,8 +195,8 @@ def _checked(
     if has_settled and tables_agree:
         return state._replace(error=error, has_converged=True)
     corrected = state.tables.corrected(tables, point.expansion.rows, exact)
-    # Before a replica settles, it moves so far between checks that any tables would differ.
-    if has_settled:
+    # At first a replica moves so far between checks that any tables would differ.
+    if has_settled or (not tables_agree and len(state.history) > 3 * CHECK_INTERVAL):
         corrected = corrected.counted(has_failed=True, may_tighten=True)
     return state._replace(tables=corrected, error=error)
 

@@ -42,6 +42,7 @@ def take_step(
     Its loss is infinite if the slopes are. For each positivity point, `reach` is by how much trials
     have changed its `lack`. It is halved at each step.
     """
+    # The 1 orders the points that no trial has moved yet.
     near, reach = np.argsort(-now.lack / (reach + 1))[:NEAREST], reach / 2
     rows, gradient = loss.slopes(now, leading, near)
     precise = rows.astype(float)  # M Mᵀ spans eight orders of magnitude.
@@ -54,6 +55,7 @@ def take_step(
             reach = np.fmax(reach, abs(trial.lack - now.lack))
         best = min([now, *trials], key=lambda trial: trial.loss)
         if best is not now:
+            # If the corrections added little, the linear problem holds for far longer steps.
             was_straight = now.loss - trials[0].loss > 0.8 * (now.loss - best.loss)
             return best, damping / (10 if was_straight else 3), reach
         damping *= 4

@@ -43,7 +43,7 @@ class Target(NamedTuple):
     rest: float
 
 
-class Residuals:
+class WhitenedTables:
     """The compressed tables, whitened for the points or modes that `chi2` selects.
 
     With the whitened design matrix QR, the residuals are Rz − v, where v = Qᵀ × the whitened data.
@@ -55,7 +55,7 @@ class Residuals:
                 "`solver: gauss-newton` cannot fit a dataset with thousands of hadronic points or "
                 "ratios. Use `solver: look-back`."
             )
-        self.tables, self.chi2, self._blocks = tables, chi2, problem.covariance.blocks
+        self.compressed, self.chi2, self._blocks = tables, chi2, problem.covariance.blocks
         factors = [np.linalg.qr(chi2.whiten(*each)) for each in enumerate(tables.design_matrices)]
         self._bases = [factor.Q for factor in factors]
         # Neither a block's constant 1, nor the constraints at the end of z, enter a residual.
@@ -95,7 +95,7 @@ class Residuals:
 
     def targets(self, data: Floats) -> list[Target]:
         """Whiten several sets of data (M, N)."""
-        differences = (data - self.tables.predictions).T
+        differences = (data - self.compressed.predictions).T
         whitened = [
             self.chi2.whiten(n, differences[block.points]) for n, block in enumerate(self._blocks)
         ]
@@ -108,7 +108,7 @@ class Residuals:
 
         Where `is_linear` (replicas,) is true, z is taken to first order about t0.
         """
-        tables, delta = self.tables, (f - self.tables.centre[:, None]).astype(np.float32)
+        tables, delta = self.compressed, (f - self.compressed.centre[:, None]).astype(np.float32)
         rows = constants + self._jacobian @ delta
         products: list[Floats] = []
         delta[:, is_linear] = 0
@@ -126,7 +126,7 @@ class Residuals:
 
     def slopes(self, at: Expansion, entries: Ints) -> Floats:
         """Return the slopes (entries, f) of a few entries of z."""
-        rows = np.append(self.tables.numerators[entries], self.tables.denominators[entries])
+        rows = np.append(self.compressed.numerators[entries], self.compressed.denominators[entries])
         slopes = self._jacobian[rows]
         for (place, projection, _), kc in zip(self._stacks(), at.products, strict=False):
             (inside,) = np.nonzero((place.start <= rows) & (rows < place.stop))
@@ -138,7 +138,7 @@ class Residuals:
     def slopes_of_sums(self, at: Expansion, factors: Floats) -> Floats:
         """Return the slopes (n, f) of the n sums of z, with these `factors` (z, n)."""
         rows = at.rows.astype(np.float32)[:, None]
-        top, bottom = rows[self.tables.numerators], rows[self.tables.denominators]
+        top, bottom = rows[self.compressed.numerators], rows[self.compressed.denominators]
         on_top = factors / bottom
         on_rows = self._to_numerators @ on_top - self._to_denominators @ (top / bottom * on_top)
         slopes = on_rows.T @ self._jacobian
