@@ -2,7 +2,7 @@
 
     python benchmarks/solvers.py CARD --work FOLDER --old CHECKOUT --peer-activate DIR/activate
 
-Each job is one process with a warm cache. NNPDF is timed as in `speed.py`, in batches of 16, and
+Each job is one command with a warm cache. NNPDF is timed as in `speed.py`, in batches of 16, and
 extrapolated to the runcard's `epochs`, which the last replica of such a batch usually needs.
 """
 

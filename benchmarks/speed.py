@@ -14,7 +14,9 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,12 +34,24 @@ class Timing(NamedTuple):
         return next(moment for moment, line in self.lines if re.search(pattern, line))
 
 
+def watch_memory(pid: int, sizes: list[int]) -> None:
+    """Each second, append the kB of a process and its forks, with shared pages counted once."""
+    while Path(f"/proc/{pid}").exists():
+        with suppress(OSError, IndexError):
+            family = [pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+            texts = [Path(f"/proc/{each}/smaps_rollup").read_text() for each in family]
+            sizes.append(sum(int(re.findall(r"Pss: +(\d+)", text)[0]) for text in texts))
+        time.sleep(1)
+
+
 def timed(command: list[str], folder: Path, until: str | None = None, **variables: str) -> Timing:
     """Run a command to its end, or until it prints a line that matches `until`."""
     start, lines, stopped = time.perf_counter(), [], False
     environment = os.environ | {"PYTHONUNBUFFERED": "1"} | variables
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     process = subprocess.Popen(command, cwd=folder, env=environment, text=True, **pipes)
+    sizes = []
+    threading.Thread(target=watch_memory, args=(process.pid, sizes), daemon=True).start()
     for line in process.stdout:
         lines.append((time.perf_counter() - start, line))
         with (folder / "output.log").open("a") as log:
@@ -48,7 +62,7 @@ def timed(command: list[str], folder: Path, until: str | None = None, **variable
     _, status, usage = os.wait4(process.pid, 0)
     if status and not stopped:
         sys.exit(f"{command} failed:\n{''.join(line for _, line in lines[-20:])}")
-    return Timing(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9, lines)
+    return Timing(time.perf_counter() - start, max([usage.ru_maxrss, *sizes]) * 1024 / 1e9, lines)
 
 
 def measure_n3fit(card: Path, folder: Path) -> dict[str, float]:

@@ -226,7 +226,12 @@ def _fit_missing(
             due = time.monotonic() + LOG_INTERVAL
             log.info("%d of %d replicas are done.", done, len(wanted))
 
-    executor.map(partial(_train, RegisteredFunctions(), batch), tasks, count)
+    train = partial(_train, RegisteredFunctions(), batch)
+    if is_remote:
+        executor.map(train, tasks, count)
+        return
+    for task in tasks:  # Not in the executor's thread, beside which no process could be forked.
+        train(task, Context(executor.cores, count))
 
 
 def _train(

@@ -1,24 +1,32 @@
 """Sharing tasks among the cores, where threads do not help.
 
-Matplotlib is Python, and HOPPET holds one PDF at a time. A new process would take longer to import
-them and to receive its tasks than to do those. A fork starts at once, and has all that it needs.
+Python runs one thread at a time, and HOPPET holds one PDF at a time. A new process would take long
+to import its libraries and to receive its tasks. A fork starts at once, and has all that it needs.
 """
 
 import gc
+import logging
 import math
 import mmap
 import os
 import signal
 import sys
 import threading
+import traceback
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
+from functools import partial
+from logging.handlers import QueueHandler
+from multiprocessing.connection import Connection, Pipe, wait
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
 from n3fit.arrays import Floats
 from n3fit.cluster.config import available_cores
+from n3fit.errors import InputError
 
 #: Beyond this many processes, the slowest figure decides the time.
 MOST_PROCESSES = 8
@@ -35,7 +43,7 @@ def run_all(tasks: Sequence[Callable[[], object]], max_cores: int | None = None)
     If another process fails, all are run again in this one, which so raises what went wrong.
     """
     processes = min(available_cores(max_cores), MOST_PROCESSES, len(tasks) // FEWEST_TASKS)
-    if not (processes > 1 and _can_fork() and _run_in_forks(tasks, processes)):
+    if not (processes > 1 and can_fork() and _run_in_forks(tasks, processes)):
         for task in tasks:
             task()
 
@@ -45,7 +53,73 @@ def shared_array(*shape: int) -> Floats:
     return np.ndarray(shape, float, mmap.mmap(-1, 8 * math.prod(shape)))
 
 
-def _can_fork() -> bool:
+def messages_from_forks(
+    tasks: Sequence[Callable[[Callable[[Any], None]], None]],
+) -> Generator[Any, None, None]:
+    """Run each `task(send)` in a process of its own, and yield what they send.
+
+    Their errors are raised here, and their log is written here, without repeats. Once the generator
+    is closed or this process is gone, `send` raises, so that a task can save its work and end.
+    """
+    children: dict[Any, int] = {}
+    logged = set()
+    try:
+        for task in tasks:
+            ours, theirs = Pipe(duplex=False)
+            with theirs:
+                children[ours] = _fork(partial(_serve, task, theirs, [*children, ours]))
+        while children:
+            for pipe in wait(list(children)):
+                try:
+                    message = pipe.recv()
+                except (EOFError, OSError):
+                    if os.waitstatus_to_exitcode(os.waitpid(children.pop(pipe), 0)[1]) == _DONE:
+                        continue
+                    raise InputError(
+                        "One of the job's processes was killed, as when memory runs out. Lower "
+                        "`maxcores` or give it more memory, and run it again: it will go on."
+                    ) from None
+                if isinstance(message, Exception):
+                    raise message
+                if not isinstance(message, logging.LogRecord):
+                    yield message
+                elif message.msg not in logged:
+                    logged.add(message.msg)
+                    logging.getLogger(message.name).handle(message)
+    finally:
+        for pipe in children:
+            pipe.close()
+        for child in children.values():
+            os.waitpid(child, 0)
+
+
+def _serve(
+    task: Callable[[Callable[[Any], None]], None], pipe: Connection, others: Sequence[Connection]
+) -> None:
+    """Run a task in a fork. `others` are the parent's ends of pipes, which would stay open."""
+    for other in others:
+        other.close()
+    # The parent alone answers Ctrl-C and a batch system, and `send` must raise and not kill.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGPIPE):
+        signal.signal(number, signal.SIG_IGN)
+    sending = threading.Lock()
+
+    def send(message: Any) -> None:
+        with sending:
+            pipe.send(message)
+
+    logger, logging.raiseExceptions = logging.getLogger("n3fit"), False
+    queue: Any = SimpleNamespace(put_nowait=send)
+    logger.handlers, logger.propagate = [QueueHandler(queue)], False
+    try:
+        task(send)
+    except (InputError, OSError) as error:
+        send(error)
+    except Exception:  # It may not survive pickling, and its traceback would not.
+        send(RuntimeError(f"In another process: {traceback.format_exc()}"))
+
+
+def can_fork() -> bool:
     """A fork is not safe on macOS, nor while another thread may hold a lock, as in a notebook."""
     is_safe = sys.platform == "linux" and threading.active_count() == 1
     # Otherwise we might not learn how it ended.

@@ -5,6 +5,7 @@ Keras takes seconds to import, so it comes only after all that can be refused wi
 
 import logging
 import math
+import os
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -22,6 +23,7 @@ from n3fit.files import digest
 from n3fit.fit.checkpoints import Checkpoints
 from n3fit.fit.folder import FitFolder, recorded_inputs
 from n3fit.fit.heartbeat import heartbeat
+from n3fit.fit.processes import Work, share_out
 from n3fit.fit.t0 import inputs_with_t0, stored_t0
 from n3fit.fit.user_code import code_hashes
 from n3fit.folder_formats import replica_stamps
@@ -241,8 +243,13 @@ def train_jobs(
 
     Jobs that differ only in their data, as the fits of a closure study do, share their batches.
     """
-    start, results = read_clocks(), []
+    start, parent = read_clocks(), os.getpid()
     together: dict[Hashable, list[ReplicaGroup]] = {}
+
+    def train(work: Work, cores: int, watch: Watcher) -> list[Result]:
+        since = start if os.getpid() == parent else start | {"cputime": 0.0}  # As a fork counts.
+        return [each for part in work for each in _train(part, batch, cores, watch, refit, since)]
+
     with threadpool_limits(1, "blas"):  # Otherwise rounding would depend on the cores.
         for job, numbers in work:
             for group in _replica_groups(job, numbers, refit):
@@ -251,9 +258,7 @@ def train_jobs(
                 method = card.parameters, card.fitting, card.double_precision, card.exact_tables
                 code = job.network, job.solver or card.solver
                 together.setdefault((data, method, code), []).append(group)
-        for groups in together.values():
-            start_keras(cores)
-            results += _train(groups, batch, cores, watch, refit, start)
+        results = share_out(train, list(together.values()), cores, watch)
     return sorted(results, key=lambda result: result.member.number)
 
 
@@ -282,6 +287,7 @@ def _train(
     start: dict[str, float],
 ) -> list[Result]:
     """Train replicas together, with checkpoints while each runs, and its files when it ends."""
+    start_keras(cores)
     from n3fit.fit.output import ReplicaWriter
     from n3fit.training.backend import backend
     from n3fit.training.objective import Objective
@@ -311,7 +317,7 @@ def _train(
         events = train(objective, solver, weights=weights, checkpoints=checkpoints, cores=cores)
         for event in stack.enter_context(closing(events)):
             if isinstance(event, Started) and checkpoints.resumed:
-                log.info("%d replicas go on from their checkpoints.", checkpoints.resumed)
+                log.info("The interrupted replicas go on from their checkpoints.")
             if isinstance(event, Result):
                 event = writers[event.member].write(event, replace=refit)
                 checkpoints.discard(event.member)

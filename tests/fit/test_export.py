@@ -70,7 +70,7 @@ def test_the_set_is_the_same_on_any_number_of_cores(fit, monkeypatch):
         write_replica(fit, number, toy_partons(EXPORT_X, member=number))
     forks, fork, sets = [], os.fork, []
     monkeypatch.setattr(os, "fork", lambda: forks.append(1) or fork())
-    monkeypatch.setattr(forking, "_can_fork", lambda: True)
+    monkeypatch.setattr(forking, "can_fork", lambda: True)
     for cores in (1, 2):
         monkeypatch.setattr(forking, "available_cores", lambda _, cores=cores: cores)
         sets.append({file: file.read_bytes() for file in export(fit, 8, force=True).iterdir()})

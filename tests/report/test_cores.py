@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux fork
 def write(folder, monkeypatch, cores, draw):
     """Write items that all ask for the same name, and return the files' contents."""
     monkeypatch.setattr(forking, "available_cores", lambda most: cores)
-    monkeypatch.setattr(forking, "_can_fork", lambda: True)
+    monkeypatch.setattr(forking, "can_fork", lambda: True)
     items = [Plot("same", "", lambda n=n: draw(n)) for n in range(6)]
     items += [Table("same", "", ["n"], [[n]]) for n in range(3)]
     folder.mkdir()

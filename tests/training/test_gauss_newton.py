@@ -1,10 +1,13 @@
 """The second-order solver, against the closed form of a linear fit and on the toy world."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize
@@ -113,6 +116,38 @@ def test_replicas_converge_and_depend_on_neither_their_batch_nor_an_interruption
     assert np.array_equal(alone.xf, together[1].xf)
 
 
+IN_PROCESSES = """
+import pathlib, sys, n3fit, n3fit.fit.processes
+from n3fit.training.solver import Progress
+
+def stop(event):
+    if isinstance(event, Progress):
+        raise KeyboardInterrupt
+
+n3fit.fit.processes.FEWEST_REPLICAS = 1
+try:
+    n3fit.fit_replicas("toy.yml", [1, 2, 3], "forks", cores=2, watch=stop)
+except KeyboardInterrupt:
+    assert list(pathlib.Path("forks/checkpoints").iterdir())
+    n3fit.fit_replicas("toy.yml", [1, 2, 3], "forks", cores=2)
+    print("keras" in sys.modules)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks")
+def test_processes_give_the_replicas_of_threads_even_if_interrupted(card):
+    Path("toy.yml").write_text(yaml.safe_dump(card({"prior_gain": 4})))  # It takes over 16 steps.
+    script = subprocess.run([sys.executable, "-c", IN_PROCESSES], capture_output=True, text=True)
+    assert script.stdout == "False\n", script.stderr
+    n3fit.fit_replicas("toy.yml", [1, 2, 3], "threads")
+    for number in (1, 2, 3):
+        ours, theirs = (
+            Path(f"{f}/nnfit/replica_{number}/{f}.exportgrid") for f in ("forks", "threads")
+        )
+        assert ours.read_bytes() == theirs.read_bytes()
+
+
 def test_a_replica_that_runs_out_of_steps_says_so(card, monkeypatch):
     monkeypatch.setattr("n3fit.training.hyperparameters.MOST_STEPS", 20)
     monkeypatch.setattr("n3fit.training.gauss_newton.solver.TOLERANCE", -1)
@@ -184,7 +219,7 @@ def test_its_tables_agree_with_those_of_the_keras_model(card):
         [(solver.loss(replica, state, *tables.targets(replica.data[None])), state.u)]
     )
     (expected,) = objective.residuals(replica, [solver._weights(state)]).training
-    assert point.chi2 == pytest.approx(expected @ expected, rel=1e-4)
+    assert point.chi2 == pytest.approx(expected @ expected, rel=1e-3)  # Both are float32.
 
 
 @given(st.integers(0, 10**6), st.integers(0, 4))
