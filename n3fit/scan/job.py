@@ -138,7 +138,7 @@ def scan(
             ranking = stages.refit(finished) if best_first(finished) else []
             result = ScanResult(path, finished, ranking, stages.compare(ranking))
         folder.write_best(result.winner)
-        write_report(result, card.description, held_out, force)
+        write_report(result, card, held_out, force)
     if not result.winner:
         fault = "No candidate was stable" if ranking else "No trial succeeded"
         raise InputError(

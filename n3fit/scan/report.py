@@ -7,13 +7,12 @@ from typing import Any
 from n3fit.metrics import Estimate
 from n3fit.replicas.tries import Trial, best_first
 from n3fit.report.document import Cell, Check, Gap, Grade, Item, Table, publish, write_document
+from n3fit.runcard import Runcard
 from n3fit.scan import plots
 from n3fit.scan.result import BASELINE, STABLE_IF, ScanResult, trial_columns, varied_settings
 
 
-def write_report(
-    result: ScanResult, description: Any, held_out: Sequence[str], force: bool
-) -> None:
+def write_report(result: ScanResult, card: Runcard, held_out: Sequence[str], force: bool) -> None:
     """Write the report. `held_out` has a sentence for each group of held-out datasets."""
     headline = f"The winner is {result.winner.name}." if result.winner else "There is no winner."
     if result.winner and result.winner.name == BASELINE:
@@ -27,10 +26,10 @@ def write_report(
     }
     if not result.comparison:
         del sections["Datasets set aside"]
-    name = result.folder.absolute().name
+    content = result.folder.absolute().name, "scan", card.description, headline, checks, sections
     publish(
         result.report.parent,
-        lambda draft: write_document(draft, name, "scan", description, headline, checks, sections),
+        lambda draft: write_document(draft, *content, max_cores=card.maxcores),
         force,
     )
 

@@ -91,7 +91,7 @@ def tensions(
                 fit, finding, folder / "fits", replicas=replicas, **options
             )
     if report:
-        result.report = write_page(result, folder / "report", force)
+        result.report = write_page(result, folder / "report", force, fit.max_cores if fit else None)
     return result
 
 

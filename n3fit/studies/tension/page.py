@@ -18,7 +18,7 @@ RANKED, DETAILED = 25, 4
 SOURCES = 15
 
 
-def write_page(result: Tensions, folder: Path, force: bool) -> Path:
+def write_page(result: Tensions, folder: Path, force: bool, max_cores: int | None) -> Path:
     """Write the report and `RECORD` into `folder`, and return its page."""
     sections = {
         "Summary": result.summary,
@@ -30,8 +30,8 @@ def write_page(result: Tensions, folder: Path, force: bool) -> Path:
     sections = {title: items for title, items in sections.items() if items}
 
     def fill(draft: Path) -> None:
-        about = "Tensions between datasets"
-        write_document(draft, result.name, "tensions", about, result.headline, [], sections)
+        heading = result.name, "tensions", "Tensions between datasets", result.headline
+        write_document(draft, *heading, [], sections, max_cores=max_cores)
         (draft / RECORD).write_text(record_text(result.record()) + "\n", encoding="utf-8")
 
     return publish(folder, fill, force)
