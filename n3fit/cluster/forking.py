@@ -69,7 +69,8 @@ def messages_from_forks(
             with theirs:
                 children[ours] = _fork(partial(_serve, task, theirs, [*children, ours]))
         while children:
-            for pipe in wait(list(children)):
+            ready: list[Any] = wait(list(children))
+            for pipe in ready:
                 try:
                     message = pipe.recv()
                 except (EOFError, OSError):
