@@ -2,7 +2,8 @@
 
 It takes about four minutes. WORLD is the folder of a fit with the hadronic data that the gallery in
 figures.md names. Without it, those figures stay as they are. closure_pulls.svg is copied from the
-report of the study in faithfulness.md.
+report of the study in faithfulness.md, and solvers.svg is `n3fit plot pdf` of the two global fits
+in solvers.md.
 """
 
 import io
