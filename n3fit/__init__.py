@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from n3fit.plots.data import plot_data as plot_data
     from n3fit.plots.luminosities import plot_luminosity as plot_luminosity
     from n3fit.plots.luminosities import plot_luminosity_map as plot_luminosity_map
+    from n3fit.plots.parameters import plot_power_corrections as plot_power_corrections
     from n3fit.plots.pdfs import plot as plot
     from n3fit.plots.pdfs import plot_flavours as plot_flavours
     from n3fit.plots.saving import save as save
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from n3fit.runcard import load_runcard as load_runcard
     from n3fit.runcard import parse_runcard as parse_runcard
     from n3fit.runcard import register_activation as register_activation
+    from n3fit.studies.coupling.job import alphas as alphas
     from n3fit.studies.impact import impact as impact
     from n3fit.studies.tension.job import tensions as tensions
 
@@ -50,6 +52,7 @@ _MODULES = {
     "Runcard": "runcard",
     "Thresholds": "replicas.selection",
     "Uncertain": "pdf.uncertainty",
+    "alphas": "studies.coupling.job",
     "check": "problem.check",
     "chi2_table": "analysis.compare_many",
     "cite": "analysis.citations",
@@ -67,6 +70,7 @@ _MODULES = {
     "plot_flavours": "plots.pdfs",
     "plot_luminosity": "plots.luminosities",
     "plot_luminosity_map": "plots.luminosities",
+    "plot_power_corrections": "plots.parameters",
     "plot_systematics": "plots.systematics",
     "predict": "analysis.predict",
     "register_activation": "runcard",

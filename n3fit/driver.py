@@ -69,6 +69,8 @@ def run(
     with ProgressDisplay() as display:
         watch = display.show if progress else lambda event: None
         fit = Fit(fit_enough(job, replicas, thresholds, cluster, watch), job, thresholds)
+    if job.card.has_theory_parameters:
+        log.info("%s", repr(fit.parameters))
     if export:
         folder = fit.export(replicas, thresholds=thresholds, at_least=at_least, force=force)
         log.info("The set is in %s. To use it, add %s to LHAPDF_DATA_PATH.", folder, folder.parent)

@@ -173,8 +173,12 @@ def _method(inputs: Inputs) -> Iterator[tuple[str, list[Reference]]]:
     yield "The t0 prescription", _papers("0912.2276")
     if card.parameters.feature_scaling_points:
         yield "Feature scaling", _papers("2111.02954")
-    if card.theorycovmatconfig and card.theorycovmatconfig.point_prescriptions:
+    if card.theorycovmatconfig and card.theorycovmatconfig.scale_prescriptions:
         yield "The theory covariance from scale variations", _papers("1906.10698")
+    if card.theorycovmatconfig and card.theorycovmatconfig.alphas_values:
+        yield "α_s from a theory covariance", _papers("2105.05114", "2506.13871")
+    if card.simu_parameters:
+        yield "SIMUnet's fits of the SMEFT", _papers("2402.03308")
     if card.trial_specs:
         yield "An ensemble of hyperparameters from a scan", _papers("2410.16248")
     if card.closure:

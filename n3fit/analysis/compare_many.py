@@ -147,6 +147,8 @@ def _own_theory(
     _check_unchanged(fit)
     folder, observables = find_tables(theory.id), list(problem.observables)
     for place, files in enumerate(inputs.datasets):
+        if inputs.card.dataset_inputs[place].use_fixed_predictions:
+            continue
         cfac = cfactors.get(files.info.name, inputs.card.dataset_inputs[place].cfac)
         try:
             spec = find_fkspec(files.info, cfac, folder, theory.q0)

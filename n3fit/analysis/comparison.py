@@ -70,8 +70,9 @@ class Comparison:
         #: Each member's xf (M, x, 14) in the evolution basis, at the nodes of the tables.
         self.xf = pdf.partons(np.minimum(problem.x, 1), self.theory.q0) @ EVOLUTION_FROM_PARTONS.T
         with np.errstate(divide="ignore", invalid="ignore"):
-            #: For all N points.
-            self.predictions = Uncertain(problem.predict(self.xf), pdf.rule)
+            changes = pdf.own_changes(inputs, self.theory.id, self.problem)
+            #: For all N points. A fit's replicas have their own values of any fitted parameters.
+            self.predictions = Uncertain(problem.predict(self.xf) + changes, pdf.rule)
         if not np.isfinite(self.predictions.members).all():
             raise InputError(f"Some predictions of {pdf.name} are not finite.")
         self._subsets: dict[str, dict[str, DatasetSubset]] = {}

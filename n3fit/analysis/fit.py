@@ -14,6 +14,8 @@ import numpy as np
 
 from n3fit.analysis.comparison import Comparison
 from n3fit.analysis.lhapdf_set import LhapdfSet
+from n3fit.analysis.own_values import own_changes
+from n3fit.analysis.parameters import FittedParameters
 from n3fit.analysis.pdf_set import PdfLike, PDFSet, SinglePdf
 from n3fit.arrays import Floats
 from n3fit.errors import InputError, OutOfRange, listed
@@ -32,7 +34,7 @@ from n3fit.problem.inputs import Inputs, resolve_inputs
 from n3fit.problem.problem import Problem, load_problem
 from n3fit.replicas.selection import DEFAULT_THRESHOLDS, Thresholds, select
 from n3fit.replicas.stored import StoredFit, StoredReplica, is_fit, read_fit, replica_partons
-from n3fit.resources import MissingResource
+from n3fit.resources import MissingResource, parent_theories
 from n3fit.runcard import Runcard, RuncardLike, changed, find_runcard, runcard_for
 from n3fit.theory import TheoryCard
 from n3fit.xgrids import spline_in_log_x
@@ -127,6 +129,23 @@ class Fit(PDFSet):
             self.require_replicas()
             self._comparison = Comparison(self, self.inputs, self.load_problem())
         return self._comparison
+
+    @property
+    def parameters(self) -> FittedParameters:
+        """The parameters of the theory that were fitted with the PDFs, such as α_s.
+
+        Example:
+            >>> fit.parameters
+            base has no parameters of the theory.
+        """
+        return FittedParameters(self)
+
+    def own_changes(self, inputs: Inputs, theory_id: int, problem: Problem | None = None) -> Floats:
+        # Another theory's tables are asked for only to see the PDFs in that theory.
+        own = theory_id, *parent_theories(theory_id)
+        if self.replicas[0].parameters and self.stored.theory_id in own:
+            return own_changes(self.runcard, self.replicas, inputs, theory_id, problem)
+        return super().own_changes(inputs, theory_id)
 
     def load_problem(self) -> Problem:
         """Return the data and tables of the fit, or raise `ChangedInputs` if they have changed."""
@@ -336,7 +355,7 @@ class _FitMember(VectorisedPdf):
         def at(q: float) -> GridPdf:
             return GridPdf(fit.name, q, replicas[0].x, fit.at_scale(replicas, q).mean(axis=0))
 
-        self._fit, self._at = fit, functools.lru_cache(1024)(at)
+        self._fit, self._replicas, self._at = fit, replicas, functools.lru_cache(1024)(at)
 
     def __str__(self) -> str:
         return self._fit.name
@@ -349,7 +368,7 @@ class _FitMember(VectorisedPdf):
         return spline_in_log_x(self._at(q).x, self._at(q).partons)(x)
 
     def alphasQ(self, q: float, /) -> float:
-        return self._fit._evolution.alphas(q)
+        return self._fit._evolution.alphas(self._replicas, q)
 
 
 def open_fit(path: Fit | Path | str) -> Fit:

@@ -19,7 +19,7 @@ from n3fit.flavours import PARTON_IDS, combine
 from n3fit.pdf.single import PDF, parton_values, require_proton
 from n3fit.pdf.uncertainty import ErrorRule, ErrorType, Uncertain
 from n3fit.problem.inputs import Inputs
-from n3fit.problem.problem import load_problem
+from n3fit.problem.problem import Problem, load_problem
 from n3fit.runcard import RuncardLike, as_runcard
 
 if TYPE_CHECKING:
@@ -288,6 +288,10 @@ class PDFSet(ABC):
         require_proton(self.member(0))
         inputs = Inputs(as_runcard(runcard), fallback=self.member(0)).complete()
         return Comparison(self, inputs, load_problem(inputs))
+
+    def own_changes(self, inputs: Inputs, theory_id: int, problem: Problem | None = None) -> Floats:
+        """Return what each member's own parameters add to a theory's predictions (M, N) for data."""
+        return np.zeros((len(self), 1))
 
     def __len__(self) -> int:
         return self.rule.size

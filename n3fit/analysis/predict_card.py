@@ -5,6 +5,7 @@ This does not build a `Problem`, whose further covariances and eigenmodes only a
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -118,6 +119,10 @@ def _predict(
         elif theory.id != inputs.theory_id:
             notes.append(f"{fit.name} is judged with its own theory, {theory.id}.")
     parts = pdf_predictions(pdf.members.member(0), observables, theory.q0)
+    changes = pdf.whole.own_changes(inputs, theory.id)
+    own = changes[pdf.number - 1] if pdf.number and changes.any() else changes.mean(axis=0)
+    ends = np.cumsum([len(part) for part in parts[: count - 1]], dtype=int)
+    parts[:count] = np.split(np.hstack(parts[:count]) + own, ends)
     if len(pdf.members) == 1:
         return _Predicted(parts, Uncertain(np.hstack(parts[:count])[None], pdf.members.rule), notes)
 
@@ -128,6 +133,7 @@ def _predict(
             np.minimum(x, 1),
             theory.q0,
         )
+    values = replace(values, members=values.members + changes)
     if not np.isfinite(values.members).all():
         raise InputError(f"Some predictions of {pdf.whole.name} are not finite.")
     return _Predicted(parts, values, notes)

@@ -1,6 +1,6 @@
 """A theory card, with the keys that building its tables needs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -20,13 +20,15 @@ from pydantic import (
 
 from n3fit.building.definitions import Definition
 from n3fit.errors import InputError, naming
-from n3fit.evolution import check_settings
+from n3fit.evolution import beyond_hoppet, check_settings
 from n3fit.files import digest
 from n3fit.resources import find_operator
 from n3fit.theory import (
     CENTRAL,
     OWN_KEYS,
     TheoryCard,
+    alphas_id,
+    alphas_theories,
     find_variations,
     parse_card,
     varied_id,
@@ -66,11 +68,12 @@ class BuildCard(BaseModel):
     CKM: Annotated[
         tuple[Annotated[float, Field(ge=0, le=1)], ...], Field(min_length=9, max_length=9)
     ]
+    #: Where μF is varied: `expanded` in the evolution, and `unvaried` in the cross sections.
+    ModSV: str | None = None
     #: These are here to refuse what they could ask for.
     DAMP: Literal[0] = 0
     QED: Literal[0] = 0
     PTODIS: int | None = None
-    ModSV: str | None = None
     #: Definitions of further tables, by the names that datasets list under `FK_tables`.
     tables: dict[str, Definition] = {}
 
@@ -86,9 +89,19 @@ class BuildCard(BaseModel):
             raise ValueError(f"with PTO: {self.PTO}, FNS must be {' or '.join(fitting)}")
         if self.PTODIS not in (None, self.massive_order):
             raise ValueError("PTODIS follows from PTO and FNS: remove it")
-        if self.XIF != 1 and self.ModSV not in (None, "unvaried"):
-            raise ValueError("XIF varies the cross sections and not evolution: remove ModSV")
+        if self.XIF != 1 and self.ModSV not in (None, "unvaried", "expanded"):
+            raise ValueError("with XIF, ModSV must be expanded or unvaried")
         return self
+
+    @property
+    def varies_evolution(self) -> bool:
+        """Whether μF is varied in the evolution, and not in the cross sections."""
+        return self.XIF != 1 and self.ModSV == "expanded"
+
+    @property
+    def in_cross_sections(self) -> Self:
+        """The card as the cross sections see it."""
+        return self.model_copy(update={"XIF": 1.0}) if self.varies_evolution else self
 
     @property
     def massive_order(self) -> int:
@@ -123,19 +136,38 @@ class TheoryFile:
         operator = find_operator(self.evolves_as)
         return digest(operator) if operator else None
 
-    def with_variations(self, points: int) -> list["TheoryFile"]:
-        """Return this theory and its first `points` − 1 variations, whose IDs gain a digit."""
+    def scale_variations(self, points: int, expanded: bool = False) -> list["TheoryFile"]:
+        """Return the first `points` − 1 variations of the scales, whose IDs gain a digit."""
         if points > 1 and (self.card.XIF, self.card.XIR) != (1, 1):
             raise InputError(f"{self.path}: scale variations start from XIF: 1 and XIR: 1.")
-        theories, central = [self], read_mapping(self.path, self.text)
+        scheme = "expanded" if expanded or self.card.ModSV == "expanded" else "unvaried"
+        theories, parent = [], self.card.extends
         for digit, (xif, xir) in enumerate(VARIATIONS[: points - 1], start=1):
-            keys = central | {"ModSV": "unvaried", "XIF": float(xif), "XIR": float(xir)}
-            if self.card.extends is not None:
-                keys = {key: value for key, value in central.items() if key in OWN_KEYS}
-                keys["extends"] = self._varied_parent(self.card.extends, (xif, xir))
-            keys["ID"] = varied_id(self.card.ID, digit)
-            theories.append(_parse(self.path, yaml.safe_dump(keys, sort_keys=False)))
+            keys: dict[str, Any] = {"ModSV": scheme, "XIF": float(xif), "XIR": float(xir)}
+            if parent is not None:
+                keys = {"extends": self._varied_parent(parent, (xif, xir))}
+            theories.append(self._changed(varied_id(self.card.ID, digit), keys))
         return theories
+
+    def alphas_variations(self, values: Sequence[float]) -> list["TheoryFile"]:
+        """Return this theory at those of the `values` of α_s that are not its own."""
+        theories, parent = [], self.card.extends
+        for value in dict.fromkeys(map(float, values)):
+            if not (0 < value < 1 and round(value, 4) == value):
+                raise InputError(f"`alphas=` takes values such as 0.1165, and not {value}.")
+            if value != self.evolution.alphas:
+                keys: dict[str, Any] = {"alphas": value}
+                if parent is not None:
+                    with naming(f"The variations of {self.path} extend those of theory {parent}"):
+                        keys = {"extends": alphas_theories(parent, [value])[0]}
+                theories.append(self._changed(alphas_id(self.card.ID, value), keys))
+        return theories
+
+    def _changed(self, number: int, changes: Mapping[str, Any]) -> "TheoryFile":
+        keys = read_mapping(self.path, self.text)
+        if self.card.extends is not None:
+            keys = {key: value for key, value in keys.items() if key in OWN_KEYS}
+        return _parse(self.path, yaml.safe_dump({**keys, **changes, "ID": number}, sort_keys=False))
 
     def _varied_parent(self, parent: int, scales: tuple[float, float]) -> int:
         with naming(f"The variations of {self.path} extend those of theory {parent}"):
@@ -170,4 +202,6 @@ def _parse(path: Path, text: str) -> TheoryFile:
         raise bad_keys(path, error) from None
     evolution = parse_card(keys, path)
     check_settings(replace(evolution, XIR=1.0, XIF=1.0))
+    if card.varies_evolution and (obstacle := beyond_hoppet(evolution)):
+        raise InputError(f"{path}: ModSV: expanded is not computed with {obstacle}. Use unvaried.")
     return TheoryFile(path, text, evolution, card)

@@ -7,53 +7,70 @@ a_s(Q) and f(Q) is expanded again in a_s(μR) and f(μF), to the same order. Her
 """
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
-from eko import basis_rotation, beta
-from scipy.integrate import solve_ivp
-from yadism.coefficient_functions import splitting_functions
+from eko import beta
 from yadism.esf.exs import xs_coeffs_unpolarized
 
 from n3fit.arrays import Floats
 from n3fit.building.card import BuildCard
-from n3fit.building.coefficients import StructureFunction
+from n3fit.building.coefficients import ORDERS, StructureFunction
 from n3fit.building.definitions import BEAMS, ISOSPIN_PARTNERS, STRUCTURE_FUNCTIONS, Scattering
-from n3fit.building.evolution_kernel import INPUT_X, EvolutionKernel
-from n3fit.building.quadrature import FINE, TABLE_X_MIN, as_matrix, distribution, target_mass_terms
+from n3fit.building.evolution_kernel import INPUT_X, EvolutionKernel, run_coupling
+from n3fit.building.quadrature import FINE, TABLE_X_MIN, target_mass_terms
+from n3fit.building.splitting import evolution_terms
 from n3fit.flavours import PARTON_IDS
 from n3fit.theory import FKTable
 
 
-def dis_table(card: BuildCard, dis: Scattering, points: Floats, kernel: EvolutionKernel) -> FKTable:
-    """Return the table for points (x, Q², y). Those out of the theory's reach hold NaN."""
-    table = np.full((len(points), len(kernel.flavours), len(INPUT_X)), np.nan)
+def dis_tables(
+    dis: Scattering, points: Floats, theories: Sequence[tuple[BuildCard, EvolutionKernel]]
+) -> list[FKTable]:
+    """Return each theory's table for points (x, Q², y). Those out of its reach hold NaN.
+
+    The theories may differ only in α_s and the scales, so they share their coefficient functions.
+    """
+    first, kernel = theories[0]
+    tables = np.full((len(theories), len(points), len(kernel.flavours), len(INPUT_X)), np.nan)
     for q2 in np.unique(points[:, 1]):
-        scale, bins = card.XIF * np.sqrt(q2), (points[:, 1] == q2) & (points[:, 0] >= TABLE_X_MIN)
-        if kernel.covers(scale) and bins.any():
-            rows = dis_rows(card, dis, points[bins], kernel.active(scale), kernel.alphas(scale))
-            table[bins] = kernel.to_q0(rows, scale)
-    return kernel.fk_table(table)
+        bins = (points[:, 1] == q2) & (points[:, 0] >= TABLE_X_MIN)
+        series = functools.cache(functools.partial(dis_series, first, dis, points[bins]))
+        for table, (card, kernel) in zip(tables, theories, strict=True):
+            if kernel.covers(scale := card.XIF * np.sqrt(q2)) and bins.any():
+                nf = kernel.active(scale)
+                table[bins] = kernel.to_q0(
+                    summed(series(nf), card, nf, kernel.alphas(scale)), scale
+                )
+    return [kernel.fk_table(table) for table in tables]
 
 
-def dis_rows(card: BuildCard, dis: Scattering, points: Floats, nf: int, alphas: float) -> Floats:
-    """Return rows (points, 14, FINE) on the proton's xf at μF, for points at one Q².
+def dis_series(card: BuildCard, dis: Scattering, points: Floats, nf: int) -> dict[int, Floats]:
+    """Return rows (ORDERS, points, 14, FINE) on the proton's xf, for points at one Q².
 
-    `nf` and `alphas` are those at μF.
+    The massless and the massive terms may end at different orders, which are the keys.
     """
     q2 = float(points[0, 1])
-    a_s = _run_coupling(alphas / (4 * np.pi), card.XIR / card.XIF, nf, card.PTO)
     mu, tmc = card.MP**2 / q2, card.TMC if dis.target_mass else 0
     terms = [target_mass_terms(_mixture(card, dis, x, q2, y), x, mu, tmc) for x, _, y in points]
     lowest = min(u.min() for u, _ in terms)
     function = functools.cache(lambda kind: StructureFunction(card, dis, kind, q2, nf, lowest))
-    rows = np.zeros((len(points), 14, len(FINE.x)))
-    for row, (u, factors) in zip(rows, terms, strict=True):
+    series = {card.PTO: np.zeros((ORDERS, len(points), 14, len(FINE.x)))}
+    series[card.massive_order] = np.zeros_like(series[card.PTO])
+    for index, (u, factors) in enumerate(terms):
         for kind in STRUCTURE_FUNCTIONS:
             used = factors[kind] != 0
             if used.any():
                 for part, order in function(kind).parts(u[used], factors[kind][used]):
-                    row += _sum_orders(part, order, nf, a_s, card.XIR, card.XIF)
-    return np.asarray(_nucleon(dis.target) @ rows)
+                    series[order][:, index] += part
+    return {order: _nucleon(dis.target) @ rows for order, rows in series.items()}
+
+
+def summed(series: dict[int, Floats], card: BuildCard, nf: int, alphas: float) -> Floats:
+    """Return the rows (points, 14, FINE) on the proton's xf at μF, given `nf` and α_s there."""
+    a_s = run_coupling(alphas, card.XIR / card.XIF, nf, card.PTO) / (4 * np.pi)
+    parts = (_sum_orders(rows, n, nf, a_s, card.XIR, card.XIF) for n, rows in series.items())
+    return np.asarray(sum(parts))
 
 
 def _mixture(card: BuildCard, dis: Scattering, x: float, q2: float, y: float) -> Floats:
@@ -77,42 +94,12 @@ def _nucleon(proton_share: float) -> Floats:
 
 
 def _sum_orders(rows: Floats, order: int, nf: int, a_s: float, xir: float, xif: float) -> Floats:
-    """Return Σ a_s(μR)^k rows[k] (14, FINE) up to `order`, with the logarithms of the scales."""
+    """Return Σ a_s(μR)^k rows[k] (points, 14, FINE) up to `order`, with the logarithms of the scales."""
     series = rows.copy()
     if xif != 1:
-        projectors, matrices = _evolution_terms(nf)
+        projectors, matrices = evolution_terms(nf)
         for (target, power, source), matrix in matrices.items():
-            term = (projectors.swapaxes(1, 2) @ rows[source] @ matrix).sum(axis=0)
+            term = (projectors.swapaxes(1, 2)[:, None] @ rows[source] @ matrix[:, None]).sum(axis=0)
             series[target] += np.log(xif**-2) ** power * term
     series[2] += beta.beta_qcd_as2(nf) * np.log((xir / xif) ** 2) * series[1]
     return np.tensordot(a_s ** np.arange(order + 1), series[: order + 1], axes=1)
-
-
-def _run_coupling(a_s: float, ratio: float, nf: int, order: int) -> float:
-    """Return a_s at `ratio` times its scale, with the same flavours. It is NaN past a pole."""
-    if ratio == 1:
-        return a_s
-    betas = [0, 0, *(-beta.beta_qcd((loops + 2, 0), nf) for loops in range(order + 1))]
-    slope = np.polynomial.Polynomial(betas)
-    solution = solve_ivp(lambda _, a: slope(a), (0, np.log(ratio**2)), [a_s], rtol=1e-8, atol=0)
-    return float(solution.y[0, -1]) if solution.success else np.nan
-
-
-@functools.cache
-def _evolution_terms(nf: int) -> tuple[Floats, dict[tuple[int, int, int], Floats]]:
-    """Return projectors on the sectors of evolution, and each sector's splitting functions.
-
-    These are keyed by the order that they add to, their power of ln Q²/μF², and the order of the
-    coefficient function that they multiply.
-    """
-    singles = {
-        (label, nf): as_matrix(distribution(function(nf)))
-        for labels in splitting_functions.raw_labels
-        for label, function in labels.items()
-    }
-    matrices = {
-        key: np.array([sectors[name] for name in basis_rotation.anomalous_dimensions_basis])
-        for key, sectors in splitting_functions.sector_mapping(2, singles, nf).items()
-    }
-    order = [basis_rotation.flavor_basis_pids.index(pid) for pid in PARTON_IDS]
-    return basis_rotation.ad_projectors(nf, False)[:, order][:, :, order], matrices

@@ -3,18 +3,33 @@
 Evolution is linear, so the matrix is found by evolving each node's interpolating polynomial, with
 the solver that an export uses. Flavours of different sectors do not mix, so one *run* of the solver
 evolves one flavour of every sector at once.
+
+With `ModSV: expanded` the PDF "at Q" is evolved to μF = XIF Q with the flavours of Q, and is then
+taken back to Q by the expansion of the evolution, up to the theory's order. This is scheme B of
+arXiv:1906.10698, as NNPDF uses it (arXiv:2401.10319). It needs no PDF below Q0.
 """
 
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
+from scipy.integrate import solve_ivp
 
 from n3fit.arrays import Floats, Ints
 from n3fit.building.card import TheoryFile
 from n3fit.building.quadrature import DENSE, FINE, TABLE_X_MIN, USUAL
 from n3fit.cache import cache_key, cached
-from n3fit.evolution import SECTORS, Scale, evolver, interpolation_in_q, scale_at
+from n3fit.errors import InputError
+from n3fit.evolution import (
+    SECTORS,
+    Evolver,
+    Scale,
+    evolver,
+    fixed_flavour_evolver,
+    interpolation_in_q,
+    scale_at,
+)
 from n3fit.flavours import EVOLUTION, EVOLUTION_FROM_PARTONS, PARTONS_FROM_EVOLUTION
+from n3fit.pdf.coupling import beta_coefficients
 from n3fit.theory import FKTable, TheoryCard
 
 #: The PDF vanishes at the last node, x = 1.
@@ -34,6 +49,8 @@ class EvolutionKernel:
     runs: Ints
     #: (scales, runs, 14, FINE, INPUT_X): the evolved xf, in the evolution basis.
     values: Floats
+    #: The perturbative order; 0 is LO.
+    order: int
 
     def covers(self, q: float) -> bool:
         """Return whether Q is within the tabulated scales."""
@@ -45,6 +62,8 @@ class EvolutionKernel:
 
     def alphas(self, q: float) -> float:
         """Return α_s(Q). Its inverse is interpolated, which is nearly linear in ln Q."""
+        if q < self.q[0] * (1 - 1e-9):
+            return run_coupling(self.couplings[0], q / self.q[0], self.nf[0], self.order)
         near, weights = self._near(q)
         return float(1 / (weights @ (1 / self.couplings[near])))
 
@@ -77,13 +96,26 @@ class EvolutionKernel:
         return interpolation_in_q(self.q, self.nf, Scale(q, self.active(q)))
 
 
-def load_kernel(theory: TheoryFile, cores: int = 1) -> EvolutionKernel:
-    """Return a theory's kernel, from the cache if it is there."""
-    # Scale variations leave evolution as it is, and theories that evolve alike share an entry.
+def run_coupling(alphas: float, ratio: float, nf: int, order: int) -> float:
+    """Return α_s at `ratio` times its scale, with the same flavours. It is NaN past a pole."""
+    if ratio == 1:
+        return alphas
+    slope = -np.polynomial.Polynomial([0, 0, *beta_coefficients(nf)[: order + 1]])
+    solution = solve_ivp(lambda _, a: slope(a), (0, np.log(ratio**2)), [alphas], rtol=1e-8, atol=0)
+    return float(solution.y[0, -1]) if solution.success else np.nan
+
+
+def load_kernel(theory: TheoryFile, cores: int = 1, *, varied: bool = True) -> EvolutionKernel:
+    """Return a theory's kernel, from the cache if it is there. Without `varied`, XIF counts as 1."""
+    # Theories that evolve alike share an entry.
     central = replace(theory.evolution, id=theory.evolves_as, XIR=1.0, XIF=1.0)
     settings = asdict(central) | {"id": theory.operator_digest, "FNS": None}
-    key = cache_key(settings)
-    return cached("evolution", key, lambda: _evolve(central, cores), [EvolutionKernel])
+    key, classes = cache_key(settings), [EvolutionKernel]
+    kernel = cached("evolution", key, lambda: _evolve(central, cores), classes)
+    if not (varied and theory.card.varies_evolution):
+        return kernel
+    xif = theory.card.XIF
+    return cached("evolution", cache_key(key, xif), lambda: _expand(kernel, central, xif), classes)
 
 
 def _evolve(theory: TheoryCard, cores: int) -> EvolutionKernel:
@@ -91,12 +123,48 @@ def _evolve(theory: TheoryCard, cores: int) -> EvolutionKernel:
     flavours, runs, directions = _runs(max(scale_at(theory, theory.q0).nf, 3 + theory.IC))
     # Evolution looks only towards larger x, but its splines feel a step just below the first node.
     basis = DENSE.matrix(FINE.x.clip(TABLE_X_MIN / 2))[:, :-1]
-    values = np.empty((len(solver.scales), len(directions), 14, *basis.shape))
-    for run, direction in enumerate(directions):
-        evolved = solver.evolve(basis.T[:, :, None] * (PARTONS_FROM_EVOLUTION @ direction))
-        values[:, run] = (evolved @ EVOLUTION_FROM_PARTONS.T).transpose(1, 3, 2, 0)
+    first = (directions @ PARTONS_FROM_EVOLUTION.T)[:, :, None, None] * basis
+    values = _evolved(solver, first)
+    for at_scale in values:
+        at_scale[:] = _rotated(EVOLUTION_FROM_PARTONS, at_scale)
     q, nf = map(np.array, zip(*solver.scales, strict=True))
-    return EvolutionKernel(q, nf, solver.alphas, flavours, runs, values)
+    return EvolutionKernel(q, nf, solver.alphas, flavours, runs, values, theory.PTO)
+
+
+def _expand(kernel: EvolutionKernel, theory: TheoryCard, xif: float) -> EvolutionKernel:
+    """Return the kernel of `ModSV: expanded`, given that of the central scales."""
+    from n3fit.building.splitting import back_to_q  # This imports yadism, which is optional.
+
+    if not kernel.alphas(xif * theory.q0) < 1:
+        raise InputError(
+            f"With XIF = {xif:g}, α_s is above 1 at {xif * theory.q0:g} GeV. Raise Q0, or use "
+            "ModSV: unvaried."
+        )
+    values = np.empty_like(kernel.values)
+    for nf in np.unique(kernel.nf).tolist():
+        (places,) = np.nonzero(kernel.nf == nf)
+        start, alphas = float(kernel.q[places[0]]), float(kernel.couplings[places[0]])
+        scales = [Scale(xif * q, nf) for q in kernel.q[places].tolist()]
+        solver = fixed_flavour_evolver(theory, FINE.x, start, alphas, scales)
+        evolved = _evolved(solver, _rotated(PARTONS_FROM_EVOLUTION, kernel.values[places[0]]))
+        for place, xf, at_muf in zip(places, evolved, solver.alphas, strict=True):
+            values[place] = _rotated(
+                EVOLUTION_FROM_PARTONS, back_to_q(xf, nf, at_muf, xif, theory.PTO)
+            )
+    return replace(kernel, values=values)
+
+
+def _evolved(solver: Evolver, first: Floats) -> Floats:
+    """Turn the partons' xf (runs, 14, FINE, INPUT_X) into those at each of the solver's scales."""
+    values = np.empty((len(solver.scales), *first.shape))
+    for run, partons in enumerate(first):
+        values[:, run] = solver.evolve(partons.T).transpose(1, 3, 2, 0)
+    return values
+
+
+def _rotated(matrix: Floats, xf: Floats) -> Floats:
+    """Apply a change of basis to xf (runs, 14, FINE, INPUT_X)."""
+    return np.asarray((matrix @ xf.reshape(len(xf), 14, -1)).reshape(xf.shape))
 
 
 def _runs(quarks: int) -> tuple[Ints, Ints, Floats]:

@@ -124,7 +124,7 @@ def evolve_grid(grid: Any, card: BuildCard, q0: float, kernel: EvolutionKernel) 
             yield info, operator
 
     scales = card.XIR**2 * np.array(needs.ren1)
-    alphas = [kernel.alphas(q) if kernel.covers(q) else np.nan for q in np.sqrt(scales)]
+    alphas = [kernel.alphas(q) if q <= kernel.q[-1] else np.nan for q in np.sqrt(scales)]
     evolved = grid.evolve([slices()], [], (card.XIR, card.XIF, 1.0), scales.tolist(), alphas)
     table = from_pineappl(evolved, widths)
     # An antiproton is a proton whose valence distributions have the other sign.

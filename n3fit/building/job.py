@@ -3,9 +3,11 @@
 import logging
 import os
 import shutil
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -14,27 +16,30 @@ from filelock import FileLock, Timeout
 from n3fit.building.card import TheoryFile, read_theory
 from n3fit.building.definitions import DrellYan, Scattering
 from n3fit.building.drell_yan_grid import accuracy_note
-from n3fit.building.evolution_kernel import load_kernel
 from n3fit.building.plan import check_table, plan_tables
-from n3fit.building.tables import PlannedTable, make_tables
+from n3fit.building.tables import INPUTS_KEY, PlannedTable, Targets, make_tables
 from n3fit.cluster import available_cores
 from n3fit.data import package_folder
 from n3fit.errors import InputError, require_packages
 from n3fit.files import write_file
 from n3fit.resources import theory_copies, theory_folders, user_folder
 from n3fit.runcard import Runcard, RuncardLike, as_runcard
-from n3fit.theory import find_tables
+from n3fit.theory import find_card, find_tables, read_grid, with_parent_folders
 
 log = logging.getLogger(__name__)
 
+_YADISM = "yadism>=0.13.12,<0.14"
+
 
 def build_theory(
-    card: Path | str | Mapping[str, Any],
+    card: Path | str | int | Mapping[str, Any],
     runcards: Sequence[RuncardLike] | RuncardLike = (),
     grids: Sequence[Path | str] = (),
     *,
     into: Path | str | None = None,
     scale_variations: int = 1,
+    expanded: bool = False,
+    alphas: Sequence[float] = (),
     cores: int | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> list[Path]:
@@ -46,16 +51,19 @@ def build_theory(
     Processes are started, so a script must call this under `if __name__ == "__main__":`.
 
     Args:
-        card: The file of the theory card, or a mapping with its keys.
+        card: The file of the theory card, or a mapping with its keys. With the ID of a theory that
+            n3fit has built, such as the embedded one, only its variations are built.
         runcards: One runcard or a list of them, whose tables to make.
         grids: PineAPPL grids to evolve, or folders of them.
         into: The folder in which to make `theories/`, by default the user's data folder.
         scale_variations: 3, 7 or 9 also builds the varied theories of that prescription.
+        expanded: Vary μF in the evolution, as `ModSV: expanded` in the card does.
+        alphas: Also build the theory at these values of α_s.
         cores: The most processes to use, by default one for each available core.
-        progress: Is told how many of a theory's tables are done, and how many there are.
+        progress: Is told how many of the tables are done, and how many there are.
 
     Returns:
-        The folder of the theory, followed by those of its variations.
+        The folder of the theory, unless it was given by its ID, and then those of its variations.
 
     Example:
         The embedded theory has all the tables of this runcard, so none is computed or copied:
@@ -66,14 +74,27 @@ def build_theory(
     """
     if cores is not None and cores < 1:
         raise InputError(f"`cores=` must be at least 1, not {cores}.")
-    theory = read_theory(card if isinstance(card, Mapping) else Path(card))
-    theories = theory.with_variations(scale_variations)
+    file = find_card(card) if isinstance(card, int) else card
+    theory = read_theory(file if isinstance(file, Mapping) else Path(file))
+    theories = [] if isinstance(card, int) else [theory]
+    theories += theory.scale_variations(scale_variations, expanded) + theory.alphas_variations(
+        alphas
+    )
+    if not theories:
+        raise InputError(f"Theory {card} is built. Ask for `alphas=` or `scale_variations=`.")
     if isinstance(runcards, Runcard | Mapping | Path | str):
         runcards = [runcards]
     loaded = list(map(as_runcard, runcards))
     tables = plan_tables(theory, loaded, list(map(Path, grids)))
+    if isinstance(card, int) and not is_our_theory(card):
+        raise InputError(
+            f"n3fit did not build the tables of theory {card}, so ours would differ from them in "
+            "more than the variation. Give its card another ID, and build that whole."
+        )
     if any(isinstance(table.source, Scattering) for table in tables):
-        require_packages("Building DIS tables", "yadism>=0.13.12,<0.14")
+        require_packages("Building DIS tables", _YADISM)
+    if any(each.card.varies_evolution for each in theories):
+        require_packages("ModSV: expanded", _YADISM)
 
     # Whatever can be refused is refused now, before hours of computing.
     root = Path(into).expanduser().absolute() if into else user_folder()
@@ -88,42 +109,54 @@ def build_theory(
         if any(table in missing for missing in lacking.values()):
             check_table(table, theories)
 
-    for theory, target in zip(theories, targets, strict=True):
-        _build(theory, lacking[target], len(tables), target, available_cores(cores), progress)
-        for table in tables:
-            if isinstance(table.source, DrellYan):
-                note = accuracy_note(target / table.files[-1], table.source)
-                log.info("%s: %s", table.stem, note)
+    _build(list(zip(theories, targets, strict=True)), lacking, len(tables), cores, progress)
+    for target, table in product(targets, tables):
+        if isinstance(table.source, DrellYan):
+            log.info("%s: %s", table.stem, accuracy_note(target / table.files[-1], table.source))
     return targets
 
 
+def is_our_theory(theory_id: int) -> bool:
+    """Tell whether n3fit built an installed theory's tables, and those of any that it extends."""
+    folders = with_parent_folders(find_tables(theory_id))
+    examples = (next(folder.glob("fastkernel/*.lz4"), None) for folder in folders)
+    return all(INPUTS_KEY in read_grid(path).metadata for path in filter(None, examples))
+
+
 def _build(
-    theory: TheoryFile,
-    tables: list[PlannedTable],
+    targets: Targets,
+    lacking: Mapping[Path, list[PlannedTable]],
     total: int,
-    target: Path,
-    cores: int,
+    cores: int | None,
     progress: Callable[[int, int], None],
 ) -> None:
-    """Make and install `tables`, which are those of the theory's `total` that `target` lacks."""
-    # If the build is cut short, this folder stays, and the next build goes on from it.
-    work = target.with_name(f".{target.name}.partial")
-    work.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(work / "lock", timeout=0):
+    """Make and install the tables that each theory's folder lacks, of a `total` that it is to have."""
+    # If the build is cut short, these folders stay, and the next build goes on from them.
+    work = {target: target.with_name(f".{target.name}.partial") for _, target in targets}
+    missing, todo = {}, defaultdict[PlannedTable, list[tuple[TheoryFile, Path]]](list)
+    with ExitStack() as locks:
+        for theory, target in targets:
+            work[target].mkdir(parents=True, exist_ok=True)
+            try:
+                locks.enter_context(FileLock(work[target] / "lock", timeout=0))
+            except Timeout:
+                message = f"Another process is building {target}. Wait until it ends."
+                raise InputError(message) from None
             # Another build may have installed some of them before we took the lock.
-            missing = _missing(theory, tables, target)
-            todo = [table for table in missing if not table.is_made(theory, work)]
-            log.info("Theory %d: %d of %d tables to make.", theory.card.ID, len(todo), total)
-            if todo:
-                load_kernel(theory, cores)  # The workers then find it in the cache.
-                progress(total - len(todo), total)
-            for done, _ in enumerate(make_tables(todo, theory, work, cores), start=1):
-                progress(total - len(todo) + done, total)
-            _install(theory, [file for table in missing for file in table.files], work, target)
-    except Timeout:
-        raise InputError(f"Another process is building {target}. Wait until it ends.") from None
-    shutil.rmtree(work, ignore_errors=True)
+            missing[target] = _missing(theory, lacking[target], target)
+            own = [table for table in missing[target] if not table.is_made(theory, work[target])]
+            log.info("Theory %d: %d of %d tables to make.", theory.card.ID, len(own), total)
+            for table in own:
+                todo[table].append((theory, work[target]))
+        if todo:
+            progress(total - len(todo), total)
+        for done, _ in enumerate(make_tables(todo, available_cores(cores)), start=1):
+            progress(total - len(todo) + done, total)
+        for theory, target in targets:
+            files = [file for table in missing[target] for file in table.files]
+            _install(theory, files, work[target], target)
+    for folder in work.values():
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _install(theory: TheoryFile, files: Sequence[Path], work: Path, target: Path) -> None:

@@ -87,17 +87,18 @@ def check_table(table: PlannedTable, theories: Sequence[TheoryFile]) -> None:
     """
     source = table.source
     if isinstance(source, Path) and not table.is_constraint:
-        grid = prepare_grid(source, theories[0].card)
+        grid = prepare_grid(source, theories[0].card.in_cross_sections)
         for note in grid_notes(grid, theories[0].evolution):
             log.info("Note: %s %s", source.name, note)
         for theory in theories[1:]:
-            check_logarithms(grid, source, theory.card)
+            check_logarithms(grid, source, theory.card.in_cross_sections)
     elif isinstance(source, DrellYan):
         for theory in theories:
-            low, high = (theory.card.XIF * (source.scale or mass) for mass in source.masses)
+            xif = theory.card.in_cross_sections.XIF
+            low, high = (xif * (source.scale or mass) for mass in source.masses)
             if low <= theory.evolution.q0 or high >= Q_MAX:
                 raise InputError(
-                    f"{theory.path}: with XIF = {theory.card.XIF:g}, tables.{table.stem} needs the "
+                    f"{theory.path}: with XIF = {xif:g}, tables.{table.stem} needs the "
                     f"PDFs from {low:g} to {high:g} GeV, which is not above Q0 and below "
                     f"{Q_MAX:g}. Cut its `mass`."
                 )
@@ -111,7 +112,8 @@ def _datasets(runcards: Sequence[Runcard], *, all_known: bool) -> Iterator[Datas
             yield find_dataset(name, () if name.startswith("NNPDF") else ("legacy",), roots=roots)
     for card in runcards:
         for item in card.dataset_inputs:
-            yield find_entry(card, item)
+            if not item.use_fixed_predictions:
+                yield find_entry(card, item)
         for constraint in (*card.positivity.posdatasets, *card.integrability.integdatasets):
             yield find_dataset(constraint.dataset, roots=roots)
 

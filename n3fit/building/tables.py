@@ -6,14 +6,14 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -26,6 +26,7 @@ from n3fit.building.evolution_kernel import INPUT_X, EvolutionKernel, load_kerne
 from n3fit.building.grids import evolve_grid, highest_order, prepare_grid, write_grid, write_table
 from n3fit.building.quadrature import FINE, TABLE_X_MIN
 from n3fit.errors import InputError, naming
+from n3fit.evolution import beyond_hoppet
 from n3fit.files import digest
 from n3fit.flavours import COMBINATIONS, PARTONS_FROM_EVOLUTION
 from n3fit.resources import find_operator
@@ -36,6 +37,8 @@ from n3fit.theory.made_for import made_for
 BUILD_FORMAT = 1
 #: The entry of a file's metadata that holds the hash of its inputs.
 INPUTS_KEY = "n3fit_inputs"
+#: The theories that are to have a table, each with the folder that it is written into.
+Targets: TypeAlias = Sequence[tuple[TheoryFile, Path]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,31 +101,44 @@ class PlannedTable:
         return digest(self.source) if isinstance(self.source, Path) else self.source.model_dump()
 
 
-def make_table(table: PlannedTable, theory: TheoryFile, folder: Path) -> None:
-    """Compute a table, and write its files into `folder`."""
-    card, q0, kernel = theory.card, theory.evolution.q0, load_kernel(theory)
-    if table.is_constraint:
-        card = card.model_copy(update={"XIR": 1.0, "XIF": 1.0})
-    metadata = {INPUTS_KEY: table.input_hash(theory), "n3fit_version": version("n3fit")}
-    if isinstance(table.source, DrellYan):
-        with naming(f"{theory.path}: tables.{table.stem}"):
-            grid = drell_yan_grid(card, table.source)
-        write_grid(folder / table.files[0], grid, metadata)
-        if not table.has_fk_table:
-            return
-        metadata |= {key: text for key, text in grid.metadata.items() if key.startswith("n3fit")}
-        result = evolve_grid(grid, card, q0, kernel)
-    elif isinstance(table.source, Path):
-        result = evolve_grid(prepare_grid(table.source, card), card, q0, kernel)
-    elif isinstance(table.source, Density):
-        assert table.points is not None
-        result = _density_table(table.source, table.points, kernel, table.is_at_q0)
-    else:
-        from n3fit.building.dis import dis_table  # This imports yadism, which is optional.
+def make_table(table: PlannedTable, targets: Targets) -> None:
+    """Compute a table in several theories, which differ only in α_s and the scales, and write it."""
+    theories = []
+    for theory, _ in targets:
+        card = theory.card.in_cross_sections
+        if table.is_constraint:
+            card = card.model_copy(update={"XIR": 1.0, "XIF": 1.0})
+        theories.append((card, load_kernel(theory, varied=not table.is_constraint)))
+    if isinstance(table.source, Scattering):
+        from n3fit.building.dis import dis_tables  # This imports yadism, which is optional.
 
         assert table.points is not None
-        result = dis_table(card, table.source, table.points, kernel)
-        metadata["yadism_version"] = version("yadism")
+        scattering = iter(dis_tables(table.source, table.points, theories))
+    for (theory, folder), (card, kernel) in zip(targets, theories, strict=True):
+        q0 = theory.evolution.q0
+        metadata = {INPUTS_KEY: table.input_hash(theory), "n3fit_version": version("n3fit")}
+        if isinstance(table.source, DrellYan):
+            with naming(f"{theory.path}: tables.{table.stem}"):
+                grid = drell_yan_grid(card, table.source)
+            write_grid(folder / table.files[0], grid, metadata)
+            if not table.has_fk_table:
+                continue
+            metadata |= {k: text for k, text in grid.metadata.items() if k.startswith("n3fit")}
+            result = evolve_grid(grid, card, q0, kernel)
+        elif isinstance(table.source, Path):
+            result = evolve_grid(prepare_grid(table.source, card), card, q0, kernel)
+        elif isinstance(table.source, Density):
+            assert table.points is not None
+            result = _density_table(table.source, table.points, kernel, table.is_at_q0)
+        else:
+            result, metadata["yadism_version"] = next(scattering), version("yadism")
+        _write(table, theory, result, folder, metadata)
+
+
+def _write(
+    table: PlannedTable, theory: TheoryFile, result: FKTable, folder: Path, metadata: dict[str, str]
+) -> None:
+    q0 = theory.evolution.q0
     if not np.nan_to_num(result.values).any():
         raise InputError(
             f"No bin of {table.stem} can be computed: each is zero, or has x below {TABLE_X_MIN:g} "
@@ -151,14 +167,17 @@ def _density_table(xf: Density, points: Floats, kernel: EvolutionKernel, at_q0: 
     return kernel.fk_table(values)
 
 
-def make_tables(
-    tables: Sequence[PlannedTable], theory: TheoryFile, folder: Path, cores: int
-) -> Iterator[None]:
+def make_tables(tables: Mapping[PlannedTable, Targets], cores: int) -> Iterator[None]:
     """Make the tables, yielding as each is done. yadism is Python, so cores need processes."""
     workers = min(cores, len(tables))
+    theories = {theory.card.ID: theory for each in tables.values() for theory, _ in each}
+    # The kernels come first, and the tables then find them in the cache. eko uses all the cores.
+    for theory in theories.values():
+        if workers <= 1 or len(theories) == 1 or beyond_hoppet(theory.evolution):
+            load_kernel(theory, cores)
     if workers <= 1:
-        for table in tables:
-            make_table(table, theory, folder)
+        for table, targets in tables.items():
+            make_table(table, targets)
             yield
         return
     longest_first = sorted(tables, key=lambda t: -(1e9 if t.points is None else len(t.points)))
@@ -167,13 +186,19 @@ def make_tables(
     # The pipe is closed first, so that after an error the pool need not wait for its workers.
     with ProcessPoolExecutor(workers, context, _start_worker, (reader,)) as pool, reader, writer:
         try:
-            futures = [pool.submit(make_table, table, theory, folder) for table in longest_first]
+            list(pool.map(_prepare_kernel, theories.values()))
+            futures = [pool.submit(make_table, table, tables[table]) for table in longest_first]
             yield from (future.result() for future in as_completed(futures))
         except BrokenExecutor:
             raise InputError(
                 "A worker was killed, perhaps for lack of memory. Build again to go on, if need be "
                 "with fewer `cores=`."
             ) from None
+
+
+def _prepare_kernel(theory: TheoryFile) -> None:
+    """Put it in the cache. It is too large to send back."""
+    load_kernel(theory)
 
 
 def _start_worker(pipe: Connection) -> None:

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from importlib.metadata import version
 
 from n3fit.cli import (
+    alphas,
     constraints,
     fitting,
     impact,
@@ -31,6 +32,7 @@ COMMANDS = {
     "scan": studies.scan,
     "closure": studies.closure,
     "future": studies.future,
+    "alphas": alphas.alphas,
     "impact": impact.impact,
     "tensions": tensions.tensions,
     "jobs": fitting.jobs,

@@ -45,6 +45,10 @@ FIGURES = {
         "plot_correlation", "the correlation of a dataset or a grid with a flavour",
         "pdf dataset flavour Q runcard panels against xscale xlim ylim",
     ),
+    "power-corrections": (
+        "plot_power_corrections", "a power correction H, as some fits have found it",
+        "pdfs function labels xscale xlim ylim",
+    ),
 }  # fmt: skip
 
 
@@ -73,6 +77,7 @@ _ARGUMENTS = {
     "dataset": _argument("-d --dataset", "NAME", "a dataset's name, or a pattern", required=True),
     "flavour": _argument("--flavour", "F", "such as ubar, 21, d/u or dbar-ubar (default: g)"),
     "flavours": _argument("--flavours", "F", "(default: g/10 uv dv ubar dbar s c)", nargs="+"),
+    "function": _argument("--function", "H", "such as f2d or dis_cc (default: f2p)"),
     "Q": _argument("-Q", "GEV", "the scale (default: 100)", type=float),
     "channel": _argument("--channel", "C", "gg, gq, qq or qqbar (default: gg)"),
     "sqrts": _argument("--sqrts", "GEV", "the collider's energy (default: 13600)", type=float),

@@ -28,7 +28,10 @@ def theory(parser: ArgumentParser) -> Runner:
     )
     add, add_list = parser.add_argument, partial(parser.add_argument, nargs="+", default=[])
     add("action", choices=["build"], help="make a theory's folder from its card")
-    add("card", type=Path, metavar="THEORY", help="the theory card, or with --extends a new ID")
+    text = (
+        "the theory card; the ID of a built theory, for its variations; or with --extends a new ID"
+    )
+    add("card", type=Path, metavar="THEORY", help=text)
     text = "take the parameters of this theory, and all the tables that it has"
     add("--extends", type=int, metavar="ID", help=text)
     text = "make the tables that these runcards need"
@@ -39,6 +42,8 @@ def theory(parser: ArgumentParser) -> Runner:
     add("--into", type=Path, metavar="DIR", help="install here, not in the user's data folder")
     text = "also build the varied theories of the prescription with this many points"
     add("--scale-variations", type=int, choices=(3, 7, 9), default=1, help=text)
+    add("--expanded", action="store_true", help="vary μF in the evolution, as ModSV: expanded does")
+    add_list("--alphas", type=float, metavar="VALUE", help="also build it at these values of α_s")
     add("--cores", type=int, metavar="N", help="use at most this many")
     return _build
 
@@ -51,10 +56,13 @@ def _build(args: Namespace) -> None:
     if args.changes and not args.runcards:
         raise InputError(f"{NOTHING_TO_SET} Name one with --for.")
     args.runcards = [changed_runcard(card, args) for card in args.runcards]
+    digits = str(args.card).replace("_", "")
     if args.extends is not None:
-        if not str(args.card).replace("_", "").isdecimal():
+        if not digits.isdecimal():
             raise InputError(f"With --extends, give the new theory's ID, and not {args.card}.")
-        args.card = {"ID": int(str(args.card).replace("_", "")), "extends": args.extends}
+        args.card = {"ID": int(digits), "extends": args.extends}
+    elif digits.isdecimal() and not args.card.is_file():
+        args.card = int(digits)
     del args.action, args.changes, args.extends
     terminal = sys.stdout.isatty()
     columns = *progress.Progress.get_default_columns(), progress.MofNCompleteColumn()

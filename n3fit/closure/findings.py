@@ -13,6 +13,7 @@ from n3fit.analysis.fit import Fit
 from n3fit.arrays import Floats, Mask
 from n3fit.closure import estimators
 from n3fit.closure.estimators import ExperimentFit, Faithfulness, Sums
+from n3fit.closure.parameters import ParameterFindings, parameter_findings
 from n3fit.closure.variants import Variant, level
 from n3fit.cluster import available_cores
 from n3fit.flavours import PARTONS_FROM_EVOLUTION, combine_all
@@ -57,6 +58,8 @@ class Findings:
         self._unseen: list[tuple[Floats, Floats]] = []
         #: Which of the points (N,) belong to each process.
         self._processes: dict[str, Mask] = {}
+        #: For each parameter of the theory that is fitted, how it compares with its true value.
+        self.parameters: dict[str, ParameterFindings] = {}
         if self.usable:
             self._compare_with_data()
 
@@ -150,6 +153,11 @@ class Findings:
             "data_coverage": self.data_coverage._asdict(),
             "ideal_coverage": self.ideal_coverage,
             "data_region": self.data_region,
+            "parameters": {
+                name: _plain(vars(each))
+                | {"values": each.values.tolist(), "errors": each.errors.tolist()}
+                for name, each in self.parameters.items()
+            },
         }
 
     def _true_xf(self, x: Floats) -> Floats:
@@ -164,6 +172,7 @@ class Findings:
         """Make each fit's fake data again. All share the real data, which are loaded once."""
         inputs, left_out = self.usable[0].inputs, ~self.variant.is_fitted
         real = real_problem(inputs)
+        self.parameters = parameter_findings(self.usable, real.response)
         if left_out.any():
             all_inputs = resolve_inputs(self.variant.card, inputs.t0)
             all_real = real_problem(all_inputs)

@@ -104,6 +104,8 @@ def _sections(
     if not first.usable:
         gaps = [Gap(f"{fit.name}: {fit.selection.describe()}") for fit in first.fits]
         return sections | {"Vetoes": gaps}
+    if first.parameters:
+        sections["Parameters of the theory"] = _parameters(first)
     return sections | {
         "Fit quality": _quality(first, lower_levels),
         "Bias and variance": _bias_and_variance(first),
@@ -153,6 +155,21 @@ def _quality(first: Findings, lower_levels: Sequence[Findings]) -> Iterator[Item
         "replica's χ²/N to its own pseudodata, and φ their spread in units of the data's errors."
     )
     yield _estimates_table("quality", caption, rows, ".4f")
+
+
+def _parameters(first: Findings) -> Iterator[Item]:
+    rows: list[list[Cell]] = [
+        [name, f"{each.truth:.6g}", f"{each.values.mean():.6g}", f"{each.error:.2g}",
+         *each.bias, *each.scatter, *each.coverage]
+        for name, each in first.parameters.items()
+    ]  # fmt: skip
+    caption = (
+        "Bias and scatter are in units of the quoted error, and should be 0 and 1. The coverage is "
+        "the share of fits within their error of the truth. A parameter with a prior is not judged, "
+        "since its errors are faithful only to truths that are drawn from that prior."
+    )
+    header = ["Parameter", "Truth", "Mean", "Quoted error", "Bias", "Error", "Scatter", "Error"]
+    yield Table("parameters", caption, [*header, "Coverage", "Error"], rows, ".2f")
 
 
 def _bias_and_variance(first: Findings) -> Iterator[Item]:

@@ -8,6 +8,7 @@ from scipy.special import stdtrit
 from n3fit.analysis.fit import Fit
 from n3fit.closure.estimators import FEWEST_FITS, Faithfulness, Sums
 from n3fit.closure.findings import Findings, is_usable
+from n3fit.closure.parameters import ParameterFindings
 from n3fit.closure.variants import level
 from n3fit.metrics import Estimate
 from n3fit.report import Check, Grade
@@ -19,6 +20,8 @@ Z_95 = 1.96
 #: How far an estimate may lie from its ideal: for Δχ² as a share of p/N, and for ⟨E⟩ of itself.
 DELTA_AIM, E_AIM = 0.5, 0.1
 RATIO_AIM, XI_AIM, COVERAGE_AIM = 0.05, 0.02, 0.05
+#: The same for a parameter's bias and scatter, in units of its error.
+BIAS_AIM, SCATTER_AIM = 0.3, 0.2
 RATIO, SUMMED_RATIO = "Bias-variance ratio", "Summed bias and variance"
 
 
@@ -38,6 +41,8 @@ def judge(
         checks += faithfulness_checks(faithfulness)
         checks.append(sums_check(first.sums, fits))
         checks.append(coverage_check(first.data_coverage, first.ideal_coverage, fits))
+        for name, found in first.parameters.items():
+            checks += [] if found.has_prior else [parameter_check(name, found)]
     empty = [found.variant.label for found in findings[1:] if not found.usable]
     if empty:
         text = f"No fit has two replicas that pass with {'; '.join(empty)}."
@@ -156,6 +161,21 @@ def coverage_check(coverage: Estimate, ideal: float, fits: int) -> Check:
         f"Faithful bands of this many replicas give {ideal:.3f}."
     )
     return Check(name, grade if fits >= FEWEST_FITS else Grade.UNCHECKED, text, criterion)
+
+
+def parameter_check(name: str, found: ParameterFindings) -> Check:
+    """Judge the bias and the scatter of a parameter of the theory."""
+    fits, excess = len(found.values), Estimate(found.scatter.value - 1, found.scatter.error)
+    grade = max(
+        _grade(found.bias, BIAS_AIM, _margin(fits)), _grade(excess, SCATTER_AIM, _margin(fits))
+    )
+    return Check(
+        f"Parameter {name}",
+        grade if fits >= FEWEST_FITS else Grade.UNCHECKED,
+        f"In units of its error of {found.error:.2g}, the bias is {found.bias:+.2f} and the scatter "
+        f"{found.scatter:.2f}. Faithful fits give 0 and 1.",
+        _criterion(f"{BIAS_AIM} and {SCATTER_AIM}"),
+    )
 
 
 def _grade(miss: Estimate, aim: float, margin: float) -> Grade:

@@ -22,22 +22,10 @@ class Row:
         return any(table.hadronic for table in self.tables)
 
 
-def list_rows(observables: Iterable[Observable]) -> tuple[list[Row], Ints, Ints]:
-    """Return the rows in the order of `Problem.rows`, and each point's numerator and denominator.
-
-    Where there is no denominator, its index is one past the last row: append a 1 there.
-    """
-    rows: list[Row] = []
-    numerators, denominators = [], []
-    for observable in observables:
-        indices = []
-        for side in (observable.numerator, observable.denominator):
-            bins = side[0].bins if side else 0
-            indices.append(len(rows) + np.arange(bins) if side else np.array([-1]))
-            rows += [Row(side, n) for n in range(bins)]
-        numerators.append(indices[0])
-        denominators.append(np.broadcast_to(indices[1], indices[0].shape))
-    return rows, np.concatenate(numerators), np.concatenate(denominators) % (len(rows) + 1)
+def list_rows(observables: Iterable[Observable]) -> list[Row]:
+    """Return the rows in the order of `Problem.rows`."""
+    sides = (side for each in observables for side in (each.numerator, each.denominator) if side)
+    return [Row(side, n) for side in sides for n in range(side[0].bins)]
 
 
 @dataclass(frozen=True)

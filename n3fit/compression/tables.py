@@ -9,7 +9,8 @@ f is the PDF as one vector, and a row is one bin of a numerator or of a denomina
 z are the *compressed predictions*. Each block of the covariance has its own, and predicts its data
 as `predictions + design z`. A hadronic point or a ratio is an entry of z itself, while all the DIS
 points of a block share a few dozen entries. Each block's z end with a constant 1. After the blocks
-come the values of the positivity and integrability sets.
+come the values of the positivity and integrability sets. If parameters of the theory are fitted,
+δ ends with the further entries of `response.py`.
 """
 
 import hashlib
@@ -18,17 +19,19 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from n3fit.arrays import Floats, Ints, Mask
 from n3fit.cache import cache_key, cached
 from n3fit.compression.low_rank import compress_linear, prior_covariance, quadratic_terms
+from n3fit.compression.response import ResponseEntries, expand_response
 from n3fit.compression.rows import VectorLayout, list_rows
 from n3fit.data import AnyMatrix, LargeBlock, StructuredMatrix
 from n3fit.data.blocks import Block
 from n3fit.flavours import EVOLUTION, distinct_flavours
 from n3fit.problem.problem import Problem
 from n3fit.runcard import Fitting, Parameters
+from n3fit.theory import rows_of_points
 
 #: A large block's design matrix is stored whole for up to this many hadronic points and ratios.
 WHOLE_DESIGN = 2_000
@@ -86,15 +89,22 @@ class CompressedTables:
     block_order: Ints
     #: (N,) at the centre.
     predictions: Floats
+    #: The arrays of `entries`.
+    response: tuple[Floats, ...]
+
+    @property
+    def entries(self) -> ResponseEntries:
+        return ResponseEntries(*self.response)
 
     @cached_property
     def digest(self) -> str:
         """A hash that tells whether corrections to the `constants` of other tables fit these."""
         return hashlib.sha256(np.ascontiguousarray(self.jacobian).data).hexdigest()
 
-    def exact_rows(self, xf: Floats, problem_rows: Floats) -> Floats:
-        """Return what `rows` would be without compression, from xf (M, x, 14) and its rows."""
+    def exact_rows(self, xf: Floats, problem_rows: Floats, t: Floats) -> Floats:
+        """Return `rows` without compression, from xf (M, x, 14), its rows, and t (M, K)."""
         delta = xf[:, :, self.flavours].swapaxes(1, 2).reshape(len(xf), -1) - self.centre
+        delta = np.hstack([delta, self.entries.values(t.T, delta.T).T])
         rows: Floats = self.constants + delta @ self.jacobian.T
         rows[:, : len(self.hadronic_sources)] = problem_rows[:, self.hadronic_sources]
         return rows
@@ -131,15 +141,22 @@ def _build(
     prior = prior_covariance(problem.x, centre, problem.t0_pdf[:, EVOLUTION.index("sng")])
 
     # After the problem's rows comes the constant 1, and then each block's DIS coordinates.
-    rows, above, below = list_rows(problem.all_observables)
+    rows, (above, below) = (
+        list_rows(problem.all_observables),
+        rows_of_points(problem.all_observables),
+    )
     one = len(rows)
     values = np.append(problem.rows(layout.unfold(centre)[None]), 1)
     points = values[above] / values[below]
     weights = _row_weights(problem, values, above, below)
     quadratic = quadratic_terms(rows, layout, centre, prior, weights, accuracy.rank)
+    entries, in_entries = expand_response(
+        problem, layout, centre, prior, weights, accuracy.tolerance
+    )
+    prior, added = linalg.block_diag(prior, np.eye(in_entries.shape[1])), (0, in_entries.shape[1])
     slopes: list[Floats] = [
-        quadratic.slopes + [layout.linear(row) for row in rows],
-        np.zeros((1, centre.size)),
+        np.hstack([quadratic.slopes + [layout.linear(row) for row in rows], in_entries]),
+        np.zeros((1, len(prior))),
     ]
 
     is_linear = (below == one) & ~np.array([row.hadronic for row in rows])[above]
@@ -161,7 +178,7 @@ def _build(
     # Keep only the rows that z needs, with the hadronic groups first and the rest by their x.
     jacobian, sources = np.vstack(slopes), quadratic.sources
     others = np.setdiff1d([numerators, denominators], sources)
-    touched = jacobian[others].reshape(len(others), -1, len(problem.x)).any(axis=1)
+    touched = jacobian[others, : centre.size].reshape(len(others), -1, len(problem.x)).any(axis=1)
     kept = np.concatenate([sources, others[np.argsort(-touched.argmax(axis=1), kind="stable")]])
     position = np.zeros(len(jacobian), np.int32)
     position[kept] = np.arange(len(kept))
@@ -170,7 +187,7 @@ def _build(
         centre=centre.ravel(),
         constants=np.pad(values, (0, len(jacobian) - len(values)))[kept],
         jacobian=jacobian[kept],
-        projections=quadratic.projections,
+        projections=tuple(np.pad(each, [(0, 0), (0, 0), added]) for each in quadratic.projections),
         forms=quadratic.forms,
         hadronic_sources=sources,
         numerators=position[numerators],
@@ -179,6 +196,7 @@ def _build(
         design_matrices=tuple(design_matrices),
         block_order=np.argsort(np.concatenate([block.points for block in blocks])),
         predictions=points[: len(problem.data)],
+        response=tuple(entries),
     )
 
 

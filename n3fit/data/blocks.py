@@ -86,6 +86,10 @@ class CovarianceBlock:
         # This is `solve_triangular`, whose checks take longer than most blocks' arithmetic.
         return linalg.lapack.dtrtrs(self.cholesky.T, columns, trans=1)[0]
 
+    def solve(self, vector: Floats) -> Floats:
+        """Return C⁻¹ v."""
+        return np.asarray(linalg.cho_solve((self.cholesky, True), vector))
+
     def unwhiten(self, columns: Floats) -> Floats:
         """Undo `whiten`."""
         return self.cholesky @ columns
@@ -138,6 +142,9 @@ class LargeBlock:
     def whiten(self, columns: Any) -> Any:
         """Turn columns (m, n) with this covariance into independent unit normals."""
         return self.whitening @ columns
+
+    def solve(self, vector: Floats) -> Floats:
+        return np.asarray(self.whiten(vector) @ self.whitening)
 
     def unwhiten(self, columns: Floats) -> Floats:
         """Undo `whiten`."""

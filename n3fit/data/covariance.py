@@ -93,6 +93,13 @@ class Covariance:
             pulls[:, block.points] = block.whiten(rows[:, block.points].T).T
         return pulls.reshape(residuals.shape)
 
+    def solve(self, vector: Floats) -> Floats:
+        """Return C⁻¹ v (N,)."""
+        solved = np.empty(self.size)
+        for block in self.blocks:
+            solved[block.points] = block.solve(vector[block.points])
+        return solved
+
     def diagonal(self) -> Floats:
         """Return the variances, (N,)."""
         variances = np.empty(self.size)

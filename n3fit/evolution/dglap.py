@@ -18,6 +18,7 @@ import os
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import repeat, starmap
 from pathlib import Path
 from typing import Any
@@ -211,12 +212,14 @@ class HoppetEvolver(Evolver):
 
     def __init__(self, theory: TheoryCard, x: Floats, scales: Sequence[Scale]) -> None:
         super().__init__(theory, x, scales)
-        self._to_nodes = interpolation(x, np.array(_start_hoppet(theory, float(x[0]))))
+        ends = [theory.q0, Q_MAX, *(scale.q for scale in scales)]
+        self._set_up = theory, float(x[0]), min(ends), max(ends)
+        self._to_nodes = interpolation(x, np.array(_start_hoppet(*self._set_up)))
         self.alphas = np.array([hoppet.AlphaS(_off_threshold(theory, scale)) for scale in scales])
 
     def _solve(self, partons: Floats, scales: Sequence[Scale]) -> Floats:
         # Another evolver may have set HOPPET up for its theory meanwhile.
-        nodes = _start_hoppet(self.theory, float(self.x[0]))
+        nodes = _start_hoppet(*self._set_up)
         to_nodes, x = self._to_nodes, self.x.tolist()
         values = np.zeros((len(partons), len(scales), len(x), 14))
         for initial, evolved in zip(partons, values, strict=True):
@@ -230,6 +233,15 @@ class HoppetEvolver(Evolver):
         return values
 
 
+def fixed_flavour_evolver(
+    theory: TheoryCard, x: Floats, start: float, alphas: float, scales: Sequence[Scale]
+) -> Evolver:
+    """Prepare the evolution from `start`, where α_s is given, up or down to `scales` of one nf."""
+    masses = dict.fromkeys(("mc", "mb", "mt"), 0.0)
+    fixed = replace(theory, q0=start, Qref=start, alphas=alphas, MaxNfPdf=scales[0].nf, **masses)
+    return HoppetEvolver(fixed, x, scales)
+
+
 def _off_threshold(theory: TheoryCard, scale: Scale) -> float:
     """Return Q, moved just off a threshold, since HOPPET infers the number of flavours from Q."""
     low, high = (0, *thresholds(theory), math.inf)[scale.nf - 3 : scale.nf - 1]
@@ -237,7 +249,7 @@ def _off_threshold(theory: TheoryCard, scale: Scale) -> float:
 
 
 @functools.lru_cache(maxsize=1)
-def _start_hoppet(theory: TheoryCard, x_min: float) -> list[float]:
+def _start_hoppet(theory: TheoryCard, x_min: float, q_min: float, q_max: float) -> list[float]:
     """Prepare HOPPET, which holds one set-up at a time; return the x at which it takes a PDF."""
     loops = theory.PTO + 1
     q0, q_ref = (_off_threshold(theory, scale_at(theory, q)) for q in (theory.q0, theory.Qref))
@@ -251,8 +263,12 @@ def _start_hoppet(theory: TheoryCard, x_min: float) -> list[float]:
 
     # This hides HOPPET's banner. The .info file of an exported set credits HOPPET instead.
     with muted_stderr():
-        hoppet.SetPoleMassVFN(*map(min, thresholds(theory), never))
-        hoppet.StartExtended(y_max, _STEP, q0, Q_MAX, _STEP / 4, loops, _ORDER, scheme)
+        if theory.mc:
+            hoppet.SetPoleMassVFN(*map(min, thresholds(theory), never))
+        else:
+            hoppet.SetFFN(theory.MaxNfPdf)
+        lowest = q_min if q_min < theory.q0 else q0
+        hoppet.StartExtended(y_max, _STEP, lowest, q_max, _STEP / 4, loops, _ORDER, scheme)
     hoppet.PreEvolve(theory.alphas, q_ref, loops, 1.0, q0)
     hoppet.CachedEvolve(record)
     return nodes

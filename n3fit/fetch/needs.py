@@ -20,7 +20,7 @@ def needed_by(card: Runcard, failures: list[str]) -> Iterator[Resource]:
     """
     # These load HOPPET and PineAPPL, which a fetch by name does without.
     from n3fit.pdf.single import CUSTOM_PDFS
-    from n3fit.theory import varied_theories
+    from n3fit.theory import alphas_theories, interpolated_theories, varied_theories
 
     @contextmanager
     def attempt() -> Iterator[None]:
@@ -43,6 +43,17 @@ def needed_by(card: Runcard, failures: list[str]) -> Iterator[Resource]:
     with attempt():
         for number in sorted(varied_theories(card).values()):
             yield from _with_parents(number)
+    with attempt():
+        values = covmat.alphas_values if covmat else ()
+        for number in alphas_theories(card.theory.theoryid, values) if values else ():
+            yield from _with_parents(number)
+    for entry in (entry for entry in card.theory_parameters if entry.is_interpolated):
+        with attempt():
+            for number in entry.theoryids:
+                yield from _with_parents(number)
+            found = interpolated_theories(card.theory.theoryid, entry.name, entry.theoryids)
+            for number in found.values():
+                yield from _with_parents(number)
 
     truth = closure.fakepdf if closure and closure.fakepdf not in CUSTOM_PDFS else None
     for name in filter(None, [cuts.t0pdfset, truth, covmat.pdf if covmat and is_varied else None]):

@@ -1,9 +1,14 @@
-"""Evolving a fit's replicas from Q0, with the DGLAP settings of the fit's theory."""
+"""Evolving a fit's replicas from Q0, with the DGLAP settings of the fit's theory.
+
+If α_s was fitted, each replica is evolved with its own.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -12,11 +17,14 @@ from n3fit.arrays import Floats
 from n3fit.cluster import available_cores
 from n3fit.cluster.forking import run_all, shared_array
 from n3fit.errors import InputError
-from n3fit.evolution import Evolver, evolver
+from n3fit.evolution import Evolver, beyond_hoppet, evolver
+from n3fit.evolution.couplings import InterpolatedEvolver
+from n3fit.evolution.dglap import HoppetEvolver
 from n3fit.pdf.lhagrid import MemberFile
 from n3fit.replicas.stored import StoredFit, StoredReplica, replica_partons
 from n3fit.resources import find_operator
-from n3fit.theory import TheoryCard, find_card, read_card
+from n3fit.runcard import runcard_for
+from n3fit.theory import TheoryCard, find_card, interpolated_theories, read_card
 
 #: Replicas that are evolved together: enough for matrix products to pay, in little memory.
 BATCH = 50
@@ -57,6 +65,7 @@ class FitEvolution:
         self._evolver: Evolver | None = None
         #: xf (Q, x, 14) by replica. Single precision halves the megabyte that each takes.
         self._kept: dict[int, Floats] = {}
+        self._at_alphas = lru_cache(4096)(self._evolver_at)
 
     @cached_property
     def theory(self) -> TheoryCard:
@@ -80,14 +89,42 @@ class FitEvolution:
             self._evolver = made
         return self._evolver
 
+    def own_evolver(self, replicas: Sequence[StoredReplica], *, compute: bool = True) -> Evolver:
+        """Return the evolver at the mean α_s of these replicas, which as a rule is the theory's."""
+        central = self.evolver(compute=compute)
+        if "alphas" not in replicas[0].parameters:
+            return central
+        return self._at_alphas(round(fmean(each.parameters["alphas"] for each in replicas), 10))
+
+    def _evolver_at(self, alphas: float) -> Evolver:
+        central = self.evolver()
+        if self.operator_file:
+            raise InputError(f"{self.operator_file} has one α_s, but {self._fit.name} has its own.")
+        if beyond_hoppet(self.theory) is None:
+            return HoppetEvolver(replace(self.theory, alphas=alphas), central.x, central.scales)
+        return InterpolatedEvolver(self._varied_evolvers, alphas)
+
+    @cached_property
+    def _varied_evolvers(self) -> dict[float, Evolver]:
+        entries = runcard_for(self._fit.path).theory_parameters
+        given = next(entry.theoryids for entry in entries if entry.name == "alphas")
+        theories, cores = (
+            interpolated_theories(self.theory.id, "alphas", given),
+            available_cores(self.max_cores),
+        )
+        x = self._fit.replicas[0].x
+        return {
+            value: evolver(read_card(number), x, cores=cores) for value, number in theories.items()
+        }
+
     def evolve(self, replicas: Sequence[StoredReplica]) -> Floats:
         """Return xf (replicas, Q, x, 14) at all the evolver's scales. Each takes a megabyte."""
-        evolver, partons = self.evolver(), replica_partons(replicas)
-        if evolver.is_one_by_one:
+        evolver, partons = self.own_evolver(replicas[:1]), replica_partons(replicas)
+        if evolver.is_one_by_one or "alphas" in replicas[0].parameters:
             xf = shared_array(len(replicas), len(evolver.scales), *partons.shape[1:])
 
             def solve(n: int) -> None:
-                xf[n] = evolver.evolve(partons[n, None])[0]
+                xf[n] = self.own_evolver([replicas[n]]).evolve(partons[n, None])[0]
 
             with threadpool_limits(1, "blas"):  # Its idle threads would spin on the other cores.
                 run_all([partial(solve, n) for n in range(len(replicas))], self.max_cores)
@@ -106,7 +143,7 @@ class FitEvolution:
         total = np.zeros((len(evolver.scales), len(evolver.x), 14))
 
         def write(replica: StoredReplica, xf: Floats) -> None:
-            save(files[replica], self.member_text(xf, replica.number))
+            save(files[replica], self.member_text(xf, replica))
 
         for start in range(0, len(replicas), BATCH):
             batch = replicas[start : start + BATCH]
@@ -124,12 +161,19 @@ class FitEvolution:
             self.evolve(missing[start : start + SMALL_BATCH])
         return np.array([np.tensordot(weights, self._kept[r.number][scales], 1) for r in replicas])
 
-    def alphas(self, q: float) -> float:
-        """Return the strong coupling at any Q."""
-        evolver = self.evolver(compute=False)
+    def alphas(self, replicas: Sequence[StoredReplica], q: float) -> float:
+        """Return the strong coupling of one replica, or of the mean of several, at any Q."""
+        evolver = self.own_evolver(replicas, compute=False)
         scales, weights = evolver.weights_at(q)
         return float(weights @ evolver.alphas[scales])
 
-    def member_text(self, xf: Floats, replica: int | None) -> str:
+    def member_text(self, xf: Floats, replica: StoredReplica | None) -> str:
         """Return the LHAPDF file of an evolved replica, or with None that of their mean."""
-        return MemberFile.from_partons(self.evolver().x, self.evolver().scales, xf, replica).text()
+        central = self.evolver()
+        file = MemberFile.from_partons(
+            central.x, central.scales, xf, replica.number if replica else None
+        )
+        if replica and "alphas" in replica.parameters:
+            own = self.own_evolver([replica])
+            file.header.update(AlphaS_MZ=own.theory.alphas, AlphaS_Vals=own.alphas.tolist())
+        return file.text()

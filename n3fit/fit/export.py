@@ -80,7 +80,7 @@ def export(
         if is_up_to_date(fit, source, force=force):
             log.info("The set of these %d replicas is already written.", len(chosen))
         else:
-            info = set_info(fit, evolution.evolver())
+            info = set_info(fit, evolution.own_evolver(chosen))
             with new_set(fit, selection, chosen, info, source, force=force) as folder:
                 _write_members(folder, evolution, chosen)
         if credits:

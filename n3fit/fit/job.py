@@ -88,7 +88,9 @@ class FitJob:
     check_folder: bool = True
 
     @classmethod
-    def open(cls, runcard: RuncardLike, output: Path | str | None, **options: Any) -> "FitJob":
+    def open(
+        cls, runcard: RuncardLike, output: Path | str | None, *, quiet: bool = False, **options: Any
+    ) -> "FitJob":
         """Read the runcard, and refuse a folder that belongs to another. Nothing is written."""
         card, text, path = read_job(runcard, output)
         job = cls(card, text, FitFolder(path), **options)
@@ -96,7 +98,7 @@ class FitJob:
         if job.check_folder:
             job.folder.check_runcard(card, text)
         job.folder.check_validation(card.validation)
-        for note in card.notes():
+        for note in () if quiet else card.notes():
             log.info("Note: %s", note)
         return job
 

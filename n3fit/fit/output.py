@@ -18,7 +18,7 @@ from n3fit.problem.replica import replica_seeds
 from n3fit.replicas.exportgrid import exportgrid_text
 from n3fit.replicas.selection import ARC_LENGTH_X, INTEGRABILITY_X, arc_lengths, integrability
 from n3fit.training.objective import PdfEvaluator
-from n3fit.training.solver import Result
+from n3fit.training.solver import Result, Status
 from n3fit.xgrids import EXPORT_X
 
 _GRIDS = (EXPORT_X, ARC_LENGTH_X, INTEGRABILITY_X)
@@ -60,6 +60,10 @@ class ReplicaWriter:
         # The jobs of a closure study train together, each with its own central data.
         chi2 = float(job.problem.chi2(result.predictions)) / len(job.problem.data)
         result = dataclasses.replace(result, chi2=chi2)
+        for each in job.problem.response.parameters:
+            if (value := result.parameters[each.name]) < each.low or value > each.high:
+                reason = f"{each.name} is {value:.4g}, and the theories cover {each.low:g} to {each.high:g}"
+                result = dataclasses.replace(result, status=Status.OUT_OF_RANGE, reason=reason)
         ends = np.cumsum([len(grid) for grid in _GRIDS])
         on_export, on_arcs, at_small_x = np.split(self._pdf(result.weights), ends[:-1])
         with np.errstate(all="ignore"):
@@ -100,6 +104,7 @@ class ReplicaWriter:
             "erf_vl": result.validation_chi2,
             "chi2": result.chi2,
             **weighted,
+            **({"theory_parameters": result.parameters} if result.parameters else {}),
             "pos_state": "POS_PASS" if result.passed else "POS_VETO",
             "arc_lengths": arcs,
             "integrability": small_x,

@@ -38,7 +38,7 @@ def evolve_fit(
     if not finite:
         raise InputError(f"{fit.path} has no replica to evolve. Fit some first.")
     evolution = FitEvolution(fit, operator_file)
-    evolver = evolution.evolver()
+    evolver = evolution.own_evolver(finite)
     with writing(fit, fit.path / "nnfit"):
         copy_linked_members(fit.path)
         # These two come back last, so that `postfit` never takes a mix of two evolutions.

@@ -96,7 +96,7 @@ def fit_enough(
                 current.write(folder.path)
             left = tuple(number for number in numbers if not folder.is_finished(number))
             if left and executor:
-                _fit_on_cluster(executor, job, Round(left, current.batch), watch)
+                fit_on_cluster(executor, job, Round(left, current.batch), watch)
             elif left:
                 train_jobs([(job, left)], current.batch, cores, watch)
             _remove_round(folder, numbers)
@@ -126,7 +126,7 @@ def _next_round(
     return tuple(itertools.islice(free, min(math.ceil((wanted - passed) / rate), most)))
 
 
-def _fit_on_cluster(executor: Executor, job: FitJob, current: Round, watch: Watcher) -> None:
+def fit_on_cluster(executor: Executor, job: FitJob, current: Round, watch: Watcher) -> None:
     """Give each worker a batch for each of its cores at a time. It writes to the fit folder."""
     find_start_weights(job.card, current.numbers)
     # A copy has none of the arrays that the job may have loaded here.
@@ -197,6 +197,7 @@ _REMEDIES = {
     "fail",
     "not finite": "became NaN. Lower `learning_rate` or `clipnorm`",
     "unconfirmed": "failed on the exact tables. Set `exact_tables: true`",
+    "out of range": "left the range of the theories. Add theories beyond it, or a `prior`",
     "passed": "converged but fell to a later veto. For integrability, add `integrability` sets "
     "or lower the `smallx` ranges",
 }

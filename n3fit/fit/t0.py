@@ -13,6 +13,7 @@ import numpy as np
 from filelock import FileLock
 
 from n3fit.arrays import Weights
+from n3fit.cache import cache_key
 from n3fit.cluster import available_cores
 from n3fit.errors import InputError
 from n3fit.files import read_record, record_text, write_file
@@ -25,6 +26,7 @@ from n3fit.problem.problem import Problem, load_problem
 from n3fit.problem.replica import ReplicaData, make_replica
 from n3fit.replicas.folders import ANOTHER_FOLDER, require_not_lost
 from n3fit.runcard import KEYS_WITHOUT_EFFECT, Runcard
+from n3fit.theory import Response
 from n3fit.training.runtime import start_keras
 from n3fit.training.solver import Result
 from n3fit.xgrids import EXPORT_X
@@ -95,7 +97,9 @@ def inputs_with_t0(
 def iterate_t0(inputs: Inputs, problem: Problem) -> GridPdf:
     """Start from the t0 of `problem`, and return the PDF at which it stays."""
     # Look-back can go on from the weights of the round before.
-    card = inputs.card.model_copy(update={"solver": "look-back"})
+    card = inputs.card.model_copy(update={"solver": "look-back", "fixed_pdf_fit": False})
+    if problem.response.parameters:  # t0 must not move with them.
+        problem = replace(problem, key=cache_key(problem.key, "t0"), response=Response())
     cores = available_cores(card.maxcores)
     start_keras(cores)
     from n3fit.training.objective import Objective, PdfEvaluator

@@ -12,11 +12,13 @@ from keras import ops
 
 from n3fit.arrays import Floats, Tensor
 from n3fit.compression.low_rank import split_strips
+from n3fit.compression.response import ResponseEntries
 from n3fit.compression.tables import CompressedTables
 from n3fit.compression.whitening import StructuredTarget, Targets
 from n3fit.model.architecture import Architecture, InputGrid
 from n3fit.model.layer import Matrix
 from n3fit.model.network import DropoutState
+from n3fit.model.parameters import ParameterLayer
 from n3fit.model.pdf import PdfModel
 
 #: During the warm-up, no denominator counts as less than this share of its t0 value.
@@ -39,17 +41,22 @@ class TableTensors(NamedTuple):
     numerators: Tensor
     denominators: Tensor
     shifts: Tensor
+    #: The arrays of the `ResponseEntries`, if parameters of the theory are fitted.
+    response: list[Tensor]
 
     @classmethod
     def of(cls, tables: CompressedTables) -> "TableTensors":
         def by_x(array: Floats) -> Floats:
-            parts = array.reshape(*array.shape[:-1], len(tables.flavours), -1)
-            return parts.swapaxes(-1, -2).reshape(array.shape)
+            size = len(tables.centre)
+            order = np.arange(size).reshape(len(tables.flavours), -1).T.ravel()
+            return array[..., np.append(order, np.arange(size, array.shape[-1]))]
 
         projections = (group for stack in tables.projections for group in stack)
         stacked = by_x(np.vstack([tables.jacobian, *projections]))
         strips = [Matrix.of(strip) for strip in split_strips(stacked)]
-        rest = tables.numerators, tables.denominators, tables.shifts
+        entries = tables.entries._replace(projection=by_x(tables.entries.projection))
+        response = list(entries) if len(entries.powers) else []
+        rest = tables.numerators, tables.denominators, tables.shifts, response
         return cls(by_x(tables.centre), tables.constants, strips, list(tables.forms), *rest)
 
 
@@ -74,6 +81,8 @@ class ModelShape(NamedTuple):
     #: The number of points in each positivity set, and in each integrability set.
     positivity: tuple[int, ...]
     integrability: tuple[int, ...]
+    #: How many parameters of the theory are fitted.
+    parameters: int = 0
 
 
 class ModelOutput(NamedTuple):
@@ -81,6 +90,8 @@ class ModelOutput(NamedTuple):
 
     rows: Tensor
     z: Tensor
+    #: (replicas,): the χ² of the priors on the theory's parameters.
+    prior: Tensor
 
 
 class FitModel(keras.Model):
@@ -89,6 +100,8 @@ class FitModel(keras.Model):
     def __init__(self, shape: ModelShape) -> None:
         super().__init__(name="fit", dtype=shape.architecture.dtype)
         self.pdf = PdfModel(shape.architecture, shape.replicas)
+        if shape.parameters:
+            self.theory = ParameterLayer(shape.parameters, shape.replicas, shape.architecture.dtype)
         self.flavours = np.array(shape.flavours)
         self.constraints = sum(shape.positivity + shape.integrability)
         self.built = True
@@ -104,11 +117,15 @@ class FitModel(keras.Model):
 
         Each replica has its own `constants` (replicas, rows), which hold its correction towards
         the exact tables. Where `warming_up` (replicas,) is true, ratios have no poles: a random
-        network often starts with a negative denominator, and could never cross its zero.
+        network often starts with a negative denominator, and could never cross its zero. The
+        parameters of the theory then stay at their first values.
         """
         xf, tables = self.pdf(shared.grid, dropout), shared.tables
         f = ops.reshape(ops.transpose(ops.take(xf, self.flavours, axis=1)), (-1, xf.shape[0]))
-        delta = f - tables.centre[:, None]
+        delta, prior = f - tables.centre[:, None], ops.zeros_like(f[0])
+        if tables.response:
+            t, prior = self.theory(warming_up)
+            delta = ops.concatenate([delta, ResponseEntries(*tables.response).values(t, delta)])
         rows = ops.concatenate(
             [strip.times(delta[-strip.columns :], "jacobian") for strip in tables.strips]
         )
@@ -122,7 +139,7 @@ class FitModel(keras.Model):
         denominator = ops.take(rows, tables.denominators, 0)
         floor = DENOMINATOR_FLOOR * ops.take(tables.constants, tables.denominators, 0)[:, None]
         safe = ops.where(warming_up & (denominator / floor < 1), floor, denominator)
-        return ModelOutput(rows, (numerator - tables.shifts[:, None] * denominator) / safe)
+        return ModelOutput(rows, (numerator - tables.shifts[:, None] * denominator) / safe, prior)
 
     def residuals(
         self, z: Tensor, shared: SharedInputs, targets: Targets

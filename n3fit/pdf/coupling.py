@@ -49,6 +49,11 @@ _UPWARDS = (
 _LARGEST = 2.0
 
 
+def beta_coefficients(flavours: int) -> list[float]:
+    """Return the b_i of dα_s/d ln Q² = −Σ b_i α_s^(i+2)."""
+    return [float(polyval(flavours, b)) / math.pi**i for i, b in enumerate(_BETAS, 1)]
+
+
 def strong_coupling(settings: Settings) -> Callable[[float], float]:
     """Return α_s as a function of Q in GeV. It is infinite where the coupling has diverged."""
     kind = settings.choice("AlphaS_Type", "ipol", "analytic", "ode")
@@ -105,10 +110,6 @@ class _Running:
         active = max((n for n, edge in enumerate(self.thresholds, 1) if edge < q2), default=0)
         return self.most if self.is_fixed else min(active, self.most)
 
-    @staticmethod
-    def betas(flavours: int) -> list[float]:
-        return [float(polyval(flavours, b)) / math.pi**i for i, b in enumerate(_BETAS, 1)]
-
 
 class Formula(_Running):
     """The expansion in 1/ln(Q²/Λ²), to four loops (Chetyrkin et al., hep-ph/9706430)."""
@@ -128,7 +129,7 @@ class Formula(_Running):
             return math.inf
         if self.loops == 0:
             return 0.118  # LHAPDF's own value, whatever AlphaS_MZ is.
-        b0, *others = self.betas(flavours)
+        b0, *others = beta_coefficients(flavours)
         c1, c2, c3, _ = (b / b0 for b in others)
         t = 2 * math.log(q / scale)
         lowest, log = 1 / (b0 * t), math.log(t)
@@ -229,7 +230,7 @@ class Equation(_Running):
         """Integrate by Runge and Kutta's method in ln Q², with the flavours of the start."""
         if end <= 0:
             return math.inf
-        betas = self.betas(self.flavours(q2))[: self.loops]
+        betas = beta_coefficients(self.flavours(q2))[: self.loops]
 
         def slope(a: float) -> float:
             return -sum(b * min(a, 10) ** power for power, b in enumerate(betas, 2))

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from n3fit.arrays import Ints
-from n3fit.data import covariance, eigenmodes, known_errors, load_dataset
+from n3fit.data import covariance, eigenmodes, known_errors
 from n3fit.errors import InputError
 from n3fit.evolution import check_settings, require_eko
+from n3fit.pdf.single import evolution_values
 from n3fit.problem.inputs import DATA, Inputs
 from n3fit.problem.named_pdfs import find_start_weights, first_guess
-from n3fit.problem.predictions import predict_data, theory_matrices
+from n3fit.problem.parameters import fitted_dataset, load_response, require_constrained, with_units
+from n3fit.problem.predictions import predict_data, theory_matrices, true_predictions
 from n3fit.problem.replica import check_threshold, diagonal_split
 from n3fit.problem.trial_specs import trial_cards
 from n3fit.runcard import SELF_CONSISTENT_IS_GONE, RuncardLike, as_runcard
@@ -114,7 +116,7 @@ def _read_everything(inputs: Inputs, kept: dict[str, Ints]) -> None:
                 observable = load_observable(entry.tables[inputs.theory_id], points)
                 if key == DATA:
                     observables.append(observable)
-                    datasets.append(load_dataset(entry.info, points, entry.weight))
+                    datasets.append(fitted_dataset(inputs, entry))
     if inputs.faults or inputs.missing:
         return
     with inputs.attempt():
@@ -122,6 +124,11 @@ def _read_everything(inputs: Inputs, kept: dict[str, Ints]) -> None:
         matrix = covariance(known_errors(datasets, card.closure) if card.closure else datasets, t0)
         for part in theory_matrices(inputs, datasets).values():
             matrix = matrix.plus(part)
+        if (response := load_response(inputs, tuple(observables))).parameters:
+            t0_pdf = evolution_values(inputs.t0, response.x, inputs.theory.q0)
+            require_constrained(with_units(response, response.x, t0_pdf, matrix), card)
+        if card.closure and (response.parameters or card.closure.contamination_parameters):
+            true_predictions(inputs, card, datasets, observables, response)
         if card.diagonal_basis:
             check_threshold(card, matrix)
             values = eigenmodes(matrix).values if card.threshold else np.ones(matrix.size)

@@ -35,6 +35,15 @@ def fingerprints(problem: Problem, inputs: Inputs) -> dict[str, Any]:
     found: dict[str, Any] = {"the theory card": asdict(inputs.theory)}
     for name, observable in zip(names, problem.all_observables, strict=True):
         found[f"the FK tables of {name}"] = fingerprint(observable.predict(problem.x, probe)[0])
+    response = problem.response
+    if response.parameters:
+        rows = response.theory_rows(problem.x, probe)
+        for index, each in enumerate(response.parameters):
+            # The far end of the theories' range, or 1 if the response is linear.
+            value = max(each.low, each.high, key=lambda end: abs(end - each.reference))
+            values = response.column("reference")
+            values[index] = value if np.isfinite(value) else 1.0
+            found[f"the response to {each.name}"] = fingerprint(response.rows(rows, values[None]))
 
     both = problem.covariance, problem.sampling_covariance
     errors = split_by_dataset(problem.datasets, np.sqrt([matrix.diagonal() for matrix in both]))

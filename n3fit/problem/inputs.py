@@ -3,10 +3,10 @@
 Only metadata is opened here, since this runs at every start to name the problem in the cache.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Self
 
@@ -20,16 +20,22 @@ from n3fit.pdf.single import PDF
 from n3fit.problem.named_pdfs import find_set_or_fit, find_truth, first_guess
 from n3fit.problem.similarity import SimilarityCuts
 from n3fit.resources import MissingResource, parent_theories
-from n3fit.runcard import Runcard, dataset_roots, find_file, fits_charm, locate_pdf
+from n3fit.runcard import DatasetInput, Runcard, dataset_roots, find_file, fits_charm, locate_pdf
 from n3fit.theory import (
     FKSpec,
     Scales,
+    SimuFactors,
     TheoryCard,
+    alphas_theories,
+    card_value,
     find_card,
     find_fkspec,
+    find_simu_factors,
     find_tables,
+    interpolated_theories,
     read_card,
     varied_theories,
+    with_parent_folders,
 )
 
 #: The runcard's three lists of datasets.
@@ -43,9 +49,16 @@ class DatasetFiles:
     """One dataset or constraint of the runcard, with the FK tables that predict it."""
 
     info: DatasetInfo
-    #: By theory: the fit's, and any for t0, for fake data and for scale variations.
+    #: By theory: the fit's, and any for t0, for fake data and for variations.
     tables: dict[int, FKSpec]
     weight: float = 1.0
+    #: Its SMEFT factors, if the runcard uses them.
+    simu_file: Path | None = None
+
+    @cached_property
+    def simu(self) -> SimuFactors:
+        assert self.simu_file is not None
+        return SimuFactors(self.simu_file, self.info.ndata)
 
 
 class Inputs:
@@ -64,12 +77,17 @@ class Inputs:
         #: The closure test's `fakepdf`, and what `theorycovmatconfig` names.
         self.truth: PDF | None = None
         self.variations: dict[Scales, int] = {}
+        #: The theories of the prescription `alphas …`: the central, upper and lower one.
+        self.alphas_theories: list[int] = []
         self.variations_pdf: PDF | None = None
         self.user_matrix: Path | None = None
         if card.closure:
             with self.attempt():
                 self.truth = find_truth(card)
         self._find_theory_covariance()
+        #: For each parameter that is interpolated: the theories by its value, the fit's first.
+        self.interpolated: dict[str, dict[float, int]] = {}
+        self._find_interpolated_theories()
 
         self.theory_id = card.theory.theoryid
         t0_theory = card.theory.t0theoryid
@@ -92,6 +110,7 @@ class Inputs:
         self.entries: dict[str, list[DatasetFiles]] = {key: [] for key in self.infos}
         self._find_datasets()
         self._find_similarity_cuts()
+        self._kept: dict[tuple[str, tuple[Path, ...]], Ints] = {}
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
@@ -155,6 +174,8 @@ class Inputs:
             files["user_covmat_path"] = self.user_matrix
         for entry in self.all_entries:
             own = {f"data/{path.parent.name}/{path.name}": path for path in entry.info.files}
+            if path := entry.simu_file:
+                own[f"theory/{path.parents[1].name}/{path.name}"] = path
             for file in (file for spec in entry.tables.values() for file in spec.files):
                 theory = file.path.parents[1].name
                 own |= {f"theory/{theory}/{p.name}": p for p in (file.path, *file.cfactors)}
@@ -165,6 +186,11 @@ class Inputs:
 
     def kept(self, info: DatasetInfo) -> Ints:
         """Return the indices of the points that pass the cuts, refusing a dataset with none."""
+        if (key := (info.name, info.files)) not in self._kept:
+            self._kept[key] = self._apply_cuts(info)
+        return self._kept[key]
+
+    def _apply_cuts(self, info: DatasetInfo) -> Ints:
         own, *others = self.cuts
         similarity = self._similarity
         if not others or _list_for(info) != DATA or (similarity and info.name in similarity.exempt):
@@ -189,6 +215,10 @@ class Inputs:
         if config and config.point_prescriptions:
             with self.attempt():
                 self.variations = varied_theories(self.card)
+            if config.alphas_values:
+                with self.attempt():
+                    own = self.card.theory.theoryid
+                    self.alphas_theories = alphas_theories(own, config.alphas_values)
             if config.pdf:
                 with self.attempt():
                     self.variations_pdf = find_set_or_fit(
@@ -198,9 +228,31 @@ class Inputs:
             with self.attempt():
                 self.user_matrix = find_file(self.card, config.user_covmat_path, "user_covmat_path")
 
+    def _find_interpolated_theories(self) -> None:
+        card, closure = self.card, self.card.closure
+        for entry in (entry for entry in card.theory_parameters if entry.is_interpolated):
+            with self.attempt():
+                name = entry.name
+                theories = interpolated_theories(card.theory.theoryid, name, entry.theoryids)
+                asked = {"value": entry.value, "prior": entry.prior and entry.prior.centre}
+                if closure:
+                    asked["closuretest.true_parameters"] = closure.true_parameters.get(name)
+                if closure and closure.faketheoryid:
+                    asked["closuretest.faketheoryid"] = card_value(closure.faketheoryid, name)
+                low, high = min(theories), max(theories)
+                for key, value in asked.items():
+                    if value is not None and not low <= value <= high:
+                        raise InputError(
+                            f"theory_parameters: `{key}` has {name} = {value:g}, but its theories "
+                            f"cover only {low:g} to {high:g}. Change it, or add a theory beyond it."
+                        )
+                self.interpolated[name] = theories
+
     def _find_theories(self) -> None:
         closure = self.card.closure
         with_tables = [self.theory_id, self.t0_theory_id, *sorted(self.variations.values())]
+        with_tables += self.alphas_theories
+        with_tables += (n for theories in self.interpolated.values() for n in theories.values())
         if closure and closure.faketheoryid:
             with_tables.append(closure.faketheoryid)
         for_cuts = [self.theory_id, *self.card.cut_theories]
@@ -233,18 +285,17 @@ class Inputs:
     def _find_datasets(self) -> None:
         for item in self.card.dataset_inputs:
             with self.attempt():
-                self._add(DATA, find_entry(self.card, item), item.cfac, item.weight)
+                self._add(DATA, find_entry(self.card, item), item)
         for key, constraints in (
             (POSITIVITY, self.card.positivity.posdatasets),
             (INTEGRABILITY, self.card.integrability.integdatasets),
         ):
             for constraint in constraints:
                 with self.attempt():
-                    self._add(key, find_dataset(constraint.dataset, roots=self._roots))
+                    info = find_dataset(constraint.dataset, roots=self._roots)
+                    self._add(key, info, DatasetInput(dataset=constraint.dataset))
 
-    def _add(
-        self, key: str, info: DatasetInfo, cfac: Sequence[str] = (), weight: float = 1.0
-    ) -> None:
+    def _add(self, key: str, info: DatasetInfo, item: DatasetInput) -> None:
         if key != _list_for(info):
             raise InputError(
                 f"{key}: {info.name} has the process type {info.process_type}, so it belongs in "
@@ -254,13 +305,18 @@ class Inputs:
         if any(other.name == info.name for other in self.infos[key]):
             raise InputError(f"{key}: {info.name} is listed twice, perhaps once by an old name.")
         self.infos[key].append(info)
+        simu, own = None, self._folders.get(self.theory_id)
+        if item.has_simu_factors and own:
+            simu = find_simu_factors([item.dataset, info.name], with_parent_folders(own))
         tables = {
-            theory_id: find_fkspec(info, cfac, folder, self.theories[theory_id].q0)
+            theory_id: FKSpec(info.name, info.ndata, 0, "NULL", (), fixed_predictions=simu)
+            if item.use_fixed_predictions
+            else find_fkspec(info, item.cfac, folder, self.theories[theory_id].q0)
             for theory_id, folder in self._folders.items()
             if key == DATA or theory_id == self.theory_id
         }
         if self.theory_id in tables:
-            self.entries[key].append(DatasetFiles(info, tables, weight))
+            self.entries[key].append(DatasetFiles(info, tables, item.weight, simu))
 
 
 def _list_for(info: DatasetInfo) -> str:

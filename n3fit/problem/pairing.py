@@ -20,10 +20,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import linalg
 
 from n3fit.arrays import Floats, Ints
-from n3fit.data import CovarianceBlock, ModeBlock, Split
+from n3fit.data import ModeBlock, Split
 from n3fit.data.blocks import Block
 from n3fit.errors import InputError
 from n3fit.runcard import Runcard
@@ -111,7 +110,7 @@ class Pairing:
         result = ours.copy()
         for block, shared in self._mixed_blocks:
             solved = np.zeros_like(ours)
-            solved[shared.points] = _solve(shared, (copied - ours)[shared.points])
+            solved[shared.points] = shared.solve((copied - ours)[shared.points])
             result[block.points] += block.matrix @ solved[block.points]
         return np.where(self._points >= 0, copied, result)
 
@@ -128,13 +127,6 @@ class Pairing:
             rows, columns = _similar_modes(ours, points, sigma[ours.points], theirs)
             places[ours.modes[rows]] = np.where(is_free[columns], theirs.modes[columns], -1)
         return places
-
-
-def _solve(block: Block, vector: Floats) -> Floats:
-    """Return C⁻¹ v."""
-    if isinstance(block, CovarianceBlock):
-        return np.asarray(linalg.cho_solve((block.cholesky, True), vector))
-    return np.asarray(block.whiten(vector) @ block.whitening)
 
 
 def _similar_modes(

@@ -1,9 +1,10 @@
-"""What the PDFs that a runcard names predict: for t0, for fake data and for scale variations."""
+"""What the PDFs that a runcard names predict: for t0, for fake data and for a theory covariance."""
 
 import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,16 @@ from n3fit.data.blocks import is_large
 from n3fit.errors import InputError
 from n3fit.pdf.single import PDF, Rippled, evolution_values
 from n3fit.problem.inputs import DATA, Inputs
-from n3fit.theory import CENTRAL, Observable, common_grid, load_observable, scale_covariance
+from n3fit.problem.parameters import power_response, smeft_factors, true_values
+from n3fit.runcard import Runcard
+from n3fit.theory import (
+    CENTRAL,
+    Observable,
+    Response,
+    common_grid,
+    load_observable,
+    scale_covariance,
+)
 from n3fit.theory.variations import Scales
 
 #: A hadronic table makes products of hundreds of kilobytes for each PDF, so they go in batches.
@@ -67,6 +77,74 @@ def true_pdf(inputs: Inputs) -> PDF:
     return Rippled(inputs.truth, ripple.amplitude, ripple.period) if ripple else inputs.truth
 
 
+def true_predictions(
+    inputs: Inputs,
+    card: Runcard,
+    datasets: Sequence[Dataset],
+    observables: Sequence[Observable],
+    response: Response,
+) -> Floats:
+    """Return the true predictions (N,) of the closure test in `card`, given the fit's own tables."""
+    closure, pdf = card.closure, true_pdf(inputs)
+    assert closure is not None
+    truth = predict_data(
+        inputs, datasets, pdf, closure.faketheoryid or inputs.theory_id, observables
+    )
+    orders, factors = [entry.contamination for entry in card.dataset_inputs], np.ones(len(truth))
+    for each in closure.contamination_parameters:
+        factors += each.value * smeft_factors(inputs, orders, each.operators)
+    values = true_values(response, card)
+    if not closure.true_parameters:
+        return truth * factors
+    # The other true values have acted above.
+    is_given = np.isin(response.names, list(closure.true_parameters))
+    values = np.where(is_given, values, response.column("reference"))
+    return np.asarray(truth * factors + _changes(response, pdf, inputs.theory.q0, values[None])[0])
+
+
+def _changes(response: Response, pdf: PDF, q0: float, values: Floats) -> Floats:
+    return response.changes(evolution_values(pdf, response.x, q0)[None], values)
+
+
+class Nuisances(NamedTuple):
+    """The K parameters that the prescriptions `alphas …` and `power corrections` stand for."""
+
+    names: list[str]
+    #: (K,): their priors.
+    centres: Floats
+    widths: Floats
+    #: (K, N): how the predictions move when each moves by its width.
+    shifts: Floats
+    #: (sources, N): the theory covariance is the sum of their outer products.
+    sources: Floats
+
+
+def nuisances(inputs: Inputs, datasets: Sequence[Dataset]) -> Nuisances:
+    """Return those of the runcard's theory covariance."""
+    config, pdf = inputs.card.theorycovmatconfig, inputs.variations_pdf or inputs.t0
+    names, centres, widths, shifts, sources = [], [], [], [], []
+    if config and config.alphas_values:
+        central, up, down = (predict_data(inputs, datasets, pdf, n) for n in inputs.alphas_theories)
+        names.append("alphas")
+        centres.append(config.alphas_values[0])
+        widths.append(config.alphas_values[1] - config.alphas_values[0])
+        shifts.append((up - down) / 2)
+        sources += [(up - central) / np.sqrt(2), (down - central) / np.sqrt(2)]
+    if config and config.has_power_corrections:
+        observables = dataset_observables(inputs, datasets, inputs.theory_id)
+        response = power_response(inputs, observables, config)
+        if response.parameters:
+            changes = _changes(response, pdf, inputs.theory.q0, np.diag(response.column("width")))
+            names += response.names
+            centres += [0.0] * len(changes)
+            widths += response.column("width").tolist()
+            shifts += list(changes)
+            sources += list(changes)
+    size = sum(len(dataset.central) for dataset in datasets)
+    arrays = (np.reshape(each, (-1, size)) for each in (shifts, sources))
+    return Nuisances(names, np.array(centres), np.array(widths), *arrays)
+
+
 def theory_matrices(inputs: Inputs, datasets: Sequence[Dataset]) -> dict[str, AnyMatrix]:
     """Return the parts (N, N) of the theory covariance, by the names of NNPDF's tables."""
     config, infos = inputs.card.theorycovmatconfig, inputs.infos[DATA]
@@ -80,7 +158,15 @@ def theory_matrices(inputs: Inputs, datasets: Sequence[Dataset]) -> dict[str, An
         shifts = {scales: values - varied[CENTRAL] for scales, values in varied.items()}
         processes = [infos[index].process for index in dataset_of_point(datasets)]
         build = scale_sources if is_large(datasets) else scale_covariance
-        matrices = [build(name, shifts, processes) for name in config.point_prescriptions]
+        matrices: list[AnyMatrix] = [
+            build(name, shifts, processes) for name in config.scale_prescriptions
+        ]
+        if len(matrices) < len(config.point_prescriptions):
+            sources = nuisances(inputs, datasets).sources.T
+            is_whole = not is_large(datasets)
+            matrices.append(
+                sources @ sources.T if is_whole else StructuredMatrix.of_shifts(sources)
+            )
         parts["theory_covmat_custom"] = total_matrix(matrices)
     if config and inputs.user_matrix:
         matrix = read_user_matrix(inputs.user_matrix, datasets, infos)

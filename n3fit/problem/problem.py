@@ -7,7 +7,7 @@ and C the t0 covariance. Predictions here are exact, and in double precision.
 import hashlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -32,23 +32,32 @@ from n3fit.data import (
     eigenmodes,
     fake_datasets,
     known_errors,
-    load_dataset,
 )
 from n3fit.files import digest
 from n3fit.pdf.member import Member
 from n3fit.pdf.single import PDF, GridPdf, evolution_values
 from n3fit.problem.inputs import INTEGRABILITY, POSITIVITY, Inputs
 from n3fit.problem.pairing import Pairing, partner_card
+from n3fit.problem.parameters import fitted_dataset, load_response, with_units
 from n3fit.problem.predictions import (
     batch_predictions,
     dataset_observables,
     predict_data,
     theory_matrices,
     total_matrix,
-    true_pdf,
+    true_predictions,
 )
 from n3fit.runcard import KEYS_WITHOUT_EFFECT, Runcard
-from n3fit.theory import FKTable, Observable, common_grid, load_observable
+from n3fit.theory import (
+    FKTable,
+    Observable,
+    Parameter,
+    Response,
+    Term,
+    common_grid,
+    load_observable,
+    observable_rows,
+)
 
 #: The runcard's keys that only later steps read. Every other key names the problem in the cache,
 #: so one that is forgotten here costs time, and never gives stale tables.
@@ -94,6 +103,8 @@ class Problem:
     true_predictions: Floats | None = None
     #: With `paired_with`: the link to the other fit's data.
     pairing: Pairing | None = None
+    #: The parameters of the theory that are fitted too, and what they do to the predictions.
+    response: Response = field(default_factory=Response)
 
     @cached_property
     def data(self) -> Floats:
@@ -133,13 +144,16 @@ class Problem:
             tuple(observable.numerator[0].bins for observable in self.integrability),
         )
 
-    def rows(self, xf: Floats) -> Floats:
-        """Return (M, rows): the numerator, then any denominator, of each of `all_observables`."""
-        sides = [side for each in self.all_observables for side in each.sides(self.x, xf)]
-        return np.hstack([side for side in sides if side is not None])
+    def rows(self, xf: Floats, values: Floats | None = None) -> Floats:
+        """Return (M, rows) of `all_observables`, at any `values` (M, K) of the parameters."""
+        if values is None or not values.size:
+            return observable_rows(self.all_observables, self.x, xf)
+        rows = self.response.rows(self.response.theory_rows(self.x, xf), values)
+        constraints = self.positivity + self.integrability
+        return np.hstack([rows, observable_rows(constraints, self.x, xf)])
 
     def predict(self, xf: Floats) -> Floats:
-        """Return the predictions for the data (M, N), from xf in the evolution basis."""
+        """Return the predictions (M, N) of the fit's theory, from xf in the evolution basis."""
         return batch_predictions(self.observables, self.x, xf)
 
     def chi2(self, predictions: Floats) -> Floats:
@@ -175,7 +189,8 @@ def real_problem(inputs: Inputs) -> Problem:
         if pdf is not None and not isinstance(pdf, Member):
             hashes += ((role, _pdf_digest(pdf, inputs.theory.q0)),)
     names = [(entry.info.name, entry.info.seed_name) for entry in inputs.all_entries]
-    settings = inputs.card.model_dump(mode="json", exclude=set(LATER_KEYS))
+    later: Any = dict.fromkeys(LATER_KEYS, True) | {"theory_parameters": {"__all__": {"value"}}}
+    settings = inputs.card.model_dump(mode="json", exclude=later)
     weighted = _weights_in_sampling(inputs.card)
     key = cache_key(settings, weighted, hashes, names)
     return cached("data", key, lambda: _build(inputs, weighted, key, hashes), _CLASSES)
@@ -185,9 +200,7 @@ def _build(
     inputs: Inputs, weighted: bool, key: str, hashes: tuple[tuple[str, str], ...]
 ) -> Problem:
     card, theory = inputs.card, inputs.theory
-    datasets = tuple(
-        load_dataset(entry.info, inputs.kept(entry.info), entry.weight) for entry in inputs.datasets
-    )
+    datasets = tuple(fitted_dataset(inputs, entry) for entry in inputs.datasets)
     observables = dataset_observables(inputs, datasets, theory.id)
     positivity, integrability = (
         tuple(
@@ -195,7 +208,9 @@ def _build(
         )
         for entries in (inputs.entries[POSITIVITY], inputs.entries[INTEGRABILITY])
     )
-    x = common_grid(observables + positivity + integrability)
+    response = load_response(inputs, observables)
+    x = common_grid(sum(response.theories[1:], observables + positivity + integrability))
+    t0_pdf = evolution_values(inputs.t0, x, theory.q0)
 
     config, parts = card.theorycovmatconfig, theory_matrices(inputs, datasets)
     fitting_theory = sampling_theory = None
@@ -214,28 +229,21 @@ def _build(
         positivity=positivity,
         integrability=integrability,
         x=x,
-        t0_pdf=evolution_values(inputs.t0, x, theory.q0),
+        t0_pdf=t0_pdf,
         t0_predictions=t0,
         covariance=fitting,
         sampling_covariance=sampling,
         modes=eigenmodes(fitting) if card.diagonal_basis else None,
         fitting_theory=fitting_theory,
         sampling_theory=sampling_theory,
+        response=with_units(response, x, t0_pdf, fitting),
     )
 
 
 _CLASSES = (
-    Problem,
-    Observable,
-    FKTable,
-    Dataset,
-    Covariance,
-    CovarianceBlock,
-    Eigenmodes,
-    ModeBlock,
-    LargeBlock,
-    StructuredMatrix,
-)
+    Problem, Observable, FKTable, Response, Parameter, Term, Dataset, Covariance, CovarianceBlock,
+    Eigenmodes, ModeBlock, LargeBlock, StructuredMatrix,
+)  # fmt: skip
 
 
 def _covariances(
@@ -289,8 +297,7 @@ def with_fake_data(real: Problem, inputs: Inputs, card: Runcard) -> Problem:
     closure = card.closure
     assert closure is not None
     assert inputs.truth is not None
-    theory_id = closure.faketheoryid or inputs.theory_id
-    truth = predict_data(inputs, real.datasets, true_pdf(inputs), theory_id, real.observables)
+    truth = true_predictions(inputs, card, real.datasets, real.observables, real.response)
     noise = real.sampling_theory if real.fitting_theory is None else real.fitting_theory
     datasets = fake_datasets(real.datasets, truth, closure, noise if closure.theory_noise else None)
     hashes = (*real.hashes, ("fakepdf", _pdf_digest(inputs.truth, inputs.theory.q0)))

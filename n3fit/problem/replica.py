@@ -8,7 +8,7 @@ points. A *split*, as in NNPDF4.0 (arXiv:2109.02653), looks back on a share of y
 replica does not train on.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ from n3fit.data import (
 from n3fit.data.blocks import Block, dense_memory, part_sizes
 from n3fit.data.pseudodata import mirrored_pair
 from n3fit.errors import InputError
+from n3fit.problem.parameters import draw_centres, require_constrained
 from n3fit.problem.problem import Problem
 from n3fit.runcard import Runcard
 
@@ -46,6 +47,10 @@ class ReplicaData:
     modes: Eigenmodes | None = None
     #: (N,): under mirrored validation, the data with the opposite fluctuation.
     mirror: Floats | None = None
+    #: (K,): where each parameter of the theory starts, which is the centre of any prior, and
+    #: whether it is fitted.
+    centres: Floats = field(default_factory=lambda: np.zeros(0))
+    is_free: Mask = field(default_factory=lambda: np.zeros(0, bool))
 
     @property
     def validation_data(self) -> Floats:
@@ -67,9 +72,17 @@ def replica_seeds(card: Runcard, number: int) -> dict[str, int]:
 
 def make_replica(problem: Problem, card: Runcard, number: int) -> ReplicaData:
     """Draw the pseudodata of one replica, and what it is validated on."""
+    require_constrained(problem.response, card)
     if problem.pairing:
-        ours, theirs = (make_replica(*side, number) for side in problem.pairing.sides(card))
-        return problem.pairing.joined(ours, theirs)
+        sides = problem.pairing.sides(card)
+        replica = problem.pairing.joined(*(_draw_data(*side, number) for side in sides))
+    else:
+        replica = _draw_data(problem, card, number)
+    centres, is_free = draw_centres(problem.response, card, number)
+    return replace(replica, centres=centres, is_free=is_free)
+
+
+def _draw_data(problem: Problem, card: Runcard, number: int) -> ReplicaData:
     seeds = replica_seeds(card, number)
     data, mirror = problem.data, None
     if card.genrep or card.validation == "mirrored":

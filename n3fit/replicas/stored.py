@@ -53,6 +53,11 @@ class StoredReplica:
         return chi2
 
     @property
+    def parameters(self) -> dict[str, float]:
+        """Its value of each parameter of the theory that was fitted or held."""
+        return self.summary.get("theory_parameters") or {}
+
+    @property
     def stamp(self) -> dict[str, Any]:
         """What it records of its origin. It is empty if NNPDF's code fitted it."""
         return self.summary.get("provenance") or {}

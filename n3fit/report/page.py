@@ -15,7 +15,17 @@ from n3fit.errors import InputError
 from n3fit.plots import style
 from n3fit.replicas.provenance import ChangedInputs
 from n3fit.replicas.stored import is_fit
-from n3fit.report import data, datasets, outliers, pdfs, replicas, runcards, summary, verdict
+from n3fit.report import (
+    data,
+    datasets,
+    outliers,
+    parameters,
+    pdfs,
+    replicas,
+    runcards,
+    summary,
+    verdict,
+)
 from n3fit.report.document import Grade, Item, check_replaceable, publish, write_document
 from n3fit.report.shown import ShownPdfs, look_up
 from n3fit.runcard import RuncardLike
@@ -26,6 +36,7 @@ log = logging.getLogger(__name__)
 SECTIONS: dict[str, tuple[Callable[[ShownPdfs], Iterator[Item]], str]] = {
     "Summary": (summary.summary, "comparison"),
     "Runcards": (runcards.runcards, "runcards"),
+    "Parameters of the theory": (parameters.parameters, "parameters"),
     "PDFs": (pdfs.flavours, "pdf"),
     "Luminosities": (pdfs.luminosities, "pdf"),
     "Distances": (pdfs.distances, "pdfs"),
@@ -113,6 +124,7 @@ def _sections(shown: ShownPdfs) -> dict[str, Iterator[Item]]:
         "data": bool(shown.data_source),
         "fit": shown.is_of_fit,
         "prior": shown.has_prior,
+        "parameters": shown.is_of_fit and parameters.has_parameters(shown.fit),
     }
     return {title: section(shown) for title, (section, needs) in SECTIONS.items() if has[needs]}
 
@@ -168,4 +180,6 @@ def _numbers(shown: ShownPdfs) -> dict[str, Any]:
         if shown.is_of_fit:
             found = outliers.OutlierSearch(shown.comparison).outliers()
             numbers["outliers"] = [outlier._asdict() for outlier in found]
+        if shown.is_of_fit and len(shown.fit.parameters):
+            numbers["theory_parameters"] = shown.fit.parameters.as_json()
     return numbers

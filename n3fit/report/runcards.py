@@ -20,7 +20,7 @@ from n3fit.theory import OWN_KEYS, TheoryCard, find_card, read_card, whole_card
 #: These can change the points of a χ², or their values and covariance.
 _DATA_KEYS = (
     DATA, "datacuts", "added_filter_rules", "filter_rules", "drop_internal_rules",
-    "closuretest", "theorycovmatconfig", "theory",
+    "closuretest", "theorycovmatconfig", "theory", "use_th_covmat",
 )  # fmt: skip
 #: The two values of each setting that differs.
 Differences: TypeAlias = dict[str, tuple[Any, Any]]

@@ -67,12 +67,20 @@ from n3fit.runcard.studies import (
     Study,
     TheoryCovmatConfig,
 )
+from n3fit.runcard.theory_parameters import (
+    POWER_CORRECTIONS,
+    GaussianPrior,
+    PowerCorrection,
+    PowerCorrections,
+    TheoryParameter,
+)
 
 __all__ = [
     "CUSTOM_ACTIVATIONS",
     "DEFAULT_PRIOR_GAIN",
     "FIT_BASES",
     "KEYS_WITHOUT_EFFECT",
+    "POWER_CORRECTIONS",
     "SCOPES",
     "SELF_CONSISTENT_IS_GONE",
     "SPLIT_EFFECT",
@@ -87,6 +95,7 @@ __all__ = [
     "FilterRule",
     "Fitting",
     "FoldScoring",
+    "GaussianPrior",
     "HyperscanConfig",
     "KFold",
     "MultiplierScan",
@@ -96,6 +105,8 @@ __all__ = [
     "OptimizerSettings",
     "Parameters",
     "Partition",
+    "PowerCorrection",
+    "PowerCorrections",
     "RegularizerArgs",
     "Runcard",
     "RuncardBlock",
@@ -107,6 +118,7 @@ __all__ = [
     "Study",
     "TheoryChoice",
     "TheoryCovmatConfig",
+    "TheoryParameter",
     "as_mapping",
     "as_runcard",
     "changed",

@@ -39,6 +39,12 @@ from n3fit.runcard.methodology import NNPDF40_PARAMETERS, NNPDF_REQUIRED, Fittin
 from n3fit.runcard.notes import all_notes, band_notes
 from n3fit.runcard.scans import HyperscanConfig, KFold, ScanConfig, TrialSpecs
 from n3fit.runcard.studies import ClosureTest, Study, TheoryCovmatConfig
+from n3fit.runcard.theory_parameters import (
+    MAX_PARAMETERS,
+    PowerCorrections,
+    SimuParameter,
+    TheoryParameter,
+)
 
 
 def _weights_file_name(name: str | None) -> str | None:
@@ -169,6 +175,14 @@ class Runcard(RuncardBlock):
     study: Study | None = None
     theorycovmatconfig: TheoryCovmatConfig | None = None
 
+    theory_parameters: Annotated[tuple[TheoryParameter, ...], Field(max_length=MAX_PARAMETERS)] = ()
+    power_corrections: PowerCorrections | None = None
+    simu_parameters: Annotated[tuple[SimuParameter, ...], Field(max_length=MAX_PARAMETERS)] = ()
+    use_th_covmat: Flag = True
+    """Add the `theory_cov` of a dataset's SMEFT factors to its uncertainties. A SIMUnet key."""
+    fixed_pdf_fit: Flag = False
+    """Keep the PDFs of `load_weights_from_fit`, and fit only the parameters. A SIMUnet key."""
+
     _origin: Origin = Origin()
 
     @property
@@ -205,9 +219,13 @@ class Runcard(RuncardBlock):
 
     @property
     def has_theory_covariance(self) -> bool:
-        """Whether there are scale variations or a user's matrix."""
+        """Whether there is a prescription or a user's matrix."""
         config = self.theorycovmatconfig
         return bool(config and (config.point_prescriptions or config.user_covmat_path))
+
+    @property
+    def has_theory_parameters(self) -> bool:
+        return bool(self.theory_parameters or self.power_corrections or self.simu_parameters)
 
     def with_whole_parameters(self) -> "Runcard":
         """Return the runcard with the keys that NNPDF requires in `parameters` spelt out.

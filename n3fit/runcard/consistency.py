@@ -179,12 +179,49 @@ def _check_study(card: Runcard) -> Contradictions:
         yield ("study", "vary"), f"{message} Make them equally long."
 
 
-def _check_scale_variations(card: Runcard) -> Contradictions:
+def _check_prescriptions(card: Runcard) -> Contradictions:
     config, path = card.theorycovmatconfig, ("theorycovmatconfig", "point_prescriptions")
     if config and config.point_prescriptions:
         yield from _repeats(path, config.point_prescriptions)
         if not (config.pdf or card.datacuts.pdf or card.datacuts.t0pdfset):
             yield path, "Needs a PDF to compute the variations with. Add `pdf: SET`."
+        if sum(name.startswith("alphas") for name in config.point_prescriptions) > 1:
+            yield path, "Has several prescriptions for α_s. Keep only one."
+    if config and config.has_power_corrections != bool(config.pc_parameters):
+        yield path, "`power corrections` here and `pc_parameters` go together. Give both or none."
+
+
+def _check_theory_parameters(card: Runcard) -> Contradictions:
+    own, config = card.theory_parameters, card.theorycovmatconfig
+    names = [entry.name for entry in own]
+    yield from _repeats(("theory_parameters",), names)
+    yield from _repeats(("simu_parameters",), [entry.name for entry in card.simu_parameters])
+    for index, coefficient in enumerate(card.simu_parameters):
+        if coefficient.name in names:
+            yield ("simu_parameters", index), "`theory_parameters` has this name too. Change one."
+    for index, entry in enumerate(own):
+        path = "theory_parameters", index
+        if not entry.is_interpolated and (entry.theoryids or entry.name == "alphas"):
+            message = "`factors` and `shifts` exclude `theoryids`, and the name alphas. Choose."
+            yield path, message
+        if entry.name == "alphas" and config and config.alphas_values:
+            yield path, "The prescription `alphas …` would count α_s twice. Keep only one."
+    if card.power_corrections and not card.power_corrections.pc_parameters:
+        yield ("power_corrections",), "Needs `pc_parameters`. Add them, or delete the block."
+    if card.power_corrections and config and config.has_power_corrections:
+        message = "The prescription `power corrections` would count them twice. Keep only one."
+        yield ("power_corrections",), message
+    if card.fixed_pdf_fit and not card.load_weights_from_fit:
+        yield ("fixed_pdf_fit",), "Needs the PDFs. Add `load_weights_from_fit: FIT`."
+    if card.fixed_pdf_fit and not card.has_theory_parameters:
+        yield ("fixed_pdf_fit",), "Leaves nothing to fit. Add parameters, or delete it."
+    for index, dataset in enumerate(card.dataset_inputs):
+        if dataset.use_fixed_predictions and dataset.cfac:
+            yield ("dataset_inputs", index, "cfac"), "Fixed predictions take none. Delete it."
+    contaminates = bool(card.closure and card.closure.contamination_parameters)
+    if contaminates and not any(entry.contamination for entry in card.dataset_inputs):
+        message = "Acts on no dataset. Give some of them `contamination: EFT_LO`."
+        yield ("closuretest", "contamination_parameters"), message
 
 
 #: Each check, with all the top-level keys that it reads.
@@ -203,7 +240,11 @@ _CHECKS = {
     _check_scan: {"hyperscan_config", "scan", "kfold"},
     _check_closure_test: {"closuretest", "theorycovmatconfig"},
     _check_study: {"study"},
-    _check_scale_variations: {"theorycovmatconfig", "datacuts"},
+    _check_prescriptions: {"theorycovmatconfig", "datacuts"},
+    _check_theory_parameters: {
+        "theory_parameters", "simu_parameters", "power_corrections", "theorycovmatconfig",
+        "fixed_pdf_fit", "load_weights_from_fit", "dataset_inputs", "closuretest",
+    },
 }  # fmt: skip
 
 

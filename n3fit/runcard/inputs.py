@@ -16,6 +16,7 @@ from n3fit.runcard.block import (
     Text,
     Whole,
 )
+from n3fit.runcard.theory_parameters import EftOrder
 
 
 class DatasetInput(RuncardBlock):
@@ -37,6 +38,16 @@ class DatasetInput(RuncardBlock):
     """Its group under `metadata_group: custom_group`."""
     sys: Text | None = None
     """Obsolete choice of systematics for an old name. Excludes `variant`."""
+    simu_fac: EftOrder | None = None
+    """The factors with which `simu_parameters` act on it. A SIMUnet key, as are the next two."""
+    contamination: EftOrder | None = None
+    """The factors with which `contamination_parameters` act on its fake data."""
+    use_fixed_predictions: Flag = False
+    """It needs no PDF: its predictions are `SM_fixed` in its file of factors."""
+
+    @property
+    def has_simu_factors(self) -> bool:
+        return bool(self.simu_fac or self.contamination or self.use_fixed_predictions)
 
 
 class CutConstants(RuncardBlock):

@@ -152,5 +152,7 @@ def _unused_key_notes(card: "Runcard") -> Iterator[str]:
     config = card.theorycovmatconfig
     if config and config.mult_factor != 1 and not config.user_covmat_path:
         yield "`mult_factor` has no effect without `user_covmat_path`."
+    if any(entry.simu_fac for entry in card.dataset_inputs) and not card.simu_parameters:
+        yield "Without `simu_parameters`, `simu_fac` changes no prediction."
     if card.hyperscan_config or card.kfold or card.scan:
         yield "`hyperscan_config`, `kfold` and `scan` are for scans: a fit uses `parameters`."

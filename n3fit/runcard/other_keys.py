@@ -27,6 +27,9 @@ DEAD_KEYS = {
         "Switches that follow from the block's other keys"
     ),
     "parameters.integrability.threshold": "Only positivity has a threshold",
+    "analytic_initialisation_pdf analytic_check automatic_scale_choice": (
+        "SIMUnet's ways to start and to scale its coefficients"
+    ),
 }
 #: Keys that ask for what a fit does anyway if they have these values, or a part of these blocks.
 IDLE_VALUES: dict[str, Any] = {
@@ -100,24 +103,20 @@ REFUSED_KEYS = {
         "NNPDF's inconsistent closure tests are not supported. `omitted_systematics` and "
         "`distortions` make other kinds."
     ),
-    "theorycovmatconfig.pc_parameters theorycovmatconfig.pc_included_procs "
-    "theorycovmatconfig.pc_excluded_exps theorycovmatconfig.pc_excluded_datasets": (
-        "This version does not support power corrections."
-    ),
+    "theorycovmatconfig.pc_excluded_exps": "This is now `pc_excluded_datasets`. Rename it.",
     "norm_threshold use_weights_in_covmat use_pdferr use_fitcommondata data_grouping "
     "default_filter_rules default_filter_settings default_filter_rules_recorded_spec_ "
     "default_filter_settings_recorded_spec_": "This version does not support this key of NNPDF's.",
     "missingsys_experiments": "This key belongs to a fork of NNPDF, and is not supported.",
-    "simu_parameters dataset_inputs.simu_fac dataset_inputs.use_fixed_predictions "
-    "analytic_initialisation_pdf analytic_check automatic_scale_choice": (
-        "This key belongs to a fork of NNPDF that fits SMEFT coefficients, and is not supported."
-    ),
 }
 _DEAD = {key for keys in DEAD_KEYS for key in keys.split()}
 _REFUSALS = {key: message for keys, message in REFUSED_KEYS.items() for key in keys.split()}
 
 #: Blocks whose unknown keys NNPDF does not ignore: it refuses them, or it lacks the block.
-_STRICT = {"optimizer", "added_filter_rules", "filter_rules", "filter_defaults", "scan", "study"}
+_STRICT = {
+    "optimizer", "added_filter_rules", "filter_rules", "filter_defaults", "scan", "study",
+    "theory_parameters", "power_corrections", "simu_parameters", "contamination_parameters",
+}  # fmt: skip
 #: Blocks in which NNPDF lets the keys of the top level differ from the fit's.
 _NAMESPACES = {"theorycovmatconfig", "cuts_intersection_spec"}
 #: Blocks that repeat the names of other keys, and so are no home for a stray one.

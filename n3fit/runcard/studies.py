@@ -1,5 +1,6 @@
 """The keys of closure tests, studies and theory covariances."""
 
+import re
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -10,13 +11,18 @@ from n3fit.runcard.block import (
     Name,
     Names,
     NonNegative,
+    Number,
     Positive,
     RuncardBlock,
     Seed,
     Whole,
 )
+from n3fit.runcard.theory_parameters import Contamination, PowerCorrections
 
-PRESCRIPTIONS = ("3 point", "7 point", "9 point")
+SCALE_PRESCRIPTIONS = (
+    "3 point", "3f point", "3r point", "5 point", "5bar point", "7 point", "9 point",
+)  # fmt: skip
+POWER_PRESCRIPTION = "power corrections"
 MAX_VARIANTS = 20
 
 
@@ -76,6 +82,11 @@ class ClosureTest(RuncardBlock):
     distortions: tuple[Distortion, ...] = ()
     fitted_share: Annotated[Positive, Field(le=1)] = 1.0
     """Fit only this random share of the eigenmodes, or of the points in the data basis."""
+    true_parameters: dict[Name, Number] = Field(default_factory=dict)
+    """The true values of fitted parameters, by their names. Others are as in the theory that makes
+    the data, or 0."""
+    contamination_parameters: tuple[Contamination, ...] = ()
+    """New physics in the datasets that have `contamination`, whether or not it is fitted."""
 
 
 def _dotted(content: Any) -> Any:
@@ -101,11 +112,22 @@ class Study(RuncardBlock):
     """Lists of values for keys such as `parameters.epochs`. Variant n takes entry n of each."""
 
 
+def _alphas_values(name: str) -> tuple[float, ...]:
+    """Return the central, upper and lower α_s of a name such as `alphas 0118 0120 0116`."""
+    is_alphas = re.fullmatch(r"alphas( 0\d{3,4}){3}", name)
+    return tuple(float(f"0.{digits[1:]}") for digits in name.split()[1:]) if is_alphas else ()
+
+
 def _known_prescription(name: str) -> str:
-    if name not in PRESCRIPTIONS:
+    if values := _alphas_values(name):
+        central, up, down = values
+        if up <= central or abs(up + down - 2 * central) > 1e-9:
+            raise ValueError("Give the central α_s, one above it, and one as far below it.")
+    elif name not in (*SCALE_PRESCRIPTIONS, POWER_PRESCRIPTION):
         raise ValueError(
             f"This version does not support the prescription {name!r}. Choose from "
-            f"{', '.join(PRESCRIPTIONS)}, or give its matrix as `user_covmat_path`."
+            f"{', '.join(SCALE_PRESCRIPTIONS)}, {POWER_PRESCRIPTION} and one such as alphas 0118 "
+            "0120 0116, or give its matrix as `user_covmat_path`."
         )
     return name
 
@@ -113,11 +135,13 @@ def _known_prescription(name: str) -> str:
 Prescription = Annotated[Name, AfterValidator(_known_prescription)]
 
 
-class TheoryCovmatConfig(RuncardBlock):
+class TheoryCovmatConfig(PowerCorrections):
     """A theory covariance, which is added to the experimental one."""
 
     point_prescriptions: Annotated[tuple[Prescription, ...], AsList] = ()
-    """Scale variations: `3 point`, `7 point` or `9 point`."""
+    """The scale variations `3 point`, `3f point`, `3r point`, `5 point`, `5bar point`, `7 point` or
+    `9 point`; `power corrections`, which the keys `pc_…` define; or `alphas 0118 0120 0116`, with
+    the central, upper and lower α_s."""
     pdf: Name | None = None
     """The set with which the variations are computed. If unset, the t0 set."""
     use_thcovmat_in_fitting: Flag = True
@@ -129,4 +153,18 @@ class TheoryCovmatConfig(RuncardBlock):
     mult_factor: NonNegative = 1.0
     """A factor on your own matrix."""
     theoryids: tuple[Whole, ...] = ()
-    """The varied theories. If unset, NNPDF's or those with the same card. Not an NNPDF key."""
+    """The theories with varied scales. If unset, NNPDF's or those with the same card. Not an NNPDF
+    key."""
+
+    @property
+    def scale_prescriptions(self) -> list[str]:
+        return [name for name in self.point_prescriptions if name in SCALE_PRESCRIPTIONS]
+
+    @property
+    def has_power_corrections(self) -> bool:
+        return POWER_PRESCRIPTION in self.point_prescriptions
+
+    @property
+    def alphas_values(self) -> tuple[float, ...]:
+        """The central, upper and lower α_s of the prescription `alphas …`, if there is one."""
+        return max(map(_alphas_values, self.point_prescriptions), default=())

@@ -98,6 +98,10 @@ def scan(
     folder.check(card)
     check_replaceable(path / "report", force)
     with naming(runcard_name(runcard)):
+        if card.has_theory_parameters:
+            raise InputError(
+                "A scan fits no parameters of the theory. Scan a runcard without them."
+            )
         space = SearchSpace(card)
         inputs = resolve_inputs(card, fallback=first_guess())
         problem = load_problem(inputs)

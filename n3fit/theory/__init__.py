@@ -1,6 +1,13 @@
 """Theory cards, FK tables, and the exact predictions made with them. See docs/theory.md."""
 
 from n3fit.theory.card import OWN_KEYS, TheoryCard, find_card, parse_card, read_card, whole_card
+from n3fit.theory.families import (
+    alphas_id,
+    alphas_theories,
+    card_value,
+    family,
+    interpolated_theories,
+)
 from n3fit.theory.fkspec import (
     FKSpec,
     find_fkspec,
@@ -21,6 +28,15 @@ from n3fit.theory.reader import (
     read_grid,
     read_table,
 )
+from n3fit.theory.response import (
+    Parameter,
+    Response,
+    Term,
+    observable_rows,
+    polynomial_through,
+    rows_of_points,
+)
+from n3fit.theory.simu_factors import SimuFactors, find_simu_factors
 from n3fit.theory.variations import (
     CENTRAL,
     Scales,
@@ -41,25 +57,38 @@ __all__ = [
     "FKSpec",
     "FKTable",
     "Observable",
+    "Parameter",
+    "Response",
     "Scales",
+    "SimuFactors",
+    "Term",
     "TheoryCard",
+    "alphas_id",
+    "alphas_theories",
+    "card_value",
     "check_hadrons",
     "common_grid",
+    "family",
     "find_card",
     "find_fkspec",
+    "find_simu_factors",
     "find_table",
     "find_tables",
     "find_variations",
     "from_pineappl",
     "grid_indices",
+    "interpolated_theories",
     "load_observable",
     "merge_grids",
     "needed_scales",
+    "observable_rows",
     "panic_means",
     "parse_card",
+    "polynomial_through",
     "read_card",
     "read_grid",
     "read_table",
+    "rows_of_points",
     "scale_covariance",
     "varied_id",
     "varied_theories",

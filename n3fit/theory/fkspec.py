@@ -18,6 +18,7 @@ from n3fit.resources import MissingResource, find_theory, parent_theories, paren
 from n3fit.theory.fktable import FKTable, Observable, add_tables, merge_grids
 from n3fit.theory.made_for import check_made_for
 from n3fit.theory.reader import read_cfactor, read_table
+from n3fit.theory.simu_factors import SimuFactors
 from n3fit.yaml_files import read_mapping
 
 #: Each operation is a sum of its operands over another. These are the operands' coefficients.
@@ -57,6 +58,8 @@ class FKSpec:
     operands: tuple[tuple[TableFile, ...], ...]
     #: The dataset, against which the tables that n3fit built are checked.
     info: DatasetInfo | None = None
+    #: For a dataset that needs no PDF and has no operands: its file of SMEFT factors.
+    fixed_predictions: Path | None = None
 
     @property
     def files(self) -> tuple[TableFile, ...]:
@@ -191,6 +194,10 @@ def load_observable(spec: FKSpec, kept: Ints) -> Observable:
         >>> spec.operation, observable.numerator[0].bins, observable.denominator[0].bins
         ('RATIO', 2, 2)
     """
+    if spec.fixed_predictions:
+        zero = FKTable(np.ones(1), np.array([[1]]), np.zeros((len(kept), 1, 1)))
+        constant = SimuFactors(spec.fixed_predictions, spec.ndata).fixed_predictions[kept]
+        return Observable(spec.name, (zero,), operand_grids=(zero.x,), constant=constant)
     operands = [_load_operand(spec, index, kept) for index in range(len(spec.operands))]
     numerator, denominator = (_signed_sum(operands, signs) for signs in OPERATIONS[spec.operation])
     predicted = sum(table.values.reshape(table.bins, -1).any(axis=1) for table in denominator)

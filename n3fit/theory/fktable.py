@@ -106,6 +106,8 @@ class Observable:
     denominator: tuple[FKTable, ...] = ()
     #: The x-grid of each operand before they were summed. Feature scaling counts their nodes.
     operand_grids: tuple[Floats, ...] = ()
+    #: The predictions (N,) of a dataset that needs no PDF. Its table is then zero.
+    constant: Floats | float = 0.0
 
     def predict(self, x: Floats, xf: Floats) -> Floats:
         """Compute the predictions of M PDFs.
@@ -126,7 +128,8 @@ class Observable:
         def total(tables: Sequence[FKTable]) -> Floats:
             return np.asarray(np.sum([table.convolve(x, xf) for table in tables], axis=0))
 
-        return total(self.numerator), total(self.denominator) if self.denominator else None
+        numerator = total(self.numerator) + self.constant
+        return numerator, total(self.denominator) if self.denominator else None
 
 
 def common_grid(observables: Iterable[Observable]) -> Floats:

@@ -26,7 +26,7 @@ _CROSS_SECTION_KEYS = ("TMC", "MP", "MZ", "MW", "GF", "SIN2TW", "CKM")
 def made_for(card_text: str, path: Path, kinematics: Mapping[str, Floats]) -> str:
     """Return the record of a table, from its theory's card and each variable's values (bins,)."""
     points = {name: values.tolist() for name, values in kinematics.items()}
-    return json.dumps({"card": _physics(whole_card(path, card_text), path), "points": points})
+    return json.dumps({"card": card_physics(whole_card(path, card_text), path), "points": points})
 
 
 def check_made_for(record: str, table: Path, info: DatasetInfo, points: Ints, kept: Ints) -> None:
@@ -38,7 +38,7 @@ def check_made_for(record: str, table: Path, info: DatasetInfo, points: Ints, ke
         places = {name: np.array(values)[is_used] for name, values in content["points"].items()}
     except DAMAGE:
         raise InputError(f"{table} is damaged. Remove it, and build the theory again.") from None
-    now = _physics(whole_card(card), card) if card.is_file() else before
+    now = card_physics(whole_card(card), card) if card.is_file() else before
     if edited := [key for key, value in before.items() if now.get(key) != value]:
         raise InputError(
             f"{card} has another {listed(edited)} than {table.name} was built with. Undo the edit, "
@@ -53,7 +53,7 @@ def check_made_for(record: str, table: Path, info: DatasetInfo, points: Ints, ke
             )
 
 
-def _physics(keys: Mapping[str, Any], path: Path) -> dict[str, Any]:
+def card_physics(keys: Mapping[str, Any], path: Path) -> dict[str, Any]:
     """Return the settings as JSON would. `CKM` may be a list, or numbers in one text."""
     numbers = {
         key: list(map(float, re.findall(r"[\d.]+(?:[eE][-+]?\d+)?", str(keys.get(key)))))

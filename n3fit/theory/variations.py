@@ -9,8 +9,7 @@ or ½ (−). The covariance of points i and j is then::
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -19,8 +18,8 @@ from n3fit.data import package_folder
 from n3fit.errors import InputError
 from n3fit.resources import MissingResource, installed_theories, parent_theories
 from n3fit.runcard import Runcard
-from n3fit.theory.card import find_card, parse_card, read_card
-from n3fit.yaml_files import read_mapping
+from n3fit.theory.card import read_card
+from n3fit.theory.families import packaged_theories, same_but_for
 
 #: (XIF, XIR), the factors of μF and μR.
 Scales: TypeAlias = tuple[float, float]
@@ -30,11 +29,13 @@ _SIGNS = {"+": 2.0, "0": 1.0, "-": 0.5}
 #: Each prescription's n, and then the weight w of each sum v.
 _PRESCRIPTIONS = {
     "3 point": (1 / 2, {"++ --": 1 / 4}),
+    "3f point": (1 / 2, {"+0": 1 / 2, "-0": 1 / 2}),
+    "3r point": (1 / 2, {"0+ 0-": 1 / 4}),
+    "5 point": (1 / 2, {"+0": 1 / 2, "-0": 1 / 2, "0+ 0-": 1 / 4}),
+    "5bar point": (1 / 2, {"++ +-": 1 / 4, "-+ --": 1 / 4}),
     "7 point": (1 / 3, {"+0": 1 / 3, "-0": 1 / 3, "0+ 0-": 1 / 6, "++ --": 1 / 6}),
     "9 point": (1 / 4, {"+0 ++ +-": 1 / 12, "-0 -- -+": 1 / 12, "0+ 0-": 1 / 8}),
 }
-#: A varied theory's card may differ from the central one's in these.
-_FREE_KEYS = {"ID", "Comments", "XIF", "XIR", "ModSV"}
 #: NNPDF 4.1.5's families in unpolarised QCD up to NNLO: the members, whose cards give their scales,
 #: and the theories that use them. Most of these differ from the central member in α_s or `ModEv`.
 FAMILIES = {
@@ -65,13 +66,13 @@ def scale_covariance(
 def varied_theories(card: Runcard) -> dict[Scales, int]:
     """Return the theory of each variation that a runcard needs, the central one included."""
     config, theory = card.theorycovmatconfig, card.theory
-    if not (config and config.point_prescriptions):
+    if not (config and config.scale_prescriptions):
         return {}
     # NNPDF chooses the family by `t0theoryid`, so that fits at several α_s can share one.
     is_nnpdfs = (package_folder() / "theory_cards" / f"{theory.theoryid}.yaml").is_file()
     shared = _family(theory.t0theoryid) if is_nnpdfs else ()
     listed = config.theoryids or shared
-    return find_variations(theory.theoryid, needed_scales(config.point_prescriptions), listed)
+    return find_variations(theory.theoryid, needed_scales(config.scale_prescriptions), listed)
 
 
 def find_variations(
@@ -132,17 +133,6 @@ def _scales(term: str) -> list[Scales]:
 
 
 def _same_but_for_scales(theory_id: int) -> Iterator[int]:
-    """Yield the theories whose cards differ from this one's in nothing but the scales."""
-
-    def physics(keys: Mapping[str, Any]) -> dict[str, Any]:
-        return {key: value for key, value in keys.items() if key not in _FREE_KEYS}
-
-    central = physics(read_mapping(find_card(theory_id)))
-    packaged = (path.stem for path in (package_folder() / "theory_cards").glob("*.yaml"))
-    for number in sorted({*installed_theories(), *map(int, filter(str.isdecimal, packaged))}):
-        # An error in another theory's card must not stop this fit.
-        with suppress(InputError):
-            path = find_card(number)
-            keys = read_mapping(path)
-            if physics(keys) == central and parse_card(keys, path).id == number:
-                yield number
+    """Yield the theories that have cards of their own, which differ only in the scales."""
+    known = sorted({*installed_theories(), *packaged_theories()})
+    return (n for n in same_but_for(theory_id, {"XIF", "XIR"}, known) if not parent_theories(n))

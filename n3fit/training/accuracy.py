@@ -66,7 +66,7 @@ class TableState(NamedTuple):
         self, tables: CompressedTables, rows: Floats, exact: ExactEvaluation
     ) -> "TableState":
         """Shift the constants, so that weights which gave these `rows` give the exact ones."""
-        wanted = tables.exact_rows(exact.xf[None], exact.rows[None])[0]
+        wanted = tables.exact_rows(exact.xf[None], exact.rows[None], exact.t[None])[0]
         return self._replace(constants=self.constants + (wanted - rows))
 
     def counted(self, has_failed: bool, may_tighten: bool) -> "TableState":

@@ -156,7 +156,7 @@ class EpochLoop:
         model, shape, first = self._model, self._shape, settings.first_multipliers
         growths = ops.cast(steps // LOG_INTERVAL, model.dtype)[:, None]
         multipliers = first * ops.exp(growths * settings.log_growth)
-        (rows, z), _ = model.stateless_call(
+        (rows, z, prior), _ = model.stateless_call(
             weights,
             inputs.fixed_weights,
             shared,
@@ -165,7 +165,7 @@ class EpochLoop:
             dropout,
         )
         training, validation, values = chi2_and_constraints(model, shape, z, shared, inputs.targets)
-        loss = training + constraint_penalty(shape, values, multipliers)
+        loss = training + prior + constraint_penalty(shape, values, multipliers)
         if self._options.has_regulariser:
             kernels = set(map(id, model.pdf.network.kernels))
             for variable, weight in zip(model.trainable_variables, weights, strict=True):

@@ -10,7 +10,6 @@ from keras import ops
 
 from n3fit.arrays import Floats, Tensor, Weights
 from n3fit.cache import MemoryCache
-from n3fit.compression.rows import list_rows
 from n3fit.compression.tables import (
     EXACT,
     Accuracy,
@@ -23,11 +22,13 @@ from n3fit.model.architecture import Architecture
 from n3fit.model.layer import Matrix
 from n3fit.model.loss import ELU_SLOPE
 from n3fit.model.network import NetworkBuilder
+from n3fit.model.parameters import ParameterWeights, split_weights
 from n3fit.model.pdf import PdfModel
 from n3fit.model.predictions import FitModel, ModelShape, SharedInputs, TableTensors
 from n3fit.problem.problem import Problem
 from n3fit.problem.replica import MaskedChi2, ReplicaData, replica_chi2s
 from n3fit.runcard import Runcard
+from n3fit.theory import rows_of_points
 from n3fit.training.backend import backend, stack, to_tensors
 from n3fit.training.hyperparameters import Hyperparameters
 from n3fit.training.solver import Result, Status
@@ -72,6 +73,8 @@ class ExactEvaluation:
     predictions: Floats
     #: The names of the positivity sets that fail.
     negative: tuple[str, ...]
+    #: (K,): the parameters of the theory, as `ParameterWeights.t`.
+    t: Floats
 
 
 class CompressedModel(NamedTuple):
@@ -86,7 +89,7 @@ class CompressedModel(NamedTuple):
 class Residuals(NamedTuple):
     """What the model gives for some sets of weights. Each array has one row for each set."""
 
-    #: The sum of their squares is the χ² to the replica's pseudodata.
+    #: The sum of their squares is the χ² to the replica's pseudodata, and to any priors.
     training: Floats
     validation: Floats
     #: Predictions that must not be negative, and those that must vanish.
@@ -117,13 +120,14 @@ class Objective:
         #: That of the tables on which replicas start.
         self.accuracy = first_accuracy(card.parameters, card.exact_tables)
         self._made = MemoryCache(16)
-        _, self._numerators, self._denominators = list_rows(problem.all_observables)
+        self._numerators, self._denominators = rows_of_points(problem.all_observables)
         backend.set_precision(self.architecture.dtype)
 
-    def first_weights(self, replica: ReplicaData) -> Weights:
-        """Draw the weights from which a replica starts."""
+    def first_weights(self, replica: ReplicaData, pdf: Weights | None = None) -> Weights:
+        """Return a replica's first weights: the `pdf`'s or a draw, then those of any parameters."""
         model = PROGRAMS.get(self.architecture, lambda: PdfModel(self.architecture))
-        return model.draw(replica.seed, self.card.parameters)
+        pdf = pdf or model.draw(replica.seed, self.card.parameters)
+        return ParameterWeights.first(self.problem.response, replica).after(pdf)
 
     def compressed(self, accuracy: Accuracy, batch: int) -> CompressedModel:
         """Return the tables of this accuracy, ready for batches of this size."""
@@ -135,7 +139,8 @@ class Objective:
             matrices = [group.matrix for group in whitening.groups]
             is_shared = tuple(matrix is not None for matrix in matrices)
             flavours = tuple(tables.flavours.tolist())
-            shape = ModelShape(architecture, batch, flavours, is_shared, *problem.constraint_sizes)
+            sizes = *problem.constraint_sizes, len(problem.response.parameters)
+            shape = ModelShape(architecture, batch, flavours, is_shared, *sizes)
             shared = SharedInputs(
                 architecture.grid(problem.x, accuracy.subintervals),
                 TableTensors.of(tables),
@@ -157,6 +162,8 @@ class Objective:
         inputs = stack([(each, *fixed) for each in weights], len(weights))
         outputs = program(shared, *to_tensors(inputs, self.architecture.dtype))
         training, validation, constraints = (np.array(each, float).T for each in outputs)
+        priors = [split_weights(each, self.problem.response)[1].prior_residuals for each in weights]
+        training = np.hstack([training, priors])
         return Residuals(training, validation, *np.hsplit(constraints, [sum(shape.positivity)]))
 
     def evaluate(self, weights: Sequence[Weights], batch: int = 1) -> list[ExactEvaluation]:
@@ -164,13 +171,15 @@ class Objective:
 
         A short batch is filled up, since the rounding of a matrix product depends on its shape.
         """
-        size = min(batch, EXACT_BATCH)
+        size, response = min(batch, EXACT_BATCH), self.problem.response
         pdf = self._made.get(size, lambda: PdfEvaluator(self.architecture, self.problem.x, size))
         evaluations: list[ExactEvaluation] = []
         for start in range(0, len(weights), size):
-            part = weights[start : start + size]
-            xf = pdf.padded(part)
-            evaluations += map(self._evaluation, xf[: len(part)], self.problem.rows(xf))
+            part = [split_weights(each, response) for each in weights[start : start + size]]
+            pdfs, parameters = zip(*part, *part[:1] * (size - len(part)), strict=True)
+            xf, values = pdf.padded(pdfs), np.array([each.values(response) for each in parameters])
+            rows = self.problem.rows(xf, values)
+            evaluations += map(self._evaluation, xf[: len(part)], rows, parameters)
         return evaluations
 
     def result(
@@ -194,9 +203,11 @@ class Objective:
             reason = f"its validation χ²/N is {judged:.3g}, and threshold_chi2 is {limit:g}"
         elif exact.negative:
             status, reason = Status.POSITIVITY, f"it is negative in {', '.join(exact.negative)}"
+        pdf, parameters = split_weights(weights, self.problem.response)
+        values = parameters.values(self.problem.response).tolist()
         return Result(
             member=replica,
-            weights=weights,
+            weights=pdf,
             status=status,
             reason=reason,
             best_epoch=steps - 1,
@@ -207,6 +218,7 @@ class Objective:
             training_chi2=float(training(replica.data - predictions)[0]) / training.size,
             validation_chi2=validation_chi2 / validation.size,
             tables=self.accuracy.name,
+            parameters=dict(zip(self.problem.response.names, values, strict=True)),
         )
 
     def unweighted_chi2(
@@ -216,7 +228,9 @@ class Objective:
         differences = (replica.validation_data - exact.predictions) / np.sqrt(self.problem.weights)
         return float(validation(differences[None])[0])
 
-    def _evaluation(self, xf: Floats, rows: Floats) -> ExactEvaluation:
+    def _evaluation(
+        self, xf: Floats, rows: Floats, parameters: ParameterWeights
+    ) -> ExactEvaluation:
         problem, settings = self.problem, self.hyperparameters
         points = rows[self._numerators] / np.append(rows, 1)[self._denominators]
         predictions, constraints = np.split(points, [len(problem.data)])
@@ -228,7 +242,7 @@ class Objective:
             for observable, penalty in zip(problem.positivity, by_set, strict=False)
             if not penalty.sum() < settings.positivity_threshold
         )
-        return ExactEvaluation(xf, rows, predictions, negative)
+        return ExactEvaluation(xf, rows, predictions, negative, parameters.t)
 
 
 def replicas_last(targets: Any) -> Any:

@@ -15,7 +15,7 @@ the next step depends on. A replica's steps must not depend on the others in its
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
@@ -54,6 +54,8 @@ class Status(StrEnum):
     UNCONFIRMED = "unconfirmed"
     #: Gauss–Newton ran out of steps.
     NOT_CONVERGED = "not converged"
+    #: A parameter of the theory ended beyond the theories that it is interpolated between.
+    OUT_OF_RANGE = "out of range"
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,8 @@ class Result:
     #: The undivided validation χ² that those tables gave for `weights`, minus the exact one.
     fast_error: float | None = None
     curve: tuple[CurvePoint, ...] = ()
+    #: The value of each parameter of the theory. `weights` are those of the PDF alone.
+    parameters: dict[str, float] = field(default_factory=dict)
 
     @property
     def passed(self) -> bool:

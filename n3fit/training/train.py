@@ -20,6 +20,7 @@ from threadpoolctl import threadpool_limits
 from n3fit.arrays import Weights
 from n3fit.problem.replica import ReplicaData
 from n3fit.training.backend import backend
+from n3fit.training.fixed_pdf import FixedPdf
 from n3fit.training.gauss_newton.solver import GaussNewton
 from n3fit.training.look_back import LookBack
 from n3fit.training.objective import Objective
@@ -63,13 +64,12 @@ def train(
 
     `weights` are the first ones of those replicas that are not to draw their own.
     """
-    solver = (make_solver or SOLVERS[objective.card.solver])(objective)
+    card = objective.card
+    solver = (make_solver or (FixedPdf if card.fixed_pdf_fit else SOLVERS[card.solver]))(objective)
     replicas = objective.replicas
 
     def start(replica: ReplicaData) -> Pair:
-        state = solver.init(
-            replica, (weights or {}).get(replica) or objective.first_weights(replica)
-        )
+        state = solver.init(replica, objective.first_weights(replica, (weights or {}).get(replica)))
         return replica, checkpoints.load(replica, state) if checkpoints else state
 
     # One more thread serves the replicas that move to smaller batches.

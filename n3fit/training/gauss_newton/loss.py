@@ -5,7 +5,8 @@ prior's width. With the χ² to the replica's pseudodata::
 
     loss = χ² + u² + (λ × integrability)² + (sum rules' defects / δ)² + Σ max(lack, 0)²
 
-A positivity point's `lack` is positive if it lies below a small margin above zero.
+A positivity point's `lack` is positive if it lies below a small margin above zero. If parameters of
+the theory are fitted, u ends with their weights w of `model/parameters.py`, and with their priors.
 
 A batch of losses costs little more than one. So code that needs a loss is a generator, which asks
 with `point = yield loss, u`, and `side_by_side` answers the questions of many replicas at once.
@@ -17,6 +18,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from n3fit.arrays import Floats, Ints
+from n3fit.model.parameters import ParameterWeights
 from n3fit.training.gauss_newton.network import BATCH, Network
 from n3fit.training.gauss_newton.tables import Expansion, Target, WhitenedTables
 
@@ -56,10 +58,12 @@ class Loss(NamedTuple):
     #: w₀ (P,), and the model's variables that are not trained.
     first: Floats
     fixed: list[Floats]
+    #: Those of the `ParameterWeights`, (3, K).
+    settings: Floats
     target: Target
     #: The constants of the tables' rows, corrected towards the exact tables.
     constants: Floats
-    #: Whether the tables are taken to first order about t0.
+    #: Whether the tables are taken to first order about t0. The parameters then stay as they are.
     is_linear: bool = False
 
     def slopes(self, now: Point, leading: Floats, near: Ints) -> tuple[Floats, Floats]:
@@ -75,8 +79,18 @@ class Loss(NamedTuple):
         )
         small_x *= self.multipliers[:, None]
         bounds /= SOFTNESS * tables.spread[near, None]
-        in_f = np.vstack([rest, leading, small_x, bounds], dtype=np.float32)
-        in_u, of_rules = self.network.slopes(self.first, now.u, self.fixed, in_f)
+        in_f, in_t = tables.chain_rule(
+            at, np.vstack([rest, leading, small_x, bounds], dtype=np.float32)
+        )
+        u, w = np.split(now.u, [len(self.first)])
+        in_u, of_rules = self.network.slopes(self.first, u, self.fixed, in_f)
+        if len(w):
+            own = ParameterWeights(w, self.settings)
+            in_w = in_t * own.free * (not self.is_linear)
+            # A step takes every prior to be u². What a weaker one lacks is put in the gradient.
+            in_w[0] += own.stiffness * own.prior_residuals - w
+            in_u = np.hstack([in_u, in_w], dtype=in_u.dtype)
+            of_rules = np.pad(of_rules, [(0, 0), (0, len(w))])
         end = len(in_u) - len(near)
         rows = np.vstack([in_u[1:end], of_rules / SUM_RULE_ERROR, in_u[end:]])
         return rows, in_u[0]
@@ -104,21 +118,23 @@ def evaluate(questions: Sequence[tuple[Loss, Floats]]) -> list[Point]:
     """Return the point of each loss and u. The losses must share their network and tables."""
     losses, variables = zip(*filled(questions), strict=True)
     network, tables, multipliers, *_ = losses[0]
-    *_, first, fixed, targets, constants, is_linear = zip(*losses, strict=True)
-    u = np.array(variables)
+    *_, first, fixed, settings, targets, constants, is_linear = zip(*losses, strict=True)
+    u, w = np.hsplit(np.array(variables), [len(first[0])])
+    parameters = ParameterWeights(w, np.array(settings))
     f, defects = network.values(np.array(first), u, list(map(np.array, zip(*fixed, strict=True))))
-    z, expansion = tables.predict(f.T, np.array(constants).T, np.array(is_linear))
+    z, expansion = tables.predict(f.T, parameters.t.T, np.array(constants).T, np.array(is_linear))
     v, rests = zip(*targets, strict=True)
     r = tables.whitening @ z.astype(np.float32) - np.array(v).T
     chi2 = np.square(r, dtype=float).sum(axis=0) + rests
     others = np.vstack([multipliers[:, None] * z[tables.integrability], defects.T / SUM_RULE_ERROR])
     lack = (MARGIN - z[tables.positivity] / tables.spread[:, None]) / SOFTNESS
-    totals = chi2 + np.square(np.vstack([u.T, others, lack.clip(0)])).sum(axis=0)
+    priors = u.T, parameters.prior_residuals.T
+    totals = chi2 + np.square(np.vstack([*priors, others, lack.clip(0)])).sum(axis=0)
     totals[np.isnan(totals)] = np.inf
     terms = np.vstack([tables.leading @ r, others])
     return [
-        Point(u[n], expansion.of_replica(n), r[:, n], terms[:, n], lack[:, n], chi2[n], totals[n])
-        for n in range(len(questions))
+        Point(at, expansion.of_replica(n), r[:, n], terms[:, n], lack[:, n], chi2[n], totals[n])
+        for n, (_, at) in enumerate(questions)
     ]
 
 

@@ -16,6 +16,7 @@ import numpy as np
 from n3fit.arrays import Floats, Weights
 from n3fit.cache import MemoryCache
 from n3fit.compression.tables import CompressedTables, compress_tables
+from n3fit.model.parameters import ParameterWeights, split_weights
 from n3fit.problem.replica import ReplicaData, replica_chi2s
 from n3fit.runcard import DEFAULT_PRIOR_GAIN
 from n3fit.training.accuracy import ACCURACIES, TableState
@@ -41,10 +42,12 @@ ALLOWED_ERROR = 2.0
 class State(NamedTuple):
     """All that a replica needs to go on."""
 
-    #: The first weights w₀ and the variables u of `steps.py`, each (P,).
+    #: The PDF's first weights w₀ (P,), and the variables u (P + K,) of `loss.py`.
     first: Floats
     u: Floats
     fixed: list[Floats]
+    #: Those of the `ParameterWeights`.
+    settings: Floats
     tables: TableState
     #: What one step of `steps.py` hands on to the next.
     damping: float = FIRST_DAMPING
@@ -71,9 +74,12 @@ class GaussNewton:
         self._exact: dict[ReplicaData, ExactEvaluation] = {}
 
     def init(self, replica: ReplicaData, weights: Weights) -> State:
-        first = self._prior.draw(weights, replica.seed)
-        tables = TableState(self._objective.accuracy.name)
-        return State(first, np.zeros_like(first), weights.fixed, tables)
+        pdf, (w, settings) = split_weights(weights, self._objective.problem.response)
+        first, tables = (
+            self._prior.draw(pdf, replica.seed),
+            TableState(self._objective.accuracy.name),
+        )
+        return State(first, np.append(np.zeros_like(first), w), pdf.fixed, settings, tables)
 
     def batch(self, state: State) -> int:
         return min(self._objective.batch, BATCH)
@@ -118,7 +124,9 @@ class GaussNewton:
     def loss(self, replica: ReplicaData, state: State, target: Target) -> Loss:
         """Return a replica's loss on its present tables, with its pseudodata as the `target`."""
         shared = *self.prepared(replica, state), self._multipliers
-        return Loss(*shared, state.first, state.fixed, target, state.tables.constants)
+        return Loss(
+            *shared, state.first, state.fixed, state.settings, target, state.tables.constants
+        )
 
     def _advance(self, tables: WhitenedTables, group: dict[ReplicaData, State]) -> list[State]:
         """Do the work of `step` for replicas that have the same tables."""
@@ -153,8 +161,9 @@ class GaussNewton:
         return self._made.get(key, prepare)
 
     def _weights(self, state: State) -> Weights:
-        variables = self._prior.variables(self._prior.weights(state.first, state.u))
-        return Weights(variables, state.fixed)
+        u, w = np.split(state.u, [len(state.first)])
+        variables = self._prior.variables(self._prior.weights(state.first, u))
+        return ParameterWeights(w, state.settings).after(Weights(variables, state.fixed))
 
 
 def _descend(loss: Loss, state: State, mirror: Target, limit: int) -> Asking[tuple[State, Point]]:

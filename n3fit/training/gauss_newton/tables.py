@@ -10,10 +10,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from n3fit.arrays import Floats, Ints, Mask
 from n3fit.compression.low_rank import prior_covariance
+from n3fit.compression.response import ResponseEntries
 from n3fit.compression.tables import CompressedTables
 from n3fit.errors import InputError
 from n3fit.flavours import EVOLUTION
@@ -30,9 +31,12 @@ class Expansion(NamedTuple):
     rows: Floats
     #: kc (groups, rank, size) for each stack of hadronic rows, with c = Pδ. At t0 none are needed.
     products: list[Floats]
+    #: `ResponseEntries.slopes`, if parameters of the theory are fitted.
+    entries: tuple[Floats, ...] = ()
 
     def of_replica(self, index: int) -> "Expansion":
-        return Expansion(self.rows[:, index], [kc[..., index] for kc in self.products])
+        products = [kc[..., index] for kc in self.products]
+        return Expansion(self.rows[:, index], products, tuple(e[:, index] for e in self.entries))
 
 
 class Target(NamedTuple):
@@ -66,6 +70,7 @@ class WhitenedTables:
         self._transposed = self.whitening.T.tocsr()
         self._jacobian = tables.jacobian.astype(np.float32)
         self._projections = [each.astype(np.float32) for each in tables.projections]
+        self._entries = ResponseEntries(*(each.astype(np.float32) for each in tables.response))
         self._forms = [each.astype(np.float32) for each in tables.forms]
         #: (rows, z): these add each entry of z to the row of its numerator, or its denominator.
         self._to_numerators, self._to_denominators = (
@@ -78,6 +83,8 @@ class WhitenedTables:
         centre = tables.centre.reshape(len(tables.flavours), -1)
         singlet = problem.t0_pdf[:, EVOLUTION.index("sng")]
         likely = np.linalg.cholesky(prior_covariance(problem.x, centre, singlet))
+        # Each term of the response has one leading direction: the one that it has at t0.
+        likely = linalg.block_diag(likely, np.diag(tables.entries.offsets[:, 0]))
         changes = self.slopes(at_t0, entries) @ likely
         moves = self.whitening @ changes
         squares, directions = np.linalg.eigh(moves.T @ moves)
@@ -103,12 +110,21 @@ class WhitenedTables:
         rests = (np.vstack(whitened) ** 2).sum(axis=0) - (v**2).sum(axis=0)
         return list(map(Target, v.T.astype(np.float32), rests))
 
-    def predict(self, f: Floats, constants: Floats, is_linear: Mask) -> tuple[Floats, Expansion]:
-        """Return z (z, replicas), for f (f, replicas) and each replica's corrected `constants`.
+    def predict(
+        self, f: Floats, t: Floats, constants: Floats, is_linear: Mask
+    ) -> tuple[Floats, Expansion]:
+        """Return z, given f, the parameters t and the corrected `constants`, each (n, replicas).
 
         Where `is_linear` (replicas,) is true, z is taken to first order about t0.
         """
         tables, delta = self.compressed, (f - self.compressed.centre[:, None]).astype(np.float32)
+        entries: tuple[Floats, ...] = ()
+        if len(t):
+            at = t.astype(np.float32), delta
+            entries, delta = (
+                self._entries.slopes(*at),
+                np.vstack([delta, self._entries.values(*at)]),
+            )
         rows = constants + self._jacobian @ delta
         products: list[Floats] = []
         delta[:, is_linear] = 0
@@ -122,7 +138,7 @@ class WhitenedTables:
         top, bottom = rows[tables.numerators], about[tables.denominators]
         if is_linear.any():
             top -= about[tables.numerators] * (rows[tables.denominators] / bottom - 1)
-        return top / bottom - tables.shifts[:, None], Expansion(about, products)
+        return top / bottom - tables.shifts[:, None], Expansion(about, products, entries)
 
     def slopes(self, at: Expansion, entries: Ints) -> Floats:
         """Return the slopes (entries, f) of a few entries of z."""
@@ -155,6 +171,14 @@ class WhitenedTables:
     def slopes_of_chi2(self, at: Expansion, residuals: Floats) -> Floats:
         """Return half the slopes (f,) of the sum of the squared `residuals`."""
         return np.asarray(self.slopes_of_sums(at, (self._transposed @ residuals)[:, None])[0])
+
+    def chain_rule(self, at: Expansion, slopes: Floats) -> tuple[Floats, Floats]:
+        """Turn the slopes above, which end with those in the response's entries, into f and t."""
+        in_f, in_entries = np.hsplit(slopes, [len(self.compressed.centre)])
+        if not at.entries:
+            return in_f, in_entries
+        through_f, through_t = (in_entries * each for each in at.entries)
+        return in_f + through_f @ self._entries.projection, through_t @ self._entries.owners
 
     def _stacks(self) -> Iterator[tuple[slice, Floats, Floats]]:
         """Yield the rows of each stack of hadronic groups, with its P and k."""

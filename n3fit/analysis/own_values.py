@@ -1,0 +1,67 @@
+"""Giving each replica of a fit its own values of the theory's parameters, for any data."""
+
+from typing import Any
+
+import numpy as np
+
+from n3fit.arrays import Floats
+from n3fit.flavours import EVOLUTION_FROM_PARTONS
+from n3fit.problem.inputs import Inputs
+from n3fit.problem.parameters import load_response
+from n3fit.problem.problem import Problem
+from n3fit.replicas.stored import StoredReplica, replica_partons
+from n3fit.runcard import Runcard
+from n3fit.theory import Response, load_observable
+
+_KEYS = ("theory_parameters", "power_corrections", "simu_parameters")
+#: Replicas whose rows in all the theories are held at a time.
+_BATCH = 128
+
+
+def own_changes(
+    card: Runcard,
+    replicas: tuple[StoredReplica, ...],
+    inputs: Inputs,
+    theory_id: int,
+    problem: Problem | None,
+) -> Floats:
+    """Return how far the own values of the replicas of `card` move their predictions (M, N).
+
+    The data are those of `inputs`. Their `problem`, if it is loaded, may spare reading the tables.
+    """
+    merged = _with_parameters_of(card, inputs.card, theory_id)
+    is_same = all(
+        getattr(merged, key) == getattr(inputs.card, key)
+        for key in (*_KEYS, "dataset_inputs", "theory")
+    )
+    response = problem.response if problem and is_same else _load(Inputs(merged, inputs.t0))
+    reference = response.column("reference")
+    values = np.array([list(map(r.parameters.get, response.names, reference)) for r in replicas])
+    if not values.size:  # These data have none of the fit's power corrections.
+        return np.zeros((len(replicas), 1))
+    x, changes = response.x, []
+    for start in range(0, len(replicas), _BATCH):
+        xf = replica_partons(replicas[start : start + _BATCH], np.minimum(x, 1))
+        changes.append(response.changes(xf @ EVOLUTION_FROM_PARTONS.T, values[start:][:_BATCH]))
+    return np.vstack(changes)
+
+
+def _with_parameters_of(fitted: Runcard, data: Runcard, theory_id: int) -> Runcard:
+    """Return the runcard `data` with the parameters of `fitted`, and its choices of SMEFT factors."""
+    orders = {entry.dataset: entry.simu_fac for entry in fitted.dataset_inputs}
+    entries = tuple(
+        entry.model_copy(update={"simu_fac": entry.simu_fac or orders.get(entry.dataset)})
+        for entry in data.dataset_inputs
+    )
+    keys: dict[str, Any] = {key: getattr(fitted, key) for key in _KEYS}
+    unused = dict.fromkeys(("closuretest", "theorycovmatconfig"))
+    theory = data.theory.model_copy(update={"theoryid": theory_id})
+    return data.model_copy(update=keys | unused | {"dataset_inputs": entries, "theory": theory})
+
+
+def _load(inputs: Inputs) -> Response:
+    tables = (
+        (each.tables[inputs.theory_id], inputs.kept(each.info))
+        for each in inputs.complete().datasets
+    )
+    return load_response(inputs, tuple(load_observable(*pair) for pair in tables))

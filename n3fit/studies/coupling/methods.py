@@ -1,0 +1,77 @@
+"""What follows from fits at fixed values of α_s, and from a fit without positivity."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+
+import numpy as np
+
+from n3fit.analysis.fit import Fit
+from n3fit.arrays import Floats, Ints
+from n3fit.errors import InputError
+from n3fit.metrics import Estimate
+from n3fit.problem.replica import make_replica
+
+#: The fixed values lie at these multiples of the fit's error from its result.
+STEPS = np.array([-4, -2, 0, 2, 4])
+
+
+def fixed_values(value: float, error: float, low: float, high: float) -> list[float]:
+    """Return five values of α_s about a result, to four decimals, within the theories' range."""
+    error = min(max(error, 1e-4), (high - low) / np.ptp(STEPS))
+    values = np.clip(value + error * STEPS, low, high)
+    return sorted({round(each, 4) for each in values.tolist()})
+
+
+def common_replicas(fits: Sequence[Fit]) -> list[Ints]:
+    """Return, for each fit, the places of the replicas that pass the vetoes in all of them."""
+    numbers = reduce(np.intersect1d, (np.array(fit.labels) for fit in fits))
+    if len(numbers) < 2:
+        raise InputError(f"Too few replicas pass in all of {', '.join(f.name for f in fits)}.")
+    return [np.flatnonzero(np.isin(fit.labels, numbers)) for fit in fits]
+
+
+def paired_shift(first: Fit, second: Fit) -> Estimate:
+    """Return the first fit's α_s minus the second's, with its Monte Carlo error."""
+    places = common_replicas([first, second])
+    ours, theirs = (
+        fit.parameters["alphas"].members[n] for fit, n in zip((first, second), places, strict=True)
+    )
+    differences = ours - theirs
+    return Estimate(float(differences.mean()), float(differences.std(ddof=1) / np.sqrt(len(ours))))
+
+
+def profiles(main: Fit, fits: Mapping[float, Fit]) -> dict[str, Floats]:
+    """Return the undivided χ² of each process, and of the "Total", at each fixed α_s.
+
+    The few replicas of these fits tell how the mean prediction changes with α_s. Its value at the
+    result is taken from the main fit, which removes most of their Monte Carlo noise.
+    """
+    comparison, alphas = main.compare(), np.array(list(fits))
+    pairs = zip(fits.values(), common_replicas(list(fits.values())), strict=True)
+    means = np.array([fit.compare().predictions.members[n].mean(axis=0) for fit, n in pairs])
+    at_result = np.polynomial.polynomial.polyfit(
+        alphas - main.parameters["alphas"].central, means, 2
+    )[0]
+    predictions = comparison.predictions.central + means - at_result
+    subsets = comparison.subsets("process") | comparison.subsets("total")
+    return {name: s.fitting.chi2(predictions) * s.fitting.size for name, s in subsets.items()}
+
+
+def correlated_replicas(main: Fit, fits: Mapping[float, Fit]) -> Floats:
+    """Return each replica's α_s as the minimum of a parabola through its χ² (arXiv:1802.03398).
+
+    The χ² is that to its own pseudodata, with the priors of the theory's parameters.
+    """
+    problem, card, columns = main.load_problem(), main.runcard, []
+    response, places = problem.response, common_replicas(list(fits.values()))
+    drawn = [make_replica(problem, card, next(iter(fits.values())).labels[n]) for n in places[0]]
+    data, centres = np.array([r.data for r in drawn]), np.array([r.centres for r in drawn])
+    for fit, own in zip(fits.values(), places, strict=True):
+        priors = np.square((fit.parameters.members[own] - centres) / response.column("width"))
+        chi2 = problem.covariance.chi2(data - fit.compare().predictions.members[own])
+        columns.append(chi2 + priors.sum(axis=1))
+    middle = np.mean(list(fits))
+    _, slope, curvature = np.polynomial.polynomial.polyfit(
+        np.array(list(fits)) - middle, columns, 2
+    )
+    return np.asarray(middle - slope[curvature > 0] / (2 * curvature[curvature > 0]))

@@ -1,0 +1,63 @@
+"""Finding the varied theories that a fit of α_s needs, or building them."""
+
+import logging
+from contextlib import suppress
+
+from n3fit.building.card import VARIATIONS, read_theory
+from n3fit.building.job import build_theory, is_our_theory
+from n3fit.problem.inputs import Inputs
+from n3fit.problem.named_pdfs import first_guess
+from n3fit.resources import MissingResource, installed_theories
+from n3fit.runcard import Runcard
+from n3fit.theory import alphas_id, find_card, needed_scales, read_card, varied_id, varied_theories
+
+log = logging.getLogger(__name__)
+
+#: The theories that are built lie this far from the central α_s.
+OFFSETS = (-0.01, -0.005, 0.005, 0.01)
+
+
+def build_what_is_missing(card: Runcard) -> None:
+    """Build the variations of α_s and of the scales, if n3fit built the runcard's own theory."""
+    inputs, own = Inputs(card, fallback=first_guess()), card.theory.theoryid
+    is_found = own in inputs.theories and own in installed_theories()
+    if not (inputs.missing and is_found and is_our_theory(own)):
+        return
+    plain = card.model_copy(update={"theory_parameters": (), "theorycovmatconfig": None})
+    Inputs(plain, fallback=first_guess()).complete()  # Other faults come before minutes of work.
+
+    config, central = card.theorycovmatconfig, read_card(own).alphas
+    values = list(config.alphas_values) if config else []
+    entry = next(entry for entry in card.theory_parameters if entry.name == "alphas")
+    found = inputs.interpolated.get("alphas", {})
+    if found:  # These may lack the tables of some datasets.
+        values += [value for value, number in found.items() if number == alphas_id(own, value)]
+    elif not entry.theoryids:
+        values += [round(central + offset, 4) for offset in OFFSETS]
+    points, expanded = _scale_variations(card)
+    if set(values) - {central} or points > 1:
+        log.info("Theory %d lacks variations or their tables. Building them takes minutes.", own)
+        build_theory(
+            own, card, alphas=values, scale_variations=points, expanded=expanded, cores=card.maxcores,
+            progress=lambda done, total: log.info("  %d of %d tables", done, total),
+        )  # fmt: skip
+
+
+def _scale_variations(card: Runcard) -> tuple[int, bool]:
+    """Return the `scale_variations` and `expanded` of a build that gives what the card needs."""
+    config, own = card.theorycovmatconfig, card.theory.theoryid
+    if not (config and config.scale_prescriptions) or config.theoryids:
+        return 1, False
+    last = max(map(VARIATIONS.index, needed_scales(config.scale_prescriptions)))
+    points = next(count for count in (3, 7, 9) if count - 1 > last)
+    with suppress(MissingResource):
+        if not set(varied_theories(card).values()) <= {
+            own,
+            *(varied_id(own, n) for n in range(1, 9)),
+        }:
+            return 1, False
+    first = varied_id(own, 1)
+    is_unvaried = (
+        first in installed_theories() and read_theory(find_card(first)).card.ModSV != "expanded"
+    )
+    return points, not is_unvaried
