@@ -47,7 +47,7 @@ def own_changes(
 
 
 def _with_parameters_of(fitted: Runcard, data: Runcard, theory_id: int) -> Runcard:
-    """Return the runcard `data` with the parameters of `fitted`, and its choices of SMEFT factors."""
+    """Return the runcard `data` with the parameters of `fitted`, and its SMEFT factors."""
     orders = {entry.dataset: entry.simu_fac for entry in fitted.dataset_inputs}
     entries = tuple(
         entry.model_copy(update={"simu_fac": entry.simu_fac or orders.get(entry.dataset)})

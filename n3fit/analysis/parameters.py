@@ -1,4 +1,4 @@
-"""What a fit says of the theory's parameters: values, errors, correlations and each dataset's pull."""
+"""What a fit says of the theory's parameters: their values, errors, correlations and pulls."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -91,7 +91,7 @@ class FittedParameters:
         return [name for name, e in zip(self.names, self.estimates.errors, strict=True) if e > 0]
 
     def table(self) -> "pd.DataFrame":
-        """Return each parameter's `value` and `error`: the replicas' mean and standard deviation."""
+        """Return each parameter's `value` and `error`: the replicas' mean and spread."""
         import pandas as pd
 
         found = self.estimates

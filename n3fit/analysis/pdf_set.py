@@ -290,7 +290,7 @@ class PDFSet(ABC):
         return Comparison(self, inputs, load_problem(inputs))
 
     def own_changes(self, inputs: Inputs, theory_id: int, problem: Problem | None = None) -> Floats:
-        """Return what each member's own parameters add to a theory's predictions (M, N) for data."""
+        """Return what each member's own parameters add to a theory's predictions (M, N)."""
         return np.zeros((len(self), 1))
 
     def __len__(self) -> int:

@@ -94,7 +94,7 @@ def _nucleon(proton_share: float) -> Floats:
 
 
 def _sum_orders(rows: Floats, order: int, nf: int, a_s: float, xir: float, xif: float) -> Floats:
-    """Return Σ a_s(μR)^k rows[k] (points, 14, FINE) up to `order`, with the logarithms of the scales."""
+    """Return Σ a_s(μR)^k rows[k] (points, 14, FINE) up to `order`, with the scales' logarithms."""
     series = rows.copy()
     if xif != 1:
         projectors, matrices = evolution_terms(nf)

@@ -106,7 +106,7 @@ def run_coupling(alphas: float, ratio: float, nf: int, order: int) -> float:
 
 
 def load_kernel(theory: TheoryFile, cores: int = 1, *, varied: bool = True) -> EvolutionKernel:
-    """Return a theory's kernel, from the cache if it is there. Without `varied`, XIF counts as 1."""
+    """Return a theory's kernel, which is cached. Without `varied`, XIF counts as 1."""
     # Theories that evolve alike share an entry.
     central = replace(theory.evolution, id=theory.evolves_as, XIR=1.0, XIF=1.0)
     settings = asdict(central) | {"id": theory.operator_digest, "FNS": None}

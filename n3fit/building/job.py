@@ -77,9 +77,8 @@ def build_theory(
     file = find_card(card) if isinstance(card, int) else card
     theory = read_theory(file if isinstance(file, Mapping) else Path(file))
     theories = [] if isinstance(card, int) else [theory]
-    theories += theory.scale_variations(scale_variations, expanded) + theory.alphas_variations(
-        alphas
-    )
+    theories += theory.scale_variations(scale_variations, expanded)
+    theories += theory.alphas_variations(alphas)
     if not theories:
         raise InputError(f"Theory {card} is built. Ask for `alphas=` or `scale_variations=`.")
     if isinstance(runcards, Runcard | Mapping | Path | str):
@@ -130,7 +129,7 @@ def _build(
     cores: int | None,
     progress: Callable[[int, int], None],
 ) -> None:
-    """Make and install the tables that each theory's folder lacks, of a `total` that it is to have."""
+    """Make and install the tables that each theory's folder lacks, of its `total`."""
     # If the build is cut short, these folders stay, and the next build goes on from them.
     work = {target: target.with_name(f".{target.name}.partial") for _, target in targets}
     missing, todo = {}, defaultdict[PlannedTable, list[tuple[TheoryFile, Path]]](list)

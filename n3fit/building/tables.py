@@ -102,7 +102,7 @@ class PlannedTable:
 
 
 def make_table(table: PlannedTable, targets: Targets) -> None:
-    """Compute a table in several theories, which differ only in α_s and the scales, and write it."""
+    """Compute and write a table in several theories, which differ only in α_s and the scales."""
     theories = []
     for theory, _ in targets:
         card = theory.card.in_cross_sections

@@ -165,8 +165,8 @@ def _parameters(first: Findings) -> Iterator[Item]:
     ]  # fmt: skip
     caption = (
         "Bias and scatter are in units of the quoted error, and should be 0 and 1. The coverage is "
-        "the share of fits within their error of the truth. A parameter with a prior is not judged, "
-        "since its errors are faithful only to truths that are drawn from that prior."
+        "the share of fits within their error of the truth. A parameter with a prior is not "
+        "judged, since its errors are faithful only to truths that are drawn from that prior."
     )
     header = ["Parameter", "Truth", "Mean", "Quoted error", "Bias", "Error", "Scatter", "Error"]
     yield Table("parameters", caption, [*header, "Coverage", "Error"], rows, ".2f")

@@ -172,8 +172,8 @@ def parameter_check(name: str, found: ParameterFindings) -> Check:
     return Check(
         f"Parameter {name}",
         grade if fits >= FEWEST_FITS else Grade.UNCHECKED,
-        f"In units of its error of {found.error:.2g}, the bias is {found.bias:+.2f} and the scatter "
-        f"{found.scatter:.2f}. Faithful fits give 0 and 1.",
+        f"In units of its error of {found.error:.2g}, the bias is {found.bias:+.2f} and the "
+        f"scatter {found.scatter:.2f}. Faithful fits give 0 and 1.",
         _criterion(f"{BIAS_AIM} and {SCATTER_AIM}"),
     )
 

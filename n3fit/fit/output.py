@@ -62,7 +62,8 @@ class ReplicaWriter:
         result = dataclasses.replace(result, chi2=chi2)
         for each in job.problem.response.parameters:
             if (value := result.parameters[each.name]) < each.low or value > each.high:
-                reason = f"{each.name} is {value:.4g}, and the theories cover {each.low:g} to {each.high:g}"
+                span = f"{each.low:g} to {each.high:g}"
+                reason = f"{each.name} is {value:.4g}, and the theories cover {span}"
                 result = dataclasses.replace(result, status=Status.OUT_OF_RANGE, reason=reason)
         ends = np.cumsum([len(grid) for grid in _GRIDS])
         on_export, on_arcs, at_small_x = np.split(self._pdf(result.weights), ends[:-1])

@@ -1,4 +1,4 @@
-"""From a runcard's theory parameters, power corrections and SMEFT coefficients to one `Response`."""
+"""The `Response` to a runcard's theory parameters, power corrections and SMEFT coefficients."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -164,7 +164,7 @@ def _by_point(inputs: Inputs, given: Mapping[str, Sequence[float]]) -> Floats:
 
 
 def fitted_dataset(inputs: Inputs, files: DatasetFiles) -> Dataset:
-    """Load a dataset after its cuts, with the `theory_cov` of any SMEFT factors among its errors."""
+    """Load a dataset after its cuts, with any `theory_cov` of its SMEFT factors as errors."""
     dataset = load_dataset(files.info, inputs.kept(files.info), files.weight)
     if not (files.simu_file and inputs.card.use_th_covmat):
         return dataset

@@ -84,7 +84,7 @@ def true_predictions(
     observables: Sequence[Observable],
     response: Response,
 ) -> Floats:
-    """Return the true predictions (N,) of the closure test in `card`, given the fit's own tables."""
+    """Return the true predictions (N,) of the closure test in `card`, given the fit's tables."""
     closure, pdf = card.closure, true_pdf(inputs)
     assert closure is not None
     truth = predict_data(

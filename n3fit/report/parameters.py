@@ -65,8 +65,8 @@ def parameter_items(fit: Fit) -> Iterator[Item]:
             "parameter_pdf_correlations", f"Correlations with the PDFs at {fit.q0:g} GeV.", figure
         )
     caption = (
-        "How each dataset pulls each parameter, in units of its error. If the dataset's points were "
-        "moved onto the fit's predictions, the parameter would move by minus that much."
+        "How each dataset pulls each parameter, in units of its error. If the dataset's points "
+        "were moved onto the fit's predictions, the parameter would move by minus that much."
     )
     rows = [list(row) for row in found.pulls().itertuples()]
     folded = "Each dataset's pulls" if is_many else ""

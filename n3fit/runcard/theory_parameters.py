@@ -131,7 +131,7 @@ class WilsonCoefficient(RuncardBlock):
 
 
 class SimuParameter(WilsonCoefficient):
-    """A coefficient of the SMEFT that is fitted, as in SIMUnet. The predictions are linear in it."""
+    """A coefficient of the SMEFT that is fitted, as in SIMUnet. Predictions are linear in it."""
 
     prior: GaussianPrior | None = None
     """Not a SIMUnet key."""

@@ -48,15 +48,18 @@ def power_factors(
             continue
         columns = read_kinematics(info)
         for side, name in enumerate(_functions(info)):
-            needed = POWER_CORRECTIONS.get(name), _SCALES[info.process]
-            if name not in config.pc_parameters or not columns.keys() >= set(needed):
-                lack = "has no such kinematics" if name in config.pc_parameters else "lacks it"
+            needed = POWER_CORRECTIONS[name], _SCALES[info.process]
+            if name not in config.pc_parameters:
                 raise InputError(
-                    f"{info.name} needs the power correction {name}, in {' and '.join(map(str, needed))}, but "
-                    f"{'it' if name in config.pc_parameters else '`pc_parameters`'} {lack}. Add "
-                    "that, or list the dataset in `pc_excluded_datasets`."
+                    f"{info.name} needs the power correction {name}. Add it to `pc_parameters`, "
+                    "or list the dataset in `pc_excluded_datasets`."
                 )
-            place, scale = (columns[str(key)][kept] for key in needed)
+            if not columns.keys() >= set(needed):
+                raise InputError(
+                    f"{info.name} lacks {' or '.join(needed)}, which the power correction {name} "
+                    "needs. List it in `pc_excluded_datasets`."
+                )
+            place, scale = (columns[key][kept] for key in needed)
             nodes = config.pc_parameters[name].nodes
             hats = [np.interp(abs(place), nodes, unit, 0, 0) for unit in np.eye(len(nodes))]
             factors.setdefault(name, np.zeros((2, len(nodes), ends[-1])))

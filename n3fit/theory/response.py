@@ -122,7 +122,7 @@ class Response:
         return np.asarray(rows[:, above] / rows[:, below])
 
     def changes(self, xf: Floats, values: Floats) -> Floats:
-        """Return the predictions (M, N) at `values` minus those at θ₀, for PDFs on the nodes `x`."""
+        """Return the predictions (M, N) at `values` minus those at θ₀, for PDFs on `x`."""
         rows = self.theory_rows(self.x, xf)
         return self.predict(rows, values) - self.predict(rows, self.column("reference")[None])
 

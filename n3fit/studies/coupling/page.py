@@ -56,12 +56,12 @@ def _result(result: AlphasResult) -> Iterator[Item]:
     if shift:
         yield (
             f"Positivity moves α_s by {shift:+.5f}, as replicas that are fitted again without it "
-            "show. Since it also moves the result of closure tests, that shift is part of the error."
+            "show. Since it also biases closure tests, that shift is part of the error."
         )
     if result.without_theory:
         yield (
             f"Without the theory covariance the result is {result.without_theory:.5f}. That error "
-            "is the experimental one, and the theory error is what the covariance adds in quadrature."
+            "is the experimental one, and the theory error is what remains in quadrature."
         )
     else:
         yield "The runcard has no theory covariance, so the error lacks missing higher orders."
