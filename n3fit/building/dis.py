@@ -55,8 +55,8 @@ def dis_series(card: BuildCard, dis: Scattering, points: Floats, nf: int) -> dic
     terms = [target_mass_terms(_mixture(card, dis, x, q2, y), x, mu, tmc) for x, _, y in points]
     lowest = min(u.min() for u, _ in terms)
     function = functools.cache(lambda kind: StructureFunction(card, dis, kind, q2, nf, lowest))
-    series = {card.PTO: np.zeros((ORDERS, len(points), 14, len(FINE.x)))}
-    series[card.massive_order] = np.zeros_like(series[card.PTO])
+    orders: tuple[int, int] = card.PTO, card.massive_order
+    series = {order: np.zeros((ORDERS, len(points), 14, len(FINE.x))) for order in orders}
     for index, (u, factors) in enumerate(terms):
         for kind in STRUCTURE_FUNCTIONS:
             used = factors[kind] != 0

@@ -237,8 +237,8 @@ def fixed_flavour_evolver(
     theory: TheoryCard, x: Floats, start: float, alphas: float, scales: Sequence[Scale]
 ) -> Evolver:
     """Prepare the evolution from `start`, where α_s is given, up or down to `scales` of one nf."""
-    masses = dict.fromkeys(("mc", "mb", "mt"), 0.0)
-    fixed = replace(theory, q0=start, Qref=start, alphas=alphas, MaxNfPdf=scales[0].nf, **masses)
+    massless = replace(theory, mc=0.0, mb=0.0, mt=0.0, MaxNfPdf=scales[0].nf)
+    fixed = replace(massless, q0=start, Qref=start, alphas=alphas)
     return HoppetEvolver(fixed, x, scales)
 
 

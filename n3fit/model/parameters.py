@@ -49,7 +49,7 @@ class ParameterWeights(NamedTuple):
 
     def values(self, response: Response) -> Floats:
         """Return θ (K,)."""
-        values = response.column("reference") + response.column("unit") * self.t
+        values: Floats = response.column("reference") + response.column("unit") * self.t
         # A value that is held must come back as it was given, even at the end of the range.
         return np.where(self.free, values, np.round(values, 12))
 

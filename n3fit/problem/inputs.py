@@ -234,7 +234,7 @@ class Inputs:
             with self.attempt():
                 name = entry.name
                 theories = interpolated_theories(card.theory.theoryid, name, entry.theoryids)
-                asked = {"value": entry.value, "prior": entry.prior and entry.prior.centre}
+                asked = {"value": entry.value, "prior": entry.prior.centre if entry.prior else None}
                 if closure:
                     asked["closuretest.true_parameters"] = closure.true_parameters.get(name)
                 if closure and closure.faketheoryid:

@@ -125,7 +125,8 @@ def require_constrained(response: Response, card: Runcard) -> None:
     _, is_free = starting_values(response, card)
     names, information = np.array(response.names), response.information
     # A node of a power correction may lie beyond the data. It then keeps its prior.
-    is_named = np.isin(names, [e.name for e in (*card.theory_parameters, *card.simu_parameters)])
+    named = [e.name for e in card.theory_parameters] + [e.name for e in card.simu_parameters]
+    is_named = np.isin(names, named)
     if idle := names[is_free & is_named & (information.diagonal() == 0)].tolist():
         raise InputError(
             f"No data of this runcard depend on {listed(idle)}, so there is nothing to fit. Delete "

@@ -62,7 +62,8 @@ class FixedPdf:
             around = residuals(np.vstack([w, w + STEP * np.eye(len(w))]))
             return (around[:, 1:] - around[:, :1]) / STEP
 
-        found = optimize.least_squares(
-            lambda w: residuals(w[None])[:, 0], np.zeros(len(first.w)), slopes, method="lm"
-        )
+        def at(w: Floats) -> Floats:
+            return residuals(w[None])[:, 0]
+
+        found = optimize.least_squares(at, np.zeros(len(first.w)), slopes, method="lm")
         return first._replace(w=found.x).after(pdf)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from n3fit.analysis.fit import Fit
 from n3fit.analysis.parameters import covariance_estimates
@@ -82,7 +83,7 @@ def alphas(
     if cross_checks or prescription:
         covariance_card = _covariance_card(card, prescription, path)
 
-    options = {"force": force, "progress": progress}
+    options: dict[str, Any] = {"force": force, "progress": progress}
     source = runcard if card is given else card
     fit = run(source, replicas, path, cluster=cluster, export=export, report=report, **options)
     result = _study(fit, covariance_card, cluster)

@@ -41,8 +41,8 @@ def write_page(result: AlphasResult, force: bool) -> None:
     }
 
     def fill(draft: Path) -> None:
-        heading = fit.name, "α_s", fit.runcard.description, result.summary, []
-        write_document(draft, *heading, sections, max_cores=fit.max_cores)
+        heading = fit.name, "α_s", fit.runcard.description, result.summary
+        write_document(draft, *heading, [], sections, max_cores=fit.max_cores)
 
     publish(result.report.parent, fill, force)
 

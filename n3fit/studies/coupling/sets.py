@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from n3fit.analysis.fit import Fit
 from n3fit.cluster import ClusterConfig
@@ -37,14 +38,14 @@ def check_values(values: Sequence[float], pdfas: bool) -> None:
 
 
 def write_sets(
-    main: Fit, values: Sequence[float], pdfas: bool, cluster: ClusterConfig | None, **options: bool
+    main: Fit, values: Sequence[float], pdfas: bool, cluster: ClusterConfig | None, **options: Any
 ) -> list[Path]:
     """Fit and export as many replicas as `main` has at each value, and return the sets' folders."""
     folders = []
     for value in sorted(set(values)):
         card = with_alphas(main.runcard, {"value": value})
         path = refit_job(main, alphas_name(main, value), card).folder.path
-        run(card, len(main), path, cluster=cluster, report=False, **options)  # type: ignore[arg-type]
+        run(card, len(main), path, cluster=cluster, report=False, **options)
         folders.append(set_folder(path))
     if pdfas:
         name = f"{folders[1].name}_pdfas"

@@ -38,9 +38,14 @@ def build_what_is_missing(card: Runcard) -> None:
     if set(values) - {central} or points > 1:
         log.info("Theory %d lacks variations or their tables. Building them takes minutes.", own)
         build_theory(
-            own, card, alphas=values, scale_variations=points, expanded=expanded,
-            cores=card.maxcores, progress=lambda done, total: log.info("  %d of %d tables", done, total),
-        )  # fmt: skip
+            own,
+            card,
+            alphas=values,
+            scale_variations=points,
+            expanded=expanded,
+            cores=card.maxcores,
+            progress=lambda done, total: log.info("  %d of %d tables", done, total),
+        )
 
 
 def _scale_variations(card: Runcard) -> tuple[int, bool]:
