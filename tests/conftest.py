@@ -4,6 +4,7 @@ import copy
 import gc
 import os
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ from hypothesis import settings
 from n3fit.cluster import available_cores
 from n3fit.runcard.methodology import NNPDF40_PARAMETERS
 from n3fit.training.runtime import start_keras
-from tests.toy import write_toy
+from tests.toy import THEORY_ID, write_toy, write_varied_theory
 
 REFERENCE_MATERIAL = Path(__file__).resolve().parents[2] / "shared"
 
@@ -102,6 +103,24 @@ def toy_card(toy_world, monkeypatch):
         return copy.deepcopy(card) | {"parameters": chosen | (parameters or {})} | keys
 
     return change
+
+
+@pytest.fixture(scope="session")
+def alphas_world(tmp_path_factory):
+    """The toy world, with theories 10 times its ID plus 0 to 3 at α_s = 0.108 to 0.128."""
+    folder = tmp_path_factory.mktemp("alphas")
+    write_toy(folder)
+    for digit, alphas in enumerate((0.108, 0.113, 0.123, 0.128)):
+        write_varied_theory(folder, 10 * THEORY_ID + digit, alphas)
+    return folder
+
+
+@pytest.fixture
+def alphas_card(alphas_world, toy_card, tmp_path, monkeypatch):
+    """As `toy_card`, but in that world and an empty folder, with Gauss–Newton and a free α_s."""
+    monkeypatch.setenv("N3FIT_PATH", str(alphas_world))
+    monkeypatch.chdir(tmp_path)
+    return partial(toy_card, solver="gauss-newton", theory_parameters=[{"name": "alphas"}])
 
 
 @pytest.fixture

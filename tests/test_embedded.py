@@ -32,7 +32,7 @@ def test_it_is_what_its_card_builds(tmp_path):
 
     pytest.importorskip("yadism")
     for stem in ("HERA_NC_318GEV_EAVG_SIGMARED_CHARM", "NUTEV_CC_NU_FE_SIGMARED", "INTEGXT8"):
-        make_table(table := tables[f"{stem}.pineappl.lz4"], theory, tmp_path)
+        make_table(table := tables[f"{stem}.pineappl.lz4"], [(theory, tmp_path)])
         new, old = (
             read_table(folder / table.files[0], 1.65) for folder in (tmp_path, TABLES.parent)
         )

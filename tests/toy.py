@@ -5,6 +5,9 @@
 The tables are smooth kernels, not QCD. The data are the toy PDF's predictions plus noise.
 """
 
+import shutil
+from functools import partial
+
 import numpy as np
 import yaml
 from pineappl import boc, convolutions, interpolation
@@ -188,6 +191,22 @@ def write_toy(folder):
         "positivity": {"posdatasets": [{"dataset": n, "maxlambda": 1e6} for n in positivity]},
         "integrability": {"integdatasets": [{"dataset": integrability, "maxlambda": 100.0}]},
     }  # fmt: skip
+
+
+def alphas_factors(alphas, bins):
+    """How the toy's bins change with α_s: not linearly, and too unevenly for a PDF to mimic."""
+    return np.exp(6 * (alphas - 0.118) * np.cos(2.0 * np.arange(bins)))
+
+
+def write_varied_theory(folder, number, alphas, factors=None, **keys):
+    """Write the toy theory of `write_toy(folder)` again, with another α_s."""
+    source, target = (folder / "theories" / f"theory_{n}" for n in (THEORY_ID, number))
+    shutil.copytree(source, target)
+    _write_yaml(target / "theory.yaml", THEORY_CARD | {"ID": number, "alphas": alphas} | keys)
+    for stem in ("F2", "F2D", "CC", "Z", "WP"):
+        grid = Grid.read(path := str(target / f"fastkernel/{stem}.pineappl.lz4"))
+        grid.scale_by_bin((factors or partial(alphas_factors, alphas))(grid.bins()).tolist())
+        grid.write_lz4(path)
 
 
 def _write_smooth_table(path, x, centres, hadrons):

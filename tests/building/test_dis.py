@@ -14,7 +14,7 @@ from n3fit.flavours import PARTON_IDS
 from tests.toy import toy_partons
 
 yadism = pytest.importorskip("yadism")
-from n3fit.building.dis import dis_rows  # noqa: E402
+from n3fit.building.dis import dis_series, summed  # noqa: E402
 
 # yadism asks more of SciPy's integrator than it gets.
 pytestmark = pytest.mark.filterwarnings("ignore::scipy.integrate.IntegrationWarning")
@@ -33,7 +33,7 @@ class Toy:
 
 def by_n3fit(theory, what, point, nf, xf=None, alphas=ALPHAS, **changes):
     card = theory.card.model_copy(update=changes)
-    rows = dis_rows(card, Scattering(**what), np.array([point]), nf, alphas)
+    rows = summed(dis_series(card, Scattering(**what), np.array([point]), nf), card, nf, alphas)
     return np.sum(rows[0].T * (toy_partons(FINE.x) if xf is None else xf))
 
 

@@ -26,7 +26,7 @@ from n3fit.training.gauss_newton.network import Prior
 from n3fit.training.gauss_newton.solver import GaussNewton
 from n3fit.training.gauss_newton.steps import _solve
 from n3fit.training.gauss_newton.tables import WhitenedTables
-from n3fit.training.objective import Objective
+from n3fit.training.objective import Objective, PdfEvaluator
 from n3fit.training.solver import Progress, Status
 
 GAIN = 0.5
@@ -41,7 +41,13 @@ def card(toy_card, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_a_linear_fit_has_the_exact_posterior(card):
-    """One linear layer with fixed exponents predicts DIS data as A w."""
+    """One linear layer with fixed exponents predicts DIS data as A w. Two shifts add S θ."""
+    shifts = 0.03 * np.random.default_rng(5).normal(size=(2, 36)) + [[0.1], [0.05]]
+    parameters = [
+        {"name": "free", "shifts": {"TOYDIS_NC_F2": shifts[0].tolist()}},
+        {"name": "known", "shifts": {"TOYDIS_NC_F2": shifts[1].tolist()}},
+    ]
+    parameters[1]["prior"] = {"centre": 0.3, "width": 0.1}
     basis = [
         {"fl": each.fl, "smallx": [each.smallx[0]] * 2, "largex": [3, 3]} for each in NNPDF40_BASIS
     ]
@@ -52,6 +58,7 @@ def test_a_linear_fit_has_the_exact_posterior(card):
         fitting={"basis": basis, "sum_rules": False, "savepseudodata": False},
         positivity={"posdatasets": []},
         integrability={"integdatasets": []},
+        theory_parameters=parameters,
     )
     results = n3fit.fit_replicas(linear, range(1, 65), "linear", cores=1)
     assert all(result.passed for result in results)
@@ -63,26 +70,36 @@ def test_a_linear_fit_has_the_exact_posterior(card):
     fixed = results[0].weights.fixed
     units = [Weights(prior.variables(row), fixed) for row in np.eye(24, dtype="float32")]
     whiten = problem.covariance.whiten
-    a = whiten(np.array([each.predictions for each in objective.evaluate(units, 8)])).T
+    xf = PdfEvaluator(objective.architecture, problem.x, 24).padded(units)
+    kept = np.pad(shifts[:, problem.datasets[0].kept], [(0, 0), (0, len(problem.datasets[1].kept))])
+    a = whiten(np.vstack([problem.predict(xf), kept])).T
     # Glorot's width for 2 inputs and 8 outputs, which the biases share.
     width = GAIN * np.sqrt(2 / 10)
     assert prior.widths == pytest.approx(width, rel=0.05)
-    posterior = np.linalg.inv(a.T @ a + np.diag(prior.widths**-2))
+    precisions = np.append(prior.widths**-2, [0, 0.1**-2])
+    posterior = np.linalg.inv(a.T @ a + np.diag(precisions))
 
     # Each replica is at its own minimum, and together they have the posterior's moments.
-    found = np.array([np.concatenate([w.ravel() for w in r.weights.trainable]) for r in results])
-    for replica, weights in zip(replicas, found, strict=True):
-        first = prior.draw(objective.first_weights(replica), replica.seed)
-        miss = weights - posterior @ (a.T @ whiten(replica.data) + first / prior.widths**2)
+    values = [[*map(np.ravel, r.weights.trainable), [*r.parameters.values()]] for r in results]
+    found = np.array(list(map(np.concatenate, values)))
+    for result, replica, weights in zip(results, replicas, found, strict=True):
+        first = np.append(prior.draw(result.weights, replica.seed), replica.centres)
+        miss = weights - posterior @ (a.T @ whiten(replica.data) + first * precisions)
         assert miss @ np.linalg.solve(posterior, miss) < 0.05
-    mean = posterior @ a.T @ whiten(problem.data)
+    mean = posterior @ (a.T @ whiten(problem.data) + np.append(np.zeros(25), 0.3) * precisions)
     pulls = np.linalg.solve(np.linalg.cholesky(posterior), (found - mean).T)
     assert abs(pulls.mean(axis=1)).max() < 3.5 / np.sqrt(64)
-    assert abs(np.cov(pulls) - np.eye(24)).max() < 4.5 / np.sqrt(64)
+    assert abs(np.cov(pulls) - np.eye(26)).max() < 4.5 / np.sqrt(64)
     assert np.mean(pulls**2) == pytest.approx(1, abs=3 * np.sqrt(2 / pulls.size))
 
     lenient = n3fit.Thresholds(chi2=1e9, arclength=1e9, integrability=1e9)
     fit = n3fit.run(linear, 64, "linear", thresholds=lenient, export=False, report=False)
+    table, errors = fit.parameters.table(), np.sqrt(posterior.diagonal()[24:])
+    assert (table["value"] - mean[24:]).abs().div(errors).max() < 3 / np.sqrt(64)
+    assert table["error"].tolist() == pytest.approx(errors, rel=3 / np.sqrt(128))
+    correlation = posterior[24, 25] / errors.prod()
+    assert correlation < -0.3
+    assert fit.parameters.correlations()["free"]["known"] == pytest.approx(correlation, abs=0.3)
     text, table = effective_parameters(ShownPdfs(fit, []))
     spread = a @ posterior @ a.T
     assert table.rows[-1][-1] == pytest.approx(np.trace(spread), rel=0.2)

@@ -1,0 +1,134 @@
+"""`n3fit alphas`, and fits with their own α_s, on the toy world."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+import n3fit
+from n3fit.cli.main import main
+from n3fit.pdf.lhagrid import MemberFile, read_info
+from n3fit.studies.coupling.result import CORRELATED, COVARIANCE, TOGETHER
+from n3fit.training.solver import Status
+from tests.toy import THEORY_ID, alphas_factors
+
+CLOSURE = {"fakedata": True, "fakepdf": "toy", "fakenoise": False, "filterseed": 1}
+AT_0_123 = CLOSURE | {"faketheoryid": 10 * THEORY_ID + 2}
+QUIET = {"export": False, "report": False, "progress": False}
+
+
+@pytest.mark.slow
+def test_the_three_methods_find_the_truth(alphas_card):
+    card = alphas_card(
+        closuretest=AT_0_123, theory_parameters=[], resample_negative_pseudodata=False
+    )
+    result = n3fit.alphas(card, 16, "fit", cross_checks=True, **QUIET)
+    together, covariance, correlated = (
+        result.methods[n] for n in (TOGETHER, COVARIANCE, CORRELATED)
+    )
+    assert together.value == pytest.approx(0.123, abs=0.75 * together.error)
+    # These replicas have the same pseudodata, so they differ by much less than their spread.
+    assert correlated.value == pytest.approx(together.value, abs=0.3 * together.error)
+    assert correlated.error == pytest.approx(together.error, rel=0.3)
+    assert covariance.value == pytest.approx(0.123, abs=together.error)
+    assert covariance.error == pytest.approx(together.error, rel=0.5)
+
+    # One error from the result, the total χ² has risen by about 1.
+    parabola = np.polyfit(result.profile_values, result.profiles["Total"], 2)
+    assert parabola[0] * covariance.error**2 == pytest.approx(1, abs=0.4)
+    stored = json.loads(Path("fit/alphas.json").read_text())
+    members = list(stored["replicas"].values())
+    assert stored["value"] == pytest.approx(np.mean(members))
+    shift = stored["positivity_shift"]["value"]
+    assert stored["error"] == pytest.approx(np.hypot(np.std(members, ddof=1), shift))
+    assert stored["pulls"].keys() == {entry["dataset"] for entry in card["dataset_inputs"]}
+    assert "MSHT20" in result.report.read_text()
+
+
+@pytest.mark.slow
+def test_the_command_exports_each_replicas_own_coupling_and_refitted_sets(alphas_card, capsys):
+    Path("toy.yml").write_text(yaml.safe_dump(alphas_card(closuretest=AT_0_123)))
+    command = ["alphas", "toy.yml", "-n", "3", "--sets", "0.117", "0.118", "0.119", "--pdfas"]
+    assert main(command) == 0
+    assert "α_s(91.2 GeV) = 0.12" in capsys.readouterr().out
+    fit, written = n3fit.Fit("toy"), n3fit.open_pdf("toy/postfit/toy")
+    own = fit.parameters["alphas"].members
+    for pdf in (fit, written):
+        at_z = [pdf.member(number).alphasQ(91.2) for number in range(4)]
+        assert at_z == pytest.approx([own.mean(), *own], abs=2e-6)
+    assert written.xf("g", 0.01, 100).members == pytest.approx(fit.xf("g", 0.01, 100).members, 1e-4)
+
+    # Predictions have each replica's own value, which a fit's χ² shows.
+    comparison = fit.compare()
+    plain, kept = comparison.problem.predict(comparison.xf), comparison.problem.datasets[0].kept
+    ratios = (comparison.predictions.members / plain)[:, : len(kept)]
+    assert ratios == pytest.approx(np.array([alphas_factors(a, 36)[kept] for a in own]), abs=1e-7)
+    chi2 = [replica.summary["chi2"] for replica in fit.replicas]
+    predicted = n3fit.predict(fit.runcard, "toy")
+    assert predicted.chi2 < min(chi2)
+
+    sets = Path("toy/alphas_fits")
+    joined, low = sets / "toy_as_01180_pdfas", sets / "toy_as_01170/postfit/toy_as_01170"
+    info = read_info(joined)
+    assert (info["ErrorType"], info["NumMembers"], info["AlphaS_MZ"]) == ("replicas+as", 6, 0.118)
+    fourth = MemberFile.read(joined / "toy_as_01180_pdfas_0004.dat")
+    assert fourth.header["AlphaS_MZ"] == read_info(low)["AlphaS_MZ"] == 0.117
+    assert np.array_equal(fourth.values, MemberFile.read(low / "toy_as_01170_0000.dat").values)
+    lower, central = (n3fit.Fit(sets / f"toy_as_0{n}") for n in (1170, 1180))
+    assert lower.parameters["alphas"].members.tolist() == [0.117] * 3
+    assert not np.allclose(*(f.xf("g", 0.1, 1.65).central for f in (lower, central)), rtol=1e-6)
+
+    before = {path: path.stat().st_mtime_ns for path in Path("toy").rglob("*.exportgrid")}
+    assert main(command) == 0
+    assert before == {path: path.stat().st_mtime_ns for path in Path("toy").rglob("*.exportgrid")}
+
+
+@pytest.mark.slow
+def test_look_back_finds_the_value_that_gauss_newton_finds(alphas_card):
+    closure = CLOSURE | {"true_parameters": {"alphas": 0.1135}}
+    values = []
+    for solver in ("look-back", "gauss-newton"):
+        card = alphas_card({"epochs": 3000}, solver=solver, closuretest=closure, genrep=False)
+        (result,) = n3fit.fit_replicas(card, [1], solver)
+        values.append(result.parameters["alphas"])
+    assert values == pytest.approx([0.1135] * 2, abs=3e-4)  # Its error is 7e-4.
+
+
+def test_replicas_beyond_the_theories_give_no_result(alphas_card):
+    near = [{"name": "alphas", "theoryids": [10 * THEORY_ID + n for n in (1, 2)]}]
+    card = alphas_card(closuretest=AT_0_123, theory_parameters=near)
+    results = n3fit.fit_replicas(card, range(1, 7), "edge")
+    for result in results:
+        is_beyond = result.parameters["alphas"] > 0.123
+        assert is_beyond == (read_status(result) == Status.OUT_OF_RANGE)
+    with pytest.raises(
+        n3fit.InputError, match=r"left the range .* cover 0.113 to 0.123. Add theor"
+    ):
+        _ = n3fit.Fit("edge").parameters
+
+
+def read_status(result):
+    path = Path(f"edge/nnfit/replica_{result.member.number}/edge.json")
+    return json.loads(path.read_text())["status"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"sets": [0.14]}, "cover only 0.108 to 0.128"),
+        ({"sets": [0.11811]}, "takes values such as 0.1165"),
+        ({"sets": [0.118], "pdfas": True}, "needs three values"),
+        ({"replicas": 1}, "at least two replicas"),
+    ],
+)
+def test_refusals_come_before_any_fit(alphas_card, options, message):
+    with pytest.raises(n3fit.InputError, match=message):
+        n3fit.alphas(alphas_card(), output="fit", **options)
+    assert not Path("fit").exists()
+
+
+def test_variations_of_anothers_theory_are_not_built(toy_card, tmp_path):
+    with pytest.raises(n3fit.InputError, match=f"that are {THEORY_ID} but for that key, and there"):
+        n3fit.alphas(toy_card(), output=tmp_path / "fit")
