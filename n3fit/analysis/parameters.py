@@ -12,7 +12,6 @@ from n3fit.errors import InputError, listed, suggestion
 from n3fit.flavours import FITTED_PARTONS, combine_all
 from n3fit.pdf.uncertainty import Uncertain
 from n3fit.problem.predictions import nuisances
-from n3fit.problem.replica import make_replica
 from n3fit.training.solver import Status
 
 if TYPE_CHECKING:
@@ -155,9 +154,10 @@ def covariance_estimates(fit: "Fit") -> Estimates:
     This is NNPDF's method (Ball and Pearson, arXiv:2105.05114). A parameter has the prior θ₀ ± δ,
     and a change of δ moves the predictions by Δ. With M the inverse of the fit's covariance::
 
-        θ = θ₀ + δ ΔᵀM (D̄ − T̄),        σ² = δ² (1 − ΔᵀMΔ + ΔᵀM X MΔ).
+        θ = θ₀ + δ ΔᵀM (D − T̄),        σ² = δ² (1 − ΔᵀMΔ + ΔᵀM X MΔ).
 
-    D̄ and T̄ are the replicas' mean pseudodata and predictions, and X is the latter's covariance.
+    T̄ and X are the mean and the covariance of the replicas' predictions. D are the data, where
+    NNPDF has the mean of the pseudodata, which only adds a Monte Carlo error of δ/√replicas.
 
     Args:
         fit: A fit with the prescription `alphas …` or `power corrections`.
@@ -174,9 +174,8 @@ def covariance_estimates(fit: "Fit") -> Estimates:
             f"{fit.name}, and `resample_negative_pseudodata: false`. Fit again with those."
         )
     names, centres, widths, shifts, _ = nuisances(fit.inputs, problem.datasets)
-    pseudodata = np.mean([make_replica(problem, card, n).data for n in fit.labels], axis=0)
     whitened, predictions = problem.covariance.whiten(shifts), comparison.predictions
-    pulls = whitened @ problem.covariance.whiten(pseudodata - predictions.central)
+    pulls = whitened @ problem.covariance.whiten(problem.data - predictions.central)
     spread = whitened @ problem.covariance.whiten(fit.rule.deviations(predictions.members)).T
     scaled = np.eye(len(names)) - whitened @ whitened.T + spread @ spread.T
     return Estimates(names, centres + widths * pulls, np.outer(widths, widths) * scaled)

@@ -119,6 +119,8 @@ class EpochLoop:
         inputs = inputs._replace(targets=replicas_last(inputs.targets))
         # A replica whose patience was renewed may have stopped within an interval.
         length = LOG_INTERVAL - state.steps % LOG_INTERVAL
+        # Parameters of the theory move only after the warm-up, and need as long again to settle.
+        earliest = 2 * settings.warm_up if self._shape.parameters else 0
 
         def epoch(count: Tensor, state: LoopState, _: Metrics) -> tuple[Tensor, LoopState, Metrics]:
             loss = partial(self._loss, state.steps, inputs, shared, settings)
@@ -130,7 +132,7 @@ class EpochLoop:
             )
             if dropout is not None:
                 _, (metrics, positivity) = loss(None, state.weights)
-            state = _look_back(state, metrics, positivity, inputs, settings)
+            state = _look_back(state, metrics, positivity, inputs, settings, earliest)
             # The last pass only reads, so that the metrics and the weights belong together.
             moves = is_running(state, settings) & (count < length)
             state = self._update(state, gradients, moves, settings)
@@ -202,11 +204,12 @@ def _look_back(
     positivity: Tensor,
     inputs: ReplicaInputs,
     settings: Hyperparameters,
+    earliest: Tensor,
 ) -> LoopState:
     """Make the present weights the best ones, for each replica whose validation loss has fallen."""
     best, loss, chi2 = state.best, metrics.validation_loss, metrics.validation_chi2
     improved = (
-        (state.steps > 0)
+        (state.steps > earliest)
         & ((best.epoch >= 0) | (chi2 < inputs.threshold))
         & (loss < best.loss - settings.stopping_delta)
         & ops.all(positivity < settings.positivity_threshold, axis=1)

@@ -53,7 +53,7 @@ def test_the_command_exports_each_replicas_own_coupling_and_refitted_sets(alphas
     command = ["alphas", "toy.yml", "-n", "3", "--sets", "0.117", "0.118", "0.119", "--pdfas"]
     assert main(command) == 0
     assert "α_s(91.2 GeV) = 0.12" in capsys.readouterr().out
-    fit, written = n3fit.Fit("toy"), n3fit.open_pdf("toy/postfit/toy")
+    fit, written = n3fit.open_fit("toy"), n3fit.open_pdf("toy/postfit/toy")
     own = fit.parameters["alphas"].members
     for pdf in (fit, written):
         at_z = [pdf.member(number).alphasQ(91.2) for number in range(4)]
@@ -76,7 +76,7 @@ def test_the_command_exports_each_replicas_own_coupling_and_refitted_sets(alphas
     fourth = MemberFile.read(joined / "toy_as_01180_pdfas_0004.dat")
     assert fourth.header["AlphaS_MZ"] == read_info(low)["AlphaS_MZ"] == 0.117
     assert np.array_equal(fourth.values, MemberFile.read(low / "toy_as_01170_0000.dat").values)
-    lower, central = (n3fit.Fit(sets / f"toy_as_0{n}") for n in (1170, 1180))
+    lower, central = (n3fit.open_fit(sets / f"toy_as_0{n}") for n in (1170, 1180))
     assert lower.parameters["alphas"].members.tolist() == [0.117] * 3
     assert not np.allclose(*(f.xf("g", 0.1, 1.65).central for f in (lower, central)), rtol=1e-6)
 
@@ -106,7 +106,7 @@ def test_replicas_beyond_the_theories_give_no_result(alphas_card):
     with pytest.raises(
         n3fit.InputError, match=r"left the range .* cover 0.113 to 0.123. Add theor"
     ):
-        _ = n3fit.Fit("edge").parameters
+        _ = n3fit.open_fit("edge").parameters
 
 
 def read_status(result):

@@ -16,6 +16,7 @@ import n3fit
 from n3fit.arrays import Weights
 from n3fit.compression.tables import FAST, compress_tables
 from n3fit.fit.job import FitJob
+from n3fit.model.parameters import split_weights
 from n3fit.problem.replica import make_replica, replica_chi2s
 from n3fit.report.data import effective_parameters
 from n3fit.report.shown import ShownPdfs
@@ -82,8 +83,9 @@ def test_a_linear_fit_has_the_exact_posterior(card):
     # Each replica is at its own minimum, and together they have the posterior's moments.
     values = [[*map(np.ravel, r.weights.trainable), [*r.parameters.values()]] for r in results]
     found = np.array(list(map(np.concatenate, values)))
-    for result, replica, weights in zip(results, replicas, found, strict=True):
-        first = np.append(prior.draw(result.weights, replica.seed), replica.centres)
+    for replica, weights in zip(replicas, found, strict=True):
+        initial, _ = split_weights(objective.first_weights(replica), problem.response)
+        first = np.append(prior.draw(initial, replica.seed), replica.centres)
         miss = weights - posterior @ (a.T @ whiten(replica.data) + first * precisions)
         assert miss @ np.linalg.solve(posterior, miss) < 0.05
     mean = posterior @ (a.T @ whiten(problem.data) + np.append(np.zeros(25), 0.3) * precisions)
