@@ -16,7 +16,7 @@ from scipy.integrate import solve_ivp
 
 from n3fit.arrays import Floats, Ints
 from n3fit.building.card import TheoryFile
-from n3fit.building.quadrature import DENSE, FINE, TABLE_X_MIN, USUAL
+from n3fit.building.quadrature import DENSE, FINE, TABLE_X_MIN, USUAL, rotated
 from n3fit.cache import cache_key, cached
 from n3fit.errors import InputError
 from n3fit.evolution import (
@@ -126,7 +126,7 @@ def _evolve(theory: TheoryCard, cores: int) -> EvolutionKernel:
     first = (directions @ PARTONS_FROM_EVOLUTION.T)[:, :, None, None] * basis
     values = _evolved(solver, first)
     for at_scale in values:
-        at_scale[:] = _rotated(EVOLUTION_FROM_PARTONS, at_scale)
+        at_scale[:] = rotated(EVOLUTION_FROM_PARTONS, at_scale)
     q, nf = map(np.array, zip(*solver.scales, strict=True))
     return EvolutionKernel(q, nf, solver.alphas, flavours, runs, values, theory.PTO)
 
@@ -146,11 +146,10 @@ def _expand(kernel: EvolutionKernel, theory: TheoryCard, xif: float) -> Evolutio
         start, alphas = float(kernel.q[places[0]]), float(kernel.couplings[places[0]])
         scales = [Scale(xif * q, nf) for q in kernel.q[places].tolist()]
         solver = fixed_flavour_evolver(theory, FINE.x, start, alphas, scales)
-        evolved = _evolved(solver, _rotated(PARTONS_FROM_EVOLUTION, kernel.values[places[0]]))
+        evolved = _evolved(solver, rotated(PARTONS_FROM_EVOLUTION, kernel.values[places[0]]))
         for place, xf, at_muf in zip(places, evolved, solver.alphas, strict=True):
-            values[place] = _rotated(
-                EVOLUTION_FROM_PARTONS, back_to_q(xf, nf, at_muf, xif, theory.PTO)
-            )
+            at_q = back_to_q(xf, nf, at_muf, xif, theory.PTO)
+            values[place] = rotated(EVOLUTION_FROM_PARTONS, at_q)
     return replace(kernel, values=values)
 
 
@@ -160,11 +159,6 @@ def _evolved(solver: Evolver, first: Floats) -> Floats:
     for run, partons in enumerate(first):
         values[:, run] = solver.evolve(partons.T).transpose(1, 3, 2, 0)
     return values
-
-
-def _rotated(matrix: Floats, xf: Floats) -> Floats:
-    """Apply a change of basis to xf (runs, 14, FINE, INPUT_X)."""
-    return np.asarray((matrix @ xf.reshape(len(xf), 14, -1)).reshape(xf.shape))
 
 
 def _runs(quarks: int) -> tuple[Ints, Ints, Floats]:

@@ -7,7 +7,7 @@ from eko import basis_rotation
 from yadism.coefficient_functions import splitting_functions
 
 from n3fit.arrays import Floats
-from n3fit.building.quadrature import as_matrix, distribution
+from n3fit.building.quadrature import as_matrix, distribution, rotated
 from n3fit.flavours import PARTON_IDS
 
 
@@ -32,7 +32,7 @@ def evolution_terms(nf: int) -> tuple[Floats, dict[tuple[int, int, int], Floats]
 
 
 def back_to_q(xf: Floats, nf: int, alphas: float, xif: float, order: int) -> Floats:
-    """Turn the partons' xf (..., 14, FINE, n) at μF = `xif` Q into those at Q, to a fixed `order`.
+    """Turn the partons' xf (runs, 14, FINE, n) at μF = `xif` Q into those at Q, to a fixed `order`.
 
     `alphas` is taken at μF. The result differs from the exact evolution at the next order.
     """
@@ -42,5 +42,5 @@ def back_to_q(xf: Floats, nf: int, alphas: float, xif: float, order: int) -> Flo
         for (target, power, source), matrix in matrices.items()
         if source == 0 and target <= order
     ) + np.zeros_like(matrices[1, 1, 0])
-    change = np.einsum("spa,sxy,...ayn->...pxn", projectors, by_sector, xf, optimize=True)
-    return np.asarray(xf + change)
+    pairs = zip(projectors, by_sector, strict=True)
+    return np.asarray(xf + sum(rotated(projector, matrix @ xf) for projector, matrix in pairs))

@@ -251,24 +251,28 @@ def _off_threshold(theory: TheoryCard, scale: Scale) -> float:
 @functools.lru_cache(maxsize=1)
 def _start_hoppet(theory: TheoryCard, x_min: float, q_min: float, q_max: float) -> list[float]:
     """Prepare HOPPET, which holds one set-up at a time; return the x at which it takes a PDF."""
-    loops = theory.PTO + 1
     q0, q_ref = (_off_threshold(theory, scale_at(theory, q)) for q in (theory.q0, theory.Qref))
-    never = (1e10, 1e11, 1e12)  # the masses of quarks that do not become active
-    y_max, scheme = math.ceil(-math.log(x_min)), hoppet.factscheme_MSbar
     nodes: list[float] = []
 
     def record(x: float, _: float) -> list[float]:
         nodes.append(x)
         return [0.0] * _PARTONS
 
+    _start_grid(replace(theory, alphas=0.0), x_min, q_min if q_min < theory.q0 else q0, q_max)
+    hoppet.PreEvolve(theory.alphas, q_ref, theory.PTO + 1, 1.0, q0)
+    hoppet.CachedEvolve(record)
+    return nodes
+
+
+@functools.lru_cache(maxsize=1)
+def _start_grid(theory: TheoryCard, x_min: float, q_min: float, q_max: float) -> None:
+    """Do the slow part of that, which replicas with different α_s share."""
+    never = (1e10, 1e11, 1e12)  # the masses of quarks that do not become active
+    y_max, scheme = math.ceil(-math.log(x_min)), hoppet.factscheme_MSbar
     # This hides HOPPET's banner. The .info file of an exported set credits HOPPET instead.
     with muted_stderr():
         if theory.mc:
             hoppet.SetPoleMassVFN(*map(min, thresholds(theory), never))
         else:
             hoppet.SetFFN(theory.MaxNfPdf)
-        lowest = q_min if q_min < theory.q0 else q0
-        hoppet.StartExtended(y_max, _STEP, lowest, q_max, _STEP / 4, loops, _ORDER, scheme)
-    hoppet.PreEvolve(theory.alphas, q_ref, loops, 1.0, q0)
-    hoppet.CachedEvolve(record)
-    return nodes
+        hoppet.StartExtended(y_max, _STEP, q_min, q_max, _STEP / 4, theory.PTO + 1, _ORDER, scheme)

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,11 +23,14 @@ from n3fit.building.plan import plan_tables
 from n3fit.building.tables import INPUTS_KEY
 from n3fit.cli.main import main
 from n3fit.errors import InputError
+from n3fit.evolution import Scale, evolver, fixed_flavour_evolver, interpolation
+from n3fit.flavours import PARTON_IDS
 from n3fit.pdf.member import find_member
 from n3fit.runcard import load_runcard
-from n3fit.theory import read_grid, read_table, with_parent_folders
+from n3fit.theory import read_card, read_grid, read_table, with_parent_folders
+from n3fit.xgrids import EXPORT_X
 from tests.building import test_grids
-from tests.toy import Q0, write_dataset, write_pdf_set
+from tests.toy import Q0, toy_partons, write_dataset, write_pdf_set
 
 CHARGES = {2: 4 / 9, 1: 1 / 9, 3: 1 / 9, 4: 4 / 9}
 X = np.array([1e-3, 0.05, 0.3, 0.6])
@@ -58,6 +62,27 @@ def test_a_users_dataset_at_leading_order_is_the_parton_model(write_theory, tmp_
     ]
     (dataset,) = predict(load_runcard("fit.yml"), pdf).datasets.values()
     assert dataset.prediction == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.slow
+def test_variations_of_a_built_theory_keep_the_lowest_points(write_theory, tmp_path):
+    """At leading order F2 is the PDFs' alone: those at μF = XIF Q, of the evolution at its α_s."""
+    pytest.importorskip("yadism")
+    write_own(tmp_path, q2=[3.5] * 4)
+    tables = {"MINE": {"observable": "F2_total", "current": "EM"}}
+    card = write_theory(PTO=0, FNS="ZM-VFNS", TMC=0, ModSV="expanded", XIF=0.5, tables=tables)
+    assert build(card, "--for", "fit.yml") == 0
+    assert build("7654321", "--for", "fit.yml", "--alphas", "0.11") == 0
+    xf = toy_partons(EXPORT_X)[None]
+    for number, alphas in ((7654321, 0.118), (76543211100, 0.11)):
+        central = replace(read_card(number), XIF=1.0)
+        assert central.alphas == alphas
+        at_q0 = evolver(central, EXPORT_X).alphas[0]
+        solver = fixed_flavour_evolver(central, EXPORT_X, Q0, at_q0, [Scale(0.5 * 3.5**0.5, 4)])
+        at_muf = interpolation(EXPORT_X, X) @ solver.evolve(xf)[0, 0]
+        expected = at_muf @ [CHARGES.get(abs(pid), 0) for pid in PARTON_IDS]
+        (found,) = predict(load_runcard("fit.yml", [f"theoryid={number}"]), "toy").datasets.values()
+        assert found.prediction == pytest.approx(expected, rel=1e-3)
 
 
 def test_a_point_that_was_not_computed_cannot_be_fitted(write_theory, tmp_path, capsys):

@@ -60,14 +60,12 @@ def test_the_command_exports_each_replicas_own_coupling_and_refitted_sets(alphas
         assert at_z == pytest.approx([own.mean(), *own], abs=2e-6)
     assert written.xf("g", 0.01, 100).members == pytest.approx(fit.xf("g", 0.01, 100).members, 1e-4)
 
-    # Predictions have each replica's own value, which a fit's χ² shows.
     comparison = fit.compare()
     plain, kept = comparison.problem.predict(comparison.xf), comparison.problem.datasets[0].kept
     ratios = (comparison.predictions.members / plain)[:, : len(kept)]
     assert ratios == pytest.approx(np.array([alphas_factors(a, 36)[kept] for a in own]), abs=1e-7)
-    chi2 = [replica.summary["chi2"] for replica in fit.replicas]
     predicted = n3fit.predict(fit.runcard, "toy")
-    assert predicted.chi2 < min(chi2)
+    assert predicted.values.members == pytest.approx(comparison.predictions.members)
 
     sets = Path("toy/alphas_fits")
     joined, low = sets / "toy_as_01180_pdfas", sets / "toy_as_01170/postfit/toy_as_01170"
