@@ -10,7 +10,8 @@ import functools
 from collections.abc import Sequence
 
 import numpy as np
-from eko import beta
+from eko import basis_rotation, beta
+from yadism.coefficient_functions import splitting_functions
 from yadism.esf.exs import xs_coeffs_unpolarized
 
 from n3fit.arrays import Floats
@@ -18,8 +19,7 @@ from n3fit.building.card import BuildCard
 from n3fit.building.coefficients import ORDERS, StructureFunction
 from n3fit.building.definitions import BEAMS, ISOSPIN_PARTNERS, STRUCTURE_FUNCTIONS, Scattering
 from n3fit.building.evolution_kernel import INPUT_X, EvolutionKernel, run_coupling
-from n3fit.building.quadrature import FINE, TABLE_X_MIN, target_mass_terms
-from n3fit.building.splitting import evolution_terms
+from n3fit.building.quadrature import FINE, TABLE_X_MIN, as_matrix, distribution, target_mass_terms
 from n3fit.flavours import PARTON_IDS
 from n3fit.theory import FKTable
 
@@ -39,9 +39,8 @@ def dis_tables(
         for table, (card, kernel) in zip(tables, theories, strict=True):
             if kernel.covers(scale := card.XIF * np.sqrt(q2)) and bins.any():
                 nf = kernel.active(scale)
-                table[bins] = kernel.to_q0(
-                    summed(series(nf), card, nf, kernel.alphas(scale)), scale
-                )
+                rows = summed(series(nf), card, nf, kernel.alphas(scale))
+                table[bins] = kernel.to_q0(rows, scale)
     return [kernel.fk_table(table) for table in tables]
 
 
@@ -97,9 +96,29 @@ def _sum_orders(rows: Floats, order: int, nf: int, a_s: float, xir: float, xif: 
     """Return Σ a_s(μR)^k rows[k] (points, 14, FINE) up to `order`, with the scales' logarithms."""
     series = rows.copy()
     if xif != 1:
-        projectors, matrices = evolution_terms(nf)
+        projectors, matrices = _evolution_terms(nf)
         for (target, power, source), matrix in matrices.items():
             term = (projectors.swapaxes(1, 2)[:, None] @ rows[source] @ matrix[:, None]).sum(axis=0)
             series[target] += np.log(xif**-2) ** power * term
     series[2] += beta.beta_qcd_as2(nf) * np.log((xir / xif) ** 2) * series[1]
     return np.tensordot(a_s ** np.arange(order + 1), series[: order + 1], axes=1)
+
+
+@functools.cache
+def _evolution_terms(nf: int) -> tuple[Floats, dict[tuple[int, int, int], Floats]]:
+    """Return projectors on the sectors of evolution, and each sector's splitting functions.
+
+    These are keyed by the order that they add to, their power of ln Q²/μF², and the order of the
+    coefficient function that they multiply.
+    """
+    singles = {
+        (label, nf): as_matrix(distribution(function(nf)))
+        for labels in splitting_functions.raw_labels
+        for label, function in labels.items()
+    }
+    matrices = {
+        key: np.array([sectors[name] for name in basis_rotation.anomalous_dimensions_basis])
+        for key, sectors in splitting_functions.sector_mapping(2, singles, nf).items()
+    }
+    order = [basis_rotation.flavor_basis_pids.index(pid) for pid in PARTON_IDS]
+    return basis_rotation.ad_projectors(nf, False)[:, order][:, :, order], matrices

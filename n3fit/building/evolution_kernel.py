@@ -3,10 +3,6 @@
 Evolution is linear, so the matrix is found by evolving each node's interpolating polynomial, with
 the solver that an export uses. Flavours of different sectors do not mix, so one *run* of the solver
 evolves one flavour of every sector at once.
-
-With `ModSV: expanded` the PDF "at Q" is evolved to μF = XIF Q with the flavours of Q, and is then
-taken back to Q by the expansion of the evolution, up to the theory's order. This is scheme B of
-arXiv:1906.10698, as NNPDF uses it (arXiv:2401.10319). It needs no PDF below Q0.
 """
 
 from dataclasses import asdict, dataclass, replace
@@ -16,18 +12,11 @@ from scipy.integrate import solve_ivp
 
 from n3fit.arrays import Floats, Ints
 from n3fit.building.card import TheoryFile
-from n3fit.building.quadrature import DENSE, FINE, TABLE_X_MIN, USUAL, rotated
+from n3fit.building.quadrature import DENSE, FINE, TABLE_X_MIN, USUAL
 from n3fit.cache import cache_key, cached
 from n3fit.errors import InputError
-from n3fit.evolution import (
-    SECTORS,
-    Evolver,
-    Scale,
-    evolver,
-    fixed_flavour_evolver,
-    interpolation_in_q,
-    scale_at,
-)
+from n3fit.evolution import SECTORS, Evolver, Scale, evolver, interpolation_in_q, scale_at
+from n3fit.evolution.expanded import ExpandedEvolver
 from n3fit.flavours import EVOLUTION, EVOLUTION_FROM_PARTONS, PARTONS_FROM_EVOLUTION
 from n3fit.pdf.coupling import beta_coefficients
 from n3fit.theory import FKTable, TheoryCard
@@ -123,18 +112,13 @@ def _evolve(theory: TheoryCard, cores: int) -> EvolutionKernel:
     flavours, runs, directions = _runs(max(scale_at(theory, theory.q0).nf, 3 + theory.IC))
     # Evolution looks only towards larger x, but its splines feel a step just below the first node.
     basis = DENSE.matrix(FINE.x.clip(TABLE_X_MIN / 2))[:, :-1]
-    first = (directions @ PARTONS_FROM_EVOLUTION.T)[:, :, None, None] * basis
-    values = _evolved(solver, first)
-    for at_scale in values:
-        at_scale[:] = rotated(EVOLUTION_FROM_PARTONS, at_scale)
+    values = _evolved(solver, directions[:, :, None, None] * basis)
     q, nf = map(np.array, zip(*solver.scales, strict=True))
     return EvolutionKernel(q, nf, solver.alphas, flavours, runs, values, theory.PTO)
 
 
 def _expand(kernel: EvolutionKernel, theory: TheoryCard, xif: float) -> EvolutionKernel:
     """Return the kernel of `ModSV: expanded`, given that of the central scales."""
-    from n3fit.building.splitting import back_to_q  # This imports yadism, which is optional.
-
     if not kernel.alphas(xif * theory.q0) < 1:
         raise InputError(
             f"With XIF = {xif:g}, α_s is above 1 at {xif * theory.q0:g} GeV. Raise Q0, or use "
@@ -143,21 +127,18 @@ def _expand(kernel: EvolutionKernel, theory: TheoryCard, xif: float) -> Evolutio
     values = np.empty_like(kernel.values)
     for nf in np.unique(kernel.nf).tolist():
         (places,) = np.nonzero(kernel.nf == nf)
-        start, alphas = float(kernel.q[places[0]]), float(kernel.couplings[places[0]])
-        scales = [Scale(xif * q, nf) for q in kernel.q[places].tolist()]
-        solver = fixed_flavour_evolver(theory, FINE.x, start, alphas, scales)
-        evolved = _evolved(solver, rotated(PARTONS_FROM_EVOLUTION, kernel.values[places[0]]))
-        for place, xf, at_muf in zip(places, evolved, solver.alphas, strict=True):
-            at_q = back_to_q(xf, nf, at_muf, xif, theory.PTO)
-            values[place] = rotated(EVOLUTION_FROM_PARTONS, at_q)
+        q, alphas = kernel.q[places].tolist(), float(kernel.couplings[places[0]])
+        solver = ExpandedEvolver(replace(theory, XIF=xif), FINE.x, q, nf, alphas)
+        values[places] = _evolved(solver, kernel.values[places[0]])
     return replace(kernel, values=values)
 
 
 def _evolved(solver: Evolver, first: Floats) -> Floats:
-    """Turn the partons' xf (runs, 14, FINE, INPUT_X) into those at each of the solver's scales."""
+    """Turn xf (runs, 14, FINE, INPUT_X), in the evolution basis, into those at each scale."""
     values = np.empty((len(solver.scales), *first.shape))
-    for run, partons in enumerate(first):
-        values[:, run] = solver.evolve(partons.T).transpose(1, 3, 2, 0)
+    for run, xf in enumerate(first):
+        evolved = solver.evolve(xf.T @ PARTONS_FROM_EVOLUTION.T)
+        values[:, run] = (evolved @ EVOLUTION_FROM_PARTONS.T).transpose(1, 3, 2, 0)
     return values
 
 

@@ -28,8 +28,6 @@ from n3fit.theory import find_card, find_tables, read_grid, with_parent_folders
 
 log = logging.getLogger(__name__)
 
-_YADISM = "yadism>=0.13.12,<0.14"
-
 
 def build_theory(
     card: Path | str | int | Mapping[str, Any],
@@ -91,9 +89,7 @@ def build_theory(
             "more than the variation. Give its card another ID, and build that whole."
         )
     if any(isinstance(table.source, Scattering) for table in tables):
-        require_packages("Building DIS tables", _YADISM)
-    if any(each.card.varies_evolution for each in theories):
-        require_packages("ModSV: expanded", _YADISM)
+        require_packages("Building DIS tables", "yadism>=0.13.12,<0.14")
 
     # Whatever can be refused is refused now, before hours of computing.
     root = Path(into).expanduser().absolute() if into else user_folder()

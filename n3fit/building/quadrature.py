@@ -168,8 +168,3 @@ def target_mass_terms(
         "FL": of_fl * shifted / r,
         "F3": of_f3 * (shifted / r**2 + 2 * mu * x**3 / r**3 * h3),
     }
-
-
-def rotated(matrix: Floats, xf: Floats) -> Floats:
-    """Apply a matrix in flavour space to xf (runs, 14, FINE, n)."""
-    return np.asarray((matrix @ xf.reshape(len(xf), 14, -1)).reshape(xf.shape))

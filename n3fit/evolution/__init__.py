@@ -1,13 +1,6 @@
 """DGLAP evolution from a theory's Q0, with that theory's settings. See docs/export.md."""
 
-from n3fit.evolution.dglap import (
-    SECTORS,
-    Evolver,
-    evolver,
-    fixed_flavour_evolver,
-    interpolation,
-    interpolation_in_q,
-)
+from n3fit.evolution.dglap import SECTORS, Evolver, evolver, interpolation, interpolation_in_q
 from n3fit.evolution.settings import (
     Q_MAX,
     Scale,
@@ -25,7 +18,6 @@ __all__ = [
     "beyond_hoppet",
     "check_settings",
     "evolver",
-    "fixed_flavour_evolver",
     "interpolation",
     "interpolation_in_q",
     "require_eko",

@@ -17,7 +17,7 @@ import math
 import os
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import repeat, starmap
 from pathlib import Path
@@ -227,19 +227,18 @@ class HoppetEvolver(Evolver):
             by_node = dict(zip(nodes, (to_nodes @ initial[:, :_PARTONS]).tolist(), strict=True))
             hoppet.CachedEvolve(lambda node, _, by_node=by_node: by_node[node])
             for scale, at_scale in zip(scales, evolved, strict=True):
-                rows = map(hoppet.Eval, x, repeat(_off_threshold(self.theory, scale)))
-                flat = np.frombuffer(b"".join(starmap(_as_bytes, rows)))
-                at_scale[:, :_PARTONS] = flat.reshape(len(x), _PARTONS)
+                at_scale[:, :_PARTONS] = self._read(x, scale)
         return values
 
+    def _read(self, x: list[float], scale: Scale) -> Floats:
+        """Return the xf (x, 13) that HOPPET has just evolved."""
+        return on_nodes(hoppet.Eval, x, _off_threshold(self.theory, scale))
 
-def fixed_flavour_evolver(
-    theory: TheoryCard, x: Floats, start: float, alphas: float, scales: Sequence[Scale]
-) -> Evolver:
-    """Prepare the evolution from `start`, where α_s is given, up or down to `scales` of one nf."""
-    massless = replace(theory, mc=0.0, mb=0.0, mt=0.0, MaxNfPdf=scales[0].nf)
-    fixed = replace(massless, q0=start, Qref=start, alphas=alphas)
-    return HoppetEvolver(fixed, x, scales)
+
+def on_nodes(function: Callable[..., list[float]], x: list[float], *arguments: float) -> Floats:
+    """Return what one of HOPPET's functions gives for its partons at each x, as (x, 13)."""
+    rows = map(function, x, *map(repeat, arguments))
+    return np.frombuffer(b"".join(starmap(_as_bytes, rows))).reshape(len(x), _PARTONS)
 
 
 def _off_threshold(theory: TheoryCard, scale: Scale) -> float:

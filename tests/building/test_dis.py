@@ -8,14 +8,13 @@ import yaml
 
 from n3fit.building.definitions import Scattering
 from n3fit.building.quadrature import FINE, USUAL
-from n3fit.evolution import evolver, fixed_flavour_evolver
+from n3fit.evolution import evolver
 from n3fit.evolution.settings import Scale
 from n3fit.flavours import PARTON_IDS
 from tests.toy import toy_partons
 
 yadism = pytest.importorskip("yadism")
 from n3fit.building.dis import dis_series, summed  # noqa: E402
-from n3fit.building.splitting import back_to_q  # noqa: E402
 
 # yadism asks more of SciPy's integrator than it gets.
 pytestmark = pytest.mark.filterwarnings("ignore::scipy.integrate.IntegrationWarning")
@@ -103,14 +102,3 @@ def test_scale_variations_are_of_the_next_order(theory, xif, xir):
         shifts.append(varied - by_n3fit(theory, what, point, 5, *at[1]))
     assert shifts[0] / shifts[1] > 7
     assert abs(shifts[0]) > 1e-5
-
-
-@pytest.mark.parametrize(("order", "xif"), [(1, 0.5), (2, 2.0)])
-def test_the_expanded_evolution_undoes_the_exact_one_up_to_the_next_order(theory, order, xif):
-    card, xf, shifts = replace(theory.evolution, PTO=order), toy_partons(FINE.x), []
-    for alphas in (0.08, 0.04):
-        solver = fixed_flavour_evolver(card, FINE.x, 20.0, alphas, [Scale(20 * xif, 5)])
-        at_muf = solver.evolve(xf[None])[0, 0]
-        back = back_to_q(at_muf.T[None, ..., None], 5, solver.alphas[0], xif, order)[0, ..., 0].T
-        shifts.append(np.linalg.norm((back - xf)[(FINE.x > 1e-3) & (FINE.x < 0.5)]))
-    assert shifts[0] / shifts[1] == pytest.approx(2 ** (order + 1), rel=0.15)

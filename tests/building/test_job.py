@@ -23,7 +23,7 @@ from n3fit.building.plan import plan_tables
 from n3fit.building.tables import INPUTS_KEY
 from n3fit.cli.main import main
 from n3fit.errors import InputError
-from n3fit.evolution import Scale, evolver, fixed_flavour_evolver, interpolation
+from n3fit.evolution import evolver, interpolation
 from n3fit.flavours import PARTON_IDS
 from n3fit.pdf.member import find_member
 from n3fit.runcard import load_runcard
@@ -65,24 +65,29 @@ def test_a_users_dataset_at_leading_order_is_the_parton_model(write_theory, tmp_
 
 
 @pytest.mark.slow
-def test_variations_of_a_built_theory_keep_the_lowest_points(write_theory, tmp_path):
-    """At leading order F2 is the PDFs' alone: those at μF = XIF Q, of the evolution at its α_s."""
+def test_variations_of_a_built_theory(write_theory, tmp_path):
+    """At leading order, F2 is that of the PDFs at μF, evolved with the theory's α_s."""
     pytest.importorskip("yadism")
-    write_own(tmp_path, q2=[3.5] * 4)
+    write_own(tmp_path, q2=[3.5, 3.5, 16, 16])
     tables = {"MINE": {"observable": "F2_total", "current": "EM"}}
-    card = write_theory(PTO=0, FNS="ZM-VFNS", TMC=0, ModSV="expanded", XIF=0.5, tables=tables)
-    assert build(card, "--for", "fit.yml") == 0
-    assert build("7654321", "--for", "fit.yml", "--alphas", "0.11") == 0
-    xf = toy_partons(EXPORT_X)[None]
-    for number, alphas in ((7654321, 0.118), (76543211100, 0.11)):
-        central = replace(read_card(number), XIF=1.0)
-        assert central.alphas == alphas
-        at_q0 = evolver(central, EXPORT_X).alphas[0]
-        solver = fixed_flavour_evolver(central, EXPORT_X, Q0, at_q0, [Scale(0.5 * 3.5**0.5, 4)])
-        at_muf = interpolation(EXPORT_X, X) @ solver.evolve(xf)[0, 0]
-        expected = at_muf @ [CHARGES.get(abs(pid), 0) for pid in PARTON_IDS]
+    assert build(write_theory(PTO=0, FNS="ZM-VFNS", TMC=0, tables=tables), "--for", "fit.yml") == 0
+    options = "--for", "fit.yml", "--alphas", "0.11", "--scale-variations", "3", "--expanded"
+    assert build("7654321", *options) == 0
+
+    def f2(number):
         (found,) = predict(load_runcard("fit.yml", [f"theoryid={number}"]), "toy").datasets.values()
-        assert found.prediction == pytest.approx(expected, rel=1e-3)
+        return found.prediction
+
+    def expected(alphas, q):
+        solver = evolver(replace(read_card(7654321), alphas=alphas), EXPORT_X)
+        xf = interpolation(EXPORT_X, X) @ solver.at(toy_partons(EXPORT_X)[None], q)[0]
+        return xf @ [CHARGES.get(abs(pid), 0) for pid in PARTON_IDS]
+
+    assert f2(76543211100)[2:] == pytest.approx(expected(0.11, 4)[2:], rel=1e-3)
+    assert f2(76543211)[:2] == pytest.approx(expected(0.118, 2 * 3.5**0.5)[:2], rel=1e-3)
+    halved = f2(76543212)
+    assert halved[2:] == pytest.approx(expected(0.118, 2)[2:], rel=1e-3)
+    assert halved[0] < f2(7654321)[0]  # This μF is below Q0, and yet the point is there.
 
 
 def test_a_point_that_was_not_computed_cannot_be_fitted(write_theory, tmp_path, capsys):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from n3fit.errors import InputError
 from n3fit.evolution import Scale, evolver, interpolation
+from n3fit.evolution.expanded import ExpandedEvolver
 from n3fit.evolution.gaps import without_gaps
 from n3fit.flavours import PARTON_IDS
 from n3fit.xgrids import EXPORT_X
@@ -67,6 +68,16 @@ def test_evolution_is_linear(a, b, q):
     one, other = toy_partons(EXPORT_X), lh.initial(EXPORT_X)
     xf = evolver(FITTED_CHARM, EXPORT_X).at(np.array([one, other, a * one + b * other]), q)
     np.testing.assert_allclose(xf[2], a * xf[0] + b * xf[1], rtol=1e-8, atol=1e-8)
+
+
+@pytest.mark.parametrize(("order", "xif"), [(0, 2.0), (1, 0.5), (2, 2.0), (2, 0.5)])
+def test_the_expanded_evolution_undoes_the_exact_one_up_to_the_next_order(order, xif):
+    """Halving α_s must cut the shift of each parton by 2 at LO, by 4 at NLO and by 8 at NNLO."""
+    theory, xf = replace(FITTED_CHARM, PTO=order, XIF=xif), toy_partons(EXPORT_X)
+    used = np.ix_((EXPORT_X > 1e-3) & (EXPORT_X < 0.5), [PARTON_IDS.index(n) for n in (21, 2, -1)])
+    solvers = (ExpandedEvolver(theory, EXPORT_X, [20.0], 5, alphas) for alphas in (0.06, 0.03))
+    large, small = (np.linalg.norm((s.evolve(xf[None])[0, 0] - xf)[used], axis=0) for s in solvers)
+    assert large / small == pytest.approx(2 ** (order + 1), rel=0.1)
 
 
 def test_two_evolvers_do_not_disturb_each_other():
