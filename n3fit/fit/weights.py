@@ -25,6 +25,8 @@ def save_weights(path: Path, architecture: Architecture, weights: Weights) -> No
     with h5py.File(path, "r+") as file:
         file.attrs["n3fit_format_version"] = FORMAT_VERSION
         file.attrs["flavours"] = _flavours(architecture)
+        if architecture.is_centred:
+            file.attrs["is_centred"] = True
 
 
 def load_weights(path: Path, architecture: Architecture) -> Weights:
@@ -33,6 +35,12 @@ def load_weights(path: Path, architecture: Architecture) -> Weights:
     model = PdfModel(architecture)
     try:
         with h5py.File(path, "r") as file:
+            # Gauss–Newton gives the network other inputs, so the same weights are another PDF.
+            if ("is_centred" in file.attrs) != architecture.is_centred:
+                raise InputError(
+                    f"{path} holds the weights of a network with other inputs. Use the `solver` "
+                    "and the feature scaling of the fit that saved it."
+                )
             if _NNPDF_LAYERS in file:
                 _read_nnpdf(file, model, architecture)
                 return model.read()

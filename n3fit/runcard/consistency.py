@@ -132,10 +132,9 @@ def _check_solver(card: Runcard) -> Contradictions:
                 "Only `solver: gauss-newton` has a prior. Delete it.",
             )
         return
-    settings: dict[KeyPath, object] = {
-        (key,): getattr(card, key)
-        for key in ("save", "load", "load_weights_from_fit", "trial_specs")
-    }
+    settings: dict[KeyPath, object] = {("load",): card.load, ("trial_specs",): card.trial_specs}
+    if not card.fixed_pdf_fit:
+        settings["load_weights_from_fit",] = card.load_weights_from_fit
     for key in ("dropout", "regularizer", "fixed_length"):
         settings["parameters", key] = getattr(parameters, key)
     for path in filter(settings.get, settings):
@@ -234,7 +233,7 @@ _CHECKS = {
     _check_network_against_basis: {"parameters", "fitting"},
     _check_replicas: {"load", "load_weights_from_fit", "validation", "genrep"},
     _check_solver: {
-        "solver", "parameters", "fitting", "validation", "genrep", "save", "load",
+        "solver", "parameters", "fitting", "validation", "genrep", "fixed_pdf_fit", "load",
         "load_weights_from_fit", "trial_specs",
     },
     _check_scan: {"hyperscan_config", "scan", "kfold"},

@@ -241,7 +241,7 @@ def test_a_step_minimises_its_problem_with_one_sided_terms(seed, bounds):
     ("parameters", "keys", "message"),
     [
         ({"dropout": 0.1}, {}, "parameters.dropout"),
-        ({}, {"save": "weights.h5"}, "save"),
+        ({}, {"load": "weights.h5"}, "load"),
         ({}, {"validation": "split"}, "trains on all the data"),
         ({"prior_gain": 2}, {"solver": "look-back"}, "has a prior"),
     ],
