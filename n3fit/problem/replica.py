@@ -105,7 +105,8 @@ def _draw_data(problem: Problem, card: Runcard, number: int) -> ReplicaData:
         fractions = [entry.frac for entry in card.dataset_inputs]
         split = split_points(problem.datasets, fractions, problem.groups, seeds["trvlseed"])
         _require_training(split, number, "Raise `frac`.")
-    if card.parameters.fixed_length or (card.solver == "gauss-newton" and mirror is None):
+    finds_minimum = card.solver == "gauss-newton" or card.fixed_pdf_fit
+    if card.parameters.fixed_length or (finds_minimum and mirror is None):
         split = Split(split.training | split.validation, np.zeros_like(split.validation))
         mirror = None
     fitted = fitted_share(card, len(data))
