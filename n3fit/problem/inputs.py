@@ -307,7 +307,8 @@ class Inputs:
         self.infos[key].append(info)
         simu, own = None, self._folders.get(self.theory_id)
         if item.has_simu_factors and own:
-            simu = find_simu_factors([item.dataset, info.name], with_parent_folders(own))
+            names = [item.dataset, info.name, *info.old_names]
+            simu = find_simu_factors(names, with_parent_folders(own))
         tables = {
             theory_id: FKSpec(info.name, info.ndata, 0, "NULL", (), fixed_predictions=simu)
             if item.use_fixed_predictions
