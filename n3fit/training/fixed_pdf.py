@@ -1,19 +1,62 @@
 """The solver of `fixed_pdf_fit`: a replica keeps its PDF, and fits only the theory's parameters."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize
 
 from n3fit.arrays import Floats, Weights
+from n3fit.errors import InputError
+from n3fit.flavours import PARTON_IDS, PARTONS_FROM_EVOLUTION
+from n3fit.model.architecture import Architecture
 from n3fit.model.parameters import split_weights
 from n3fit.problem.replica import ReplicaData, replica_chi2s
-from n3fit.training.objective import Objective
-from n3fit.training.solver import Progress, Result
+from n3fit.replicas.stored import StoredFit, read_fit
+from n3fit.runcard import Runcard, locate
+from n3fit.training.objective import Objective, PdfEvaluator
+from n3fit.training.solver import Progress, Result, Status
 
 #: Slopes are finite differences over this share of a parameter's unit.
 STEP = 1e-6
+#: Loaded weights must give the light partons' xf to within this, at x > 0.01. It allows for the
+#: coarser integrals in NNPDF's sum rules.
+SAME_PDF = 0.01
+
+
+def earlier_fit(card: Runcard) -> StoredFit:
+    """Return the fit whose PDFs are kept."""
+    assert card.load_weights_from_fit is not None
+    return read_fit(locate(card, card.load_weights_from_fit), quiet=True)
+
+
+def require_same_pdfs(
+    card: Runcard, architecture: Architecture, q0: float, weights: Mapping[int, Weights]
+) -> None:
+    """Refuse replicas' weights that give another PDF here than they did in the earlier fit.
+
+    Their file does not record the activations, the basis, the sum rules or the feature scaling.
+    """
+    fit = earlier_fit(card)
+    where = f"load_weights_from_fit: {fit.path}"
+    if lacking := weights.keys() - {replica.number for replica in fit.replicas}:
+        raise InputError(f"{where} has no sound replica {min(lacking)}. Fit it there again.")
+    first = next((r for r in fit.replicas if r.converged and r.number in weights), None)
+    if first is None:
+        return
+    if not np.isclose(first.q20, q0**2):
+        raise InputError(
+            f"{where} has its PDFs at Q0 = {first.q20**0.5:g} GeV, and this theory at {q0:g} GeV. "
+            "Name a fit with the same Q0."
+        )
+    partons = PdfEvaluator(architecture, first.x)(weights[first.number]) @ PARTONS_FROM_EVOLUTION.T
+    compared = np.ix_(first.x > 0.01, np.isin(PARTON_IDS, [21, 1, -1, 2, -2, 3, -3]))
+    if not abs(partons - first.partons)[compared].max() < SAME_PDF:
+        raise InputError(
+            f"{where} has other PDFs than its weights give with this runcard. Copy its `fitting` "
+            "and `parameters`. With feature scaling, the datasets must be the same too."
+        )
 
 
 class State(NamedTuple):
@@ -25,7 +68,13 @@ class FixedPdf:
     """A `Solver`. It takes one step, which finds the minimum on the exact tables."""
 
     def __init__(self, objective: Objective) -> None:
-        self._objective = objective
+        self._objective, earlier = objective, earlier_fit(objective.card)
+        #: The status of each replica whose PDF did not converge. NNPDF's fits record none.
+        self._vetoed = {
+            replica.number: Status(replica.summary.get("status", Status.POSITIVITY))
+            for replica in earlier.replicas
+            if not replica.converged
+        }
 
     def init(self, replica: ReplicaData, weights: Weights) -> State:
         return State(weights)
@@ -34,7 +83,10 @@ class FixedPdf:
         return 1
 
     def step(self, replicas: Sequence[ReplicaData], states: Sequence[State]) -> list[State]:
-        return [State(self._minimum(replicas[0], states[0].weights), is_done=True)]
+        (replica,), ((weights, _),) = replicas, states
+        if replica.number not in self._vetoed:
+            weights = self._minimum(replica, weights)
+        return [State(weights, is_done=True)]
 
     def done(self, state: State) -> bool:
         return bool(state.is_done)
@@ -43,7 +95,10 @@ class FixedPdf:
         return Progress(replica.number, 0, np.nan)
 
     def result(self, replica: ReplicaData, state: State) -> Result:
-        return self._objective.result(replica, state.weights, 1)
+        result = self._objective.result(replica, state.weights, 1)
+        if status := self._vetoed.get(replica.number):
+            return replace(result, status=status, reason="its PDF was vetoed in the earlier fit")
+        return result
 
     def _minimum(self, replica: ReplicaData, weights: Weights) -> Weights:
         problem, response = self._objective.problem, self._objective.problem.response
