@@ -17,6 +17,7 @@ from n3fit.model.architecture import Architecture
 from n3fit.problem.replica import replica_seeds
 from n3fit.replicas.exportgrid import exportgrid_text
 from n3fit.replicas.selection import ARC_LENGTH_X, INTEGRABILITY_X, arc_lengths, integrability
+from n3fit.training.fixed_pdf import require_same_pdfs
 from n3fit.training.objective import PdfEvaluator
 from n3fit.training.solver import Result, Status
 from n3fit.xgrids import EXPORT_X
@@ -37,6 +38,9 @@ class ReplicaWriter:
         digests = {path: digest(path) for path in loaded}
         #: By replica's number, the weights that the runcard has it start from.
         self.start_weights = {number: loaded[path] for number, path in files.items()}
+        if self._card.fixed_pdf_fit:
+            q0 = self._job.inputs.theory.q0
+            require_same_pdfs(self._card, architecture, q0, self.start_weights)
         self._start_digests = {number: digests[path] for number, path in files.items()}
         self._provenance = self._job.set_up()
         self._pdf = PdfEvaluator(architecture, np.concatenate(_GRIDS))
