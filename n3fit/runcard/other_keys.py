@@ -27,7 +27,7 @@ DEAD_KEYS = {
         "Switches that follow from the block's other keys"
     ),
     "parameters.integrability.threshold": "Only positivity has a threshold",
-    "analytic_initialisation_pdf analytic_check automatic_scale_choice": (
+    "analytic_initialisation_pdf analytic_check automatic_scale_choice bsm_initialisation_seed": (
         "SIMUnet's ways to start and to scale its coefficients"
     ),
 }
@@ -108,6 +108,17 @@ REFUSED_KEYS = {
     "default_filter_rules default_filter_settings default_filter_rules_recorded_spec_ "
     "default_filter_settings_recorded_spec_": "This version does not support this key of NNPDF's.",
     "missingsys_experiments": "This key belongs to a fork of NNPDF, and is not supported.",
+    # Early versions of SIMUnet. Without these keys no coefficient would be fitted.
+    "bsm_fac_data bsm_sector_data simunet_bsm_spec_path": (
+        "SIMUnet now lists its coefficients in `simu_parameters`. Write them there instead."
+    ),
+    "dataset_inputs.bsm_sector dataset_inputs.bsm_order": (
+        "SIMUnet now has `simu_fac: EFT_LO` or `EFT_NLO` in its place. Only terms that are linear "
+        "in the coefficients are supported."
+    ),
+    "fixed_observable_inputs": (
+        "SIMUnet now lists these in `dataset_inputs`, with `use_fixed_predictions`. Move them."
+    ),
 }
 _DEAD = {key for keys in DEAD_KEYS for key in keys.split()}
 _REFUSALS = {key: message for keys, message in REFUSED_KEYS.items() for key in keys.split()}
