@@ -77,7 +77,7 @@ def true_values(response: Response, card: Runcard) -> Floats:
             f"{suggestion(name, response.names)} For new physics that is not fitted, use "
             "`contamination_parameters`."
         )
-    others = {each.name: each.value for each in closure.contamination_parameters}
+    others = _contaminated_values(card)
     if closure.faketheoryid:
         keys = (entry.name for entry in card.theory_parameters if entry.is_interpolated)
         others |= {key: card_value(closure.faketheoryid, key) for key in keys}
@@ -88,6 +88,21 @@ def true_values(response: Response, card: Runcard) -> Floats:
         )
     known = closure.true_parameters | others
     return np.array([known.get(each.name, each.reference) for each in response.parameters])
+
+
+def _contaminated_values(card: Runcard) -> dict[str, float]:
+    """Return the coefficients that make up the contamination, which may be in another basis."""
+    assert card.closure is not None
+    injected, fitted = card.closure.contamination_parameters, card.simu_parameters
+    affected = [f for f in fitted if any(f.operators.keys() & e.operators for e in injected)]
+    names = sorted({name for each in (*injected, *affected) for name in each.operators})
+    found = {each.name: each.value for each in injected}
+    if affected:
+        basis = np.array([[each.operators.get(name, 0.0) for each in affected] for name in names])
+        signal = [sum(e.value * e.operators.get(name, 0.0) for e in injected) for name in names]
+        values = np.linalg.lstsq(basis, signal)[0].tolist()
+        found |= {each.name: value for each, value in zip(affected, values, strict=True)}
+    return found
 
 
 def with_units(response: Response, x: Floats, t0: Floats, covariance: Covariance) -> Response:
