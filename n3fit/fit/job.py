@@ -30,6 +30,7 @@ from n3fit.folder_formats import replica_stamps
 from n3fit.problem.fingerprints import fingerprints
 from n3fit.problem.inputs import Inputs, resolve_inputs
 from n3fit.problem.named_pdfs import find_start_weights, first_guess
+from n3fit.problem.parameters import check_operators
 from n3fit.problem.problem import Problem, load_problem
 from n3fit.problem.replica import ReplicaData, make_replica
 from n3fit.problem.trial_specs import trial_cards, trial_hashes
@@ -114,6 +115,7 @@ class FitJob:
 
     @cached_property
     def problem(self) -> Problem:
+        check_operators(self.inputs)
         return load_problem(self.inputs)
 
     @cached_property

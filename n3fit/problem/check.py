@@ -11,7 +11,13 @@ from n3fit.evolution import check_settings, require_eko
 from n3fit.pdf.single import evolution_values
 from n3fit.problem.inputs import DATA, Inputs
 from n3fit.problem.named_pdfs import find_start_weights, first_guess
-from n3fit.problem.parameters import fitted_dataset, load_response, require_constrained, with_units
+from n3fit.problem.parameters import (
+    check_operators,
+    fitted_dataset,
+    load_response,
+    require_constrained,
+    with_units,
+)
 from n3fit.problem.predictions import predict_data, theory_matrices, true_predictions
 from n3fit.problem.replica import check_threshold, diagonal_split
 from n3fit.problem.trial_specs import trial_cards
@@ -120,6 +126,7 @@ def _read_everything(inputs: Inputs, kept: dict[str, Ints]) -> None:
     if inputs.faults or inputs.missing:
         return
     with inputs.attempt():
+        check_operators(inputs)
         t0 = predict_data(inputs, datasets, inputs.t0, inputs.t0_theory_id, observables)
         matrix = covariance(known_errors(datasets, card.closure) if card.closure else datasets, t0)
         for part in theory_matrices(inputs, datasets).values():

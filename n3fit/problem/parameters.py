@@ -1,5 +1,6 @@
 """The `Response` to a runcard's theory parameters, power corrections and SMEFT coefficients."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -22,6 +23,8 @@ from n3fit.theory import (
     rows_of_points,
 )
 from n3fit.theory.power_corrections import node_name, power_factors
+
+log = logging.getLogger(__name__)
 
 #: A parameter's unit is this many times its error at a fixed PDF, or else its prior's width.
 ERRORS_PER_UNIT = 100
@@ -65,6 +68,29 @@ def smeft_factors(
         kept = inputs.kept(files.info)
         parts.append(files.simu.factors(order, operators)[kept] if order else np.zeros(len(kept)))
     return np.concatenate(parts)
+
+
+def check_operators(inputs: Inputs) -> None:
+    """Refuse a SMEFT coefficient whose operators are in no file, and warn if only some are."""
+    card = inputs.card
+    injected = card.closure.contamination_parameters if card.closure else ()
+    for block, key, coefficients in (
+        ("simu_parameters", "simu_fac", card.simu_parameters),
+        ("closuretest.contamination_parameters", "contamination", injected),
+    ):
+        orders = [getattr(entry, key) for entry in card.dataset_inputs] if coefficients else []
+        used = [pair for pair in zip(inputs.datasets, orders, strict=False) if pair[1]]
+        known = sorted({name for files, order in used for name in files.simu.operators(order)})
+        for each in coefficients if used else ():
+            if absent := [name for name in each.operators if name not in known]:
+                message = (
+                    f"{block}: {each.name}: the operator {listed(absent)} is not in "
+                    f"{used[0][0].simu_file}, nor in the file of any other dataset with `{key}`."
+                    f"{suggestion(absent[0], known)}"
+                )
+                if len(absent) == len(each.operators):
+                    raise InputError(f"{message} Use one of {listed(known)}, or delete it.")
+                log.warning("%s That part of the `linear_combination` has no effect.", message)
 
 
 def true_values(response: Response, card: Runcard) -> Floats:
