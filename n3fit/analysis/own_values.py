@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from n3fit.arrays import Floats
+from n3fit.data.catalogue import find_entry
 from n3fit.flavours import EVOLUTION_FROM_PARTONS
 from n3fit.problem.inputs import Inputs
 from n3fit.problem.parameters import load_response
@@ -48,9 +49,12 @@ def own_changes(
 
 def _with_parameters_of(fitted: Runcard, data: Runcard, theory_id: int) -> Runcard:
     """Return the runcard `data` with the parameters of `fitted`, and its SMEFT factors."""
-    orders = {entry.dataset: entry.simu_fac for entry in fitted.dataset_inputs}
+    # Either runcard may use a dataset's old name.
+    orders = {find_entry(fitted, e).name: e.simu_fac for e in fitted.dataset_inputs if e.simu_fac}
     entries = tuple(
-        entry.model_copy(update={"simu_fac": entry.simu_fac or orders.get(entry.dataset)})
+        entry.model_copy(
+            update={"simu_fac": entry.simu_fac or orders.get(find_entry(data, entry).name)}
+        )
         for entry in data.dataset_inputs
     )
     keys: dict[str, Any] = {key: getattr(fitted, key) for key in _KEYS}
