@@ -110,14 +110,15 @@ REFUSED_KEYS = {
     "missingsys_experiments": "This key belongs to a fork of NNPDF, and is not supported.",
     # Early versions of SIMUnet. Without these keys no coefficient would be fitted.
     "bsm_fac_data bsm_sector_data simunet_bsm_spec_path": (
-        "SIMUnet now lists its coefficients in `simu_parameters`. Write them there instead."
+        "This early key of SIMUnet is not supported. List the coefficients in `simu_parameters`."
     ),
     "dataset_inputs.bsm_sector dataset_inputs.bsm_order": (
-        "SIMUnet now has `simu_fac: EFT_LO` or `EFT_NLO` in its place. Only terms that are linear "
-        "in the coefficients are supported."
+        "This early key of SIMUnet is not supported. Use `simu_fac: EFT_LO` or `EFT_NLO`. Only "
+        "terms that are linear in the coefficients are fitted."
     ),
     "fixed_observable_inputs": (
-        "SIMUnet now lists these in `dataset_inputs`, with `use_fixed_predictions`. Move them."
+        "This early key of SIMUnet is not supported. List these in `dataset_inputs`, with "
+        "`use_fixed_predictions: true`."
     ),
 }
 _DEAD = {key for keys in DEAD_KEYS for key in keys.split()}
