@@ -6,10 +6,6 @@ from n3fit.runcard import RuncardError, load_runcard, parse_runcard, read_unchec
 from tests.runcard.cards import card
 
 MOVED = {"trvlseed", "nnseed", "mcseed", "genrep", "save", "parameters"}
-SMEFT = {
-    "simu_parameters", "simu_fac", "use_fixed_predictions", "analytic_initialisation_pdf",
-    "analytic_check", "automatic_scale_choice",
-}  # fmt: skip
 
 #: For each card, what is said and about which keys. Nothing else may be refused.
 VERDICTS = {
@@ -23,7 +19,6 @@ VERDICTS = {
         "moved to the top level": {"sampling"},
         "fork": {"missingsys_experiments"},
     },
-    "2025_smeft_fork": {"fork": SMEFT},
     "2026_theory_covmat": {"'alphas 0118 0120 0116'": {1}},
 }
 
@@ -33,7 +28,7 @@ def public(shared):
     return lambda name: shared / "runcards" / "public" / f"{name}.yml"
 
 
-@pytest.mark.parametrize("name", ["2025_basic", "2026_dropout"])
+@pytest.mark.parametrize("name", ["2025_basic", "2026_dropout", "2025_smeft_fork"])
 def test_valid_cards(public, name):
     assert load_runcard(public(name)).save == "weights.weights.h5"
 
