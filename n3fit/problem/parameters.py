@@ -1,5 +1,6 @@
 """The `Response` to a runcard's theory parameters, power corrections and SMEFT coefficients."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -22,6 +23,8 @@ from n3fit.theory import (
     rows_of_points,
 )
 from n3fit.theory.power_corrections import node_name, power_factors
+
+log = logging.getLogger(__name__)
 
 #: A parameter's unit is this many times its error at a fixed PDF, or else its prior's width.
 ERRORS_PER_UNIT = 100
@@ -67,6 +70,29 @@ def smeft_factors(
     return np.concatenate(parts)
 
 
+def check_operators(inputs: Inputs) -> None:
+    """Refuse a SMEFT coefficient whose operators are in no file, and warn if only some are."""
+    card = inputs.card
+    injected = card.closure.contamination_parameters if card.closure else ()
+    for block, key, coefficients in (
+        ("simu_parameters", "simu_fac", card.simu_parameters),
+        ("closuretest.contamination_parameters", "contamination", injected),
+    ):
+        orders = [getattr(entry, key) for entry in card.dataset_inputs] if coefficients else []
+        used = [pair for pair in zip(inputs.datasets, orders, strict=False) if pair[1]]
+        known = sorted({name for files, order in used for name in files.simu.operators(order)})
+        for each in coefficients if used else ():
+            if absent := [name for name in each.operators if name not in known]:
+                message = (
+                    f"{block}: {each.name}: the operator {listed(absent)} is not in "
+                    f"{used[0][0].simu_file}, nor in the file of any other dataset with `{key}`."
+                    f"{suggestion(absent[0], known)}"
+                )
+                if len(absent) == len(each.operators):
+                    raise InputError(f"{message} Use one of {listed(known)}, or delete it.")
+                log.warning("%s That part of the `linear_combination` has no effect.", message)
+
+
 def true_values(response: Response, card: Runcard) -> Floats:
     """Return the parameters (K,) with which a closure test makes its data."""
     closure = card.closure
@@ -77,7 +103,7 @@ def true_values(response: Response, card: Runcard) -> Floats:
             f"{suggestion(name, response.names)} For new physics that is not fitted, use "
             "`contamination_parameters`."
         )
-    others = {each.name: each.value for each in closure.contamination_parameters}
+    others = _contaminated_values(card)
     if closure.faketheoryid:
         keys = (entry.name for entry in card.theory_parameters if entry.is_interpolated)
         others |= {key: card_value(closure.faketheoryid, key) for key in keys}
@@ -88,6 +114,21 @@ def true_values(response: Response, card: Runcard) -> Floats:
         )
     known = closure.true_parameters | others
     return np.array([known.get(each.name, each.reference) for each in response.parameters])
+
+
+def _contaminated_values(card: Runcard) -> dict[str, float]:
+    """Return the coefficients that make up the contamination, which may be in another basis."""
+    assert card.closure is not None
+    injected, fitted = card.closure.contamination_parameters, card.simu_parameters
+    affected = [f for f in fitted if any(f.operators.keys() & e.operators for e in injected)]
+    names = sorted({name for each in (*injected, *affected) for name in each.operators})
+    found = {each.name: each.value for each in injected}
+    if affected:
+        basis = np.array([[each.operators.get(name, 0.0) for each in affected] for name in names])
+        signal = [sum(e.value * e.operators.get(name, 0.0) for e in injected) for name in names]
+        values = np.linalg.lstsq(basis, signal)[0].tolist()
+        found |= {each.name: value for each, value in zip(affected, values, strict=True)}
+    return found
 
 
 def with_units(response: Response, x: Floats, t0: Floats, covariance: Covariance) -> Response:

@@ -27,7 +27,7 @@ DEAD_KEYS = {
         "Switches that follow from the block's other keys"
     ),
     "parameters.integrability.threshold": "Only positivity has a threshold",
-    "analytic_initialisation_pdf analytic_check automatic_scale_choice": (
+    "analytic_initialisation_pdf analytic_check automatic_scale_choice bsm_initialisation_seed": (
         "SIMUnet's ways to start and to scale its coefficients"
     ),
 }
@@ -108,6 +108,18 @@ REFUSED_KEYS = {
     "default_filter_rules default_filter_settings default_filter_rules_recorded_spec_ "
     "default_filter_settings_recorded_spec_": "This version does not support this key of NNPDF's.",
     "missingsys_experiments": "This key belongs to a fork of NNPDF, and is not supported.",
+    # Early versions of SIMUnet. Without these keys no coefficient would be fitted.
+    "bsm_fac_data bsm_sector_data simunet_bsm_spec_path": (
+        "This early key of SIMUnet is not supported. List the coefficients in `simu_parameters`."
+    ),
+    "dataset_inputs.bsm_sector dataset_inputs.bsm_order": (
+        "This early key of SIMUnet is not supported. Use `simu_fac: EFT_LO` or `EFT_NLO`. Only "
+        "terms that are linear in the coefficients are fitted."
+    ),
+    "fixed_observable_inputs": (
+        "This early key of SIMUnet is not supported. List these in `dataset_inputs`, with "
+        "`use_fixed_predictions: true`."
+    ),
 }
 _DEAD = {key for keys in DEAD_KEYS for key in keys.split()}
 _REFUSALS = {key: message for keys, message in REFUSED_KEYS.items() for key in keys.split()}
