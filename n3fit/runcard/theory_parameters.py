@@ -108,13 +108,14 @@ class PowerCorrections(RuncardBlock):
         default_factory=dict
     )
     """The functions H, by the names `f2p`, `f2d`, `dis_cc`, `Hj`, `H2j_ystar`, `H2j_ymax` and
-    `H2j_yb`."""
+    `H2j_yb`. With `H2j_yb`, all dijets share one H(y*, y_b): its nodes are the pairs of those of
+    `H2j_ystar` and `H2j_yb`, and its widths are the products of theirs."""
     pc_included_procs: Annotated[
         tuple[Literal["DIS NC", "DIS CC", "JETS", "DIJET"], ...], AsList
     ] = ("DIS NC", "DIS CC", "JETS", "DIJET")
-    """The processes that have power corrections."""
+    """The processes that have power corrections. NNPDF has no default."""
     pc_excluded_datasets: Names = ()
-    """Datasets of those processes that have none."""
+    """Datasets of those processes that have none. NNPDF has no default."""
 
 
 class WilsonCoefficient(RuncardBlock):
