@@ -52,6 +52,10 @@ def formulae(pp, mm, p0, m0, zp, zm, pm, mp):
     """Return the factors of S within a process, and between two."""
     return {
         "3 point": ((pp**2 + mm**2) / 2, (pp + mm) ** 2 / 4),
+        "3f point": ((p0**2 + m0**2) / 2, (p0**2 + m0**2) / 2),
+        "3r point": ((zp**2 + zm**2) / 2, (zp + zm) ** 2 / 4),
+        "5 point": ((p0**2 + m0**2 + zp**2 + zm**2) / 2, (p0**2 + m0**2) / 2 + (zp + zm) ** 2 / 4),
+        "5bar point": ((pp**2 + mm**2 + pm**2 + mp**2) / 2, ((pp + pm) ** 2 + (mp + mm) ** 2) / 4),
         "7 point": (
             (p0**2 + m0**2 + zp**2 + zm**2 + pp**2 + mm**2) / 3,
             (2 * p0**2 + 2 * m0**2 + (zp + zm) ** 2 + (pp + mm) ** 2) / 6,
@@ -65,7 +69,10 @@ def formulae(pp, mm, p0, m0, zp, zm, pm, mp):
 
 @pytest.mark.parametrize(
     ("name", "is_large"),
-    [("3 point", False), ("7 point", False), ("9 point", False), ("9 point", True)],
+    [
+        *((name, False) for name in formulae(*SHIFTS.values())),
+        *((name, True) for name in ("3f point", "5bar point", "9 point")),
+    ],
 )
 def test_prescriptions(card, name, is_large, request):
     if is_large:
