@@ -1,11 +1,11 @@
 """What a fit says of the theory's parameters: their values, errors, correlations and pulls."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from n3fit.analysis.free_pdfs import Estimates, FreeEstimates, free_estimates
 from n3fit.arrays import Floats
 from n3fit.data import split_by_dataset
 from n3fit.errors import InputError, listed, suggestion
@@ -23,19 +23,6 @@ if TYPE_CHECKING:
 CORRELATION_X = (1e-4, 1e-3, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 0.7)
 #: If more than this share of the replicas left the range of the theories, the rest are biased.
 MOST_OUT_OF_RANGE = 0.02
-
-
-@dataclass(frozen=True)
-class Estimates:
-    """The mean (K,) and the covariance (K, K) of some parameters."""
-
-    names: list[str]
-    values: Floats
-    covariance: Floats
-
-    @property
-    def errors(self) -> Floats:
-        return np.sqrt(self.covariance.diagonal())
 
 
 class FittedParameters:
@@ -85,7 +72,7 @@ class FittedParameters:
         return Estimates(self.names, self.members.mean(axis=0), deviations.T @ deviations)
 
     @property
-    def free(self) -> list[str]:
+    def fitted(self) -> list[str]:
         """The names of those that differ between the replicas, unlike any that were held."""
         return [name for name, e in zip(self.names, self.estimates.errors, strict=True) if e > 0]
 
@@ -96,18 +83,34 @@ class FittedParameters:
         found = self.estimates
         return pd.DataFrame({"value": found.values, "error": found.errors}, self.names)
 
+    def with_free_pdfs(self) -> FreeEstimates:
+        """Return the fitted parameters without the pull of the network's smoothness and positivity.
+
+        Their errors are as a rule larger. See docs/parameters.md.
+
+        Returns:
+            Their `names`, `values`, `errors` and `covariance`, and the `parts` of the errors.
+        """
+        if not self.can_free_pdfs:
+            raise InputError(f"{self._fit.name} has fitted no parameter together with its PDFs.")
+        return free_estimates(self._fit)
+
+    @property
+    def can_free_pdfs(self) -> bool:
+        return bool(self.fitted) and not self._fit.runcard.fixed_pdf_fit
+
     def correlations(self) -> "pd.DataFrame":
         """Return the correlations between the parameters that were fitted."""
         import pandas as pd
 
-        return pd.DataFrame(self._free().correlation(), self.free, self.free)
+        return pd.DataFrame(self._fitted().correlation(), self.fitted, self.fitted)
 
     def pdf_correlations(self, x: Sequence[float] | Floats = CORRELATION_X) -> Floats:
-        """Return each `free` parameter's correlations (K, x, flavours) with the PDFs at Q0.
+        """Return each `fitted` parameter's correlations (K, x, flavours) with the PDFs at Q0.
 
         The flavours are `n3fit.flavours.FITTED_PARTONS`.
         """
-        return self._free().correlation(self._fit.compute(combine_all, x, self._fit.q0))
+        return self._fitted().correlation(self._fit.compute(combine_all, x, self._fit.q0))
 
     def pulls(self) -> "pd.DataFrame":
         """Return how each dataset pulls each fitted parameter, in units of its error.
@@ -120,12 +123,12 @@ class FittedParameters:
         import pandas as pd
 
         comparison, rule = self._fit.compare(), self._fit.rule
-        problem, predictions, free = comparison.problem, comparison.predictions, self._free()
-        in_errors = rule.deviations(free.members) / free.error
+        problem, predictions, own = comparison.problem, comparison.predictions, self._fitted()
+        in_errors = rule.deviations(own.members) / own.error
         moves = in_errors.T @ rule.deviations(predictions.members)  # (K, N)
         terms = moves * problem.covariance.solve(problem.data - predictions.central)
         pulls = [part.sum(axis=1) for part in split_by_dataset(problem.datasets, terms)]
-        return pd.DataFrame(pulls, [dataset.name for dataset in problem.datasets], self.free)
+        return pd.DataFrame(pulls, [dataset.name for dataset in problem.datasets], self.fitted)
 
     def as_json(self) -> dict[str, Any]:
         """Return all of the above by the parameters' names, as plain dicts and lists."""
@@ -135,17 +138,21 @@ class FittedParameters:
             for name, value, error in self.table().itertuples()
         }
         correlations, pulls = self.correlations(), self.pulls()
-        for name, with_pdfs in zip(self.free, self.pdf_correlations(), strict=True):
+        for name, with_pdfs in zip(self.fitted, self.pdf_correlations(), strict=True):
             by_flavour = dict(zip(FITTED_PARTONS, with_pdfs.T.tolist(), strict=True))
             found[name] |= {
                 "correlations": correlations[name].to_dict(),
                 "pdf_correlations": {"Q": self._fit.q0, "x": CORRELATION_X, **by_flavour},
                 "pulls": pulls[name].to_dict(),
             }
+        if self.can_free_pdfs:
+            free = self.with_free_pdfs()
+            for name, value, error in zip(free.names, free.values, free.errors, strict=True):
+                found[name]["with_free_pdfs"] = {"value": float(value), "error": float(error)}
         return found
 
-    def _free(self) -> Uncertain:
-        return Uncertain(self.members[:, np.isin(self.names, self.free)], self._fit.rule)
+    def _fitted(self) -> Uncertain:
+        return Uncertain(self.members[:, np.isin(self.names, self.fitted)], self._fit.rule)
 
 
 def covariance_estimates(fit: "Fit") -> Estimates:

@@ -29,7 +29,7 @@ def _execute(args: Namespace) -> None:
     cluster = chosen_cluster(args)
     result = n3fit.alphas(args.runcard, args.replicas, args.output, cluster=cluster, **options)
     print("", result.summary, sep="\n")
-    for name, estimate in result.methods.items() if len(result.methods) > 1 else ():
+    for name, estimate in result.methods.items():
         print(f"  {name}: {estimate:.5f}")
     for folder in result.sets:
         print(f"A set is in {folder}.")

@@ -164,18 +164,21 @@ def coverage_check(coverage: Estimate, ideal: float, fits: int) -> Check:
 
 
 def parameter_check(name: str, found: ParameterFindings) -> Check:
-    """Judge the bias and the scatter of a parameter of the theory."""
-    fits, excess = len(found.values), Estimate(found.scatter.value - 1, found.scatter.error)
-    grade = max(
-        _grade(found.bias, BIAS_AIM, _margin(fits)), _grade(excess, SCATTER_AIM, _margin(fits))
-    )
-    return Check(
-        f"Parameter {name}",
-        grade if fits >= FEWEST_FITS else Grade.UNCHECKED,
-        f"In units of its error of {found.error:.2g}, the bias is {found.bias:+.2f} and the "
-        f"scatter {found.scatter:.2f}. Faithful fits give 0 and 1.",
-        _criterion(f"{BIAS_AIM} and {SCATTER_AIM}"),
-    )
+    """Judge the bias and the scatter of a parameter of the theory, or else their sum."""
+    fits, bias, scatter = len(found.values), found.bias, found.scatter
+    text = f"Its bias is {bias:+.2f} and its scatter {scatter:.2f}, in errors of {found.error:.2g}."
+    if found.has_pdf_prior:
+        excess = Estimate(max(found.miss.value - 1, 0), found.miss.error)
+        grade, aim = _grade(excess, SCATTER_AIM, _margin(fits)), f"{SCATTER_AIM}"
+        text += f" Together they give {found.miss:.2f}, which should not be above 1."
+    else:
+        excess, aim = Estimate(scatter.value - 1, scatter.error), f"{BIAS_AIM} and {SCATTER_AIM}"
+        grade = max(
+            _grade(bias, BIAS_AIM, _margin(fits)), _grade(excess, SCATTER_AIM, _margin(fits))
+        )
+        text += " Faithful fits give 0 and 1."
+    grade = grade if fits >= FEWEST_FITS else Grade.UNCHECKED
+    return Check(f"Parameter {name}", grade, text, _criterion(aim))
 
 
 def _grade(miss: Estimate, aim: float, margin: float) -> Grade:

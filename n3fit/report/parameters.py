@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from n3fit.analysis.fit import Fit
-from n3fit.analysis.parameters import Estimates, covariance_estimates
+from n3fit.analysis.free_pdfs import Estimates
+from n3fit.analysis.parameters import covariance_estimates
 from n3fit.plots.parameters import (
     X,
     correlations_figure,
@@ -33,6 +34,12 @@ def parameter_items(fit: Fit) -> Iterator[Item]:
     if len(found := fit.parameters):
         caption = "The mean and the standard deviation of the replicas, each of which has its own."
         yield _values("parameters", caption, found.estimates)
+    if len(found) and found.can_free_pdfs:
+        caption = (
+            "The same with free PDFs, which takes out the pull of the network's smoothness and of "
+            "positivity."
+        )
+        yield _values("parameters_with_free_pdfs", caption, found.with_free_pdfs())
     if _has_nuisances(fit):
         caption = "What the theory covariance stands for, found from the replicas' predictions."
         yield _values("covariance_parameters", caption, covariance_estimates(fit))
@@ -45,21 +52,21 @@ def parameter_items(fit: Fit) -> Iterator[Item]:
         ]
         header, folded = ["Replica", *found.names], "Each replica's values"
         yield Table("parameters_by_replica", "", header, rows, ".6g", folded=folded)
-    if not (free := found.free):
+    if not (fitted := found.fitted):
         return
-    is_many = len(free) > MOST_DRAWN
-    if len(free) > 1:
+    is_many = len(fitted) > MOST_DRAWN
+    if len(fitted) > 1:
         rows = [list(row) for row in found.correlations().itertuples()]
         folded = "Their correlations" if is_many else ""
         caption = (
             f"Their correlations, each with a Monte Carlo error of up to {len(fit) ** -0.5:.2f}."
         )
-        yield Table("parameter_correlations", caption, ["", *free], rows, ".2f", folded=folded)
+        yield Table("parameter_correlations", caption, ["", *fitted], rows, ".2f", folded=folded)
     # The nodes of a power correction come after `theory_parameters`, and have a figure above.
-    drawn = [index for index, name in enumerate(free) if "(" not in name][:MOST_DRAWN]
+    drawn = [index for index, name in enumerate(fitted) if "(" not in name][:MOST_DRAWN]
     if drawn:
         figure = partial(
-            correlations_figure, [free[n] for n in drawn], found.pdf_correlations(X)[drawn]
+            correlations_figure, [fitted[n] for n in drawn], found.pdf_correlations(X)[drawn]
         )
         yield Plot(
             "parameter_pdf_correlations", f"Correlations with the PDFs at {fit.q0:g} GeV.", figure
@@ -70,7 +77,7 @@ def parameter_items(fit: Fit) -> Iterator[Item]:
     )
     rows = [list(row) for row in found.pulls().itertuples()]
     folded = "Each dataset's pulls" if is_many else ""
-    yield Table("parameter_pulls", caption, ["Dataset", *free], rows, ".2f", folded=folded)
+    yield Table("parameter_pulls", caption, ["Dataset", *fitted], rows, ".2f", folded=folded)
 
 
 def _has_nuisances(fit: Fit) -> bool:

@@ -89,7 +89,8 @@ def family(theory_id: int, key: str, wanted: Sequence[float] = ()) -> dict[float
     found = {card_value(theory_id, key): theory_id}
     # Of two theories with the same card, the one that was built from this theory has its tables.
     installed = sorted(installed_theories(), key=lambda n: (n // 10_000 != theory_id, n))
-    for numbers in (installed, packaged_theories()):
+    # NNPDF's old theories have the same cards as their newer versions, which have nearer IDs.
+    for numbers in (installed, sorted(packaged_theories(), key=lambda n: abs(n - theory_id))):
         if len(found) < 3 or not found.keys() >= set(wanted):
             for number in same_but_for(theory_id, {key}, numbers):
                 with suppress(InputError):

@@ -39,10 +39,11 @@ def test_the_three_methods_find_the_truth(alphas_card):
     parabola = np.polyfit(result.profile_values, result.profiles["Total"], 2)
     assert parabola[0] * covariance.error**2 == pytest.approx(1, abs=0.4)
     stored = json.loads(Path("fit/alphas.json").read_text())
-    members = list(stored["replicas"].values())
-    assert stored["value"] == pytest.approx(np.mean(members))
-    shift = stored["positivity_shift"]["value"]
-    assert stored["error"] == pytest.approx(np.hypot(np.std(members, ddof=1), shift))
+    assert np.mean(list(stored["replicas"].values())) == pytest.approx(together.value)
+    # The data have no noise, and with free PDFs that of the replicas drops out.
+    assert stored["value"] == pytest.approx(0.123, abs=0.1 * stored["error"])
+    assert stored["error"] == pytest.approx(covariance.error, rel=0.3)
+    assert stored["errors"]["positivity"] == abs(stored["positivity_shift"]["value"]) > 0
     assert stored["pulls"].keys() == {entry["dataset"] for entry in card["dataset_inputs"]}
     assert "MSHT20" in result.report.read_text()
 

@@ -97,6 +97,8 @@ def _main_card(card: Runcard, replicas: int) -> tuple[Runcard, str]:
     """Return the runcard that fits α_s, and any prescription `alphas …` that it had."""
     if replicas < 2 or not card.genrep:
         raise InputError("The error of α_s needs at least two replicas, and `genrep: true`.")
+    if card.fixed_pdf_fit:
+        raise InputError("At fixed PDFs the error of α_s is far too small. Delete `fixed_pdf_fit`.")
     for entry in card.theory_parameters:
         if entry.name == "alphas":
             if entry.value is not None:
@@ -150,36 +152,25 @@ def _study(
         alphas_name(fit, value): (with_alphas(card, {"value": value}), each) for value in values
     }
     if card.positivity.posdatasets:
-        free = changed(card, {"positivity": None}, "The runcard without positivity")
-        cards["without_positivity"] = free, min(count, POSITIVITY_REPLICAS)
-    if card.has_theory_covariance:
-        changes = dict.fromkeys(
-            ["theorycovmatconfig", *["closuretest.theory_noise"] * bool(card.closure)]
-        )
-        cards["without_theory"] = (
-            changed(card, changes, "The runcard without the theory covariance"),
-            count,
-        )
+        unbound = changed(card, {"positivity": None}, "The runcard without positivity")
+        cards["without_positivity"] = unbound, min(count, POSITIVITY_REPLICAS)
     if covariance_card:
         cards["covariance"] = covariance_card, count
-    log.info(
-        "Fitting %d more replicas, for the profile and the checks.",
-        sum(n for _, n in cards.values()),
-    )
+    total = sum(number for _, number in cards.values())
+    log.info("The profile and the checks take %d more replicas.", total)
     fits = refit_all(fit, cards, cluster)
 
     fixed = {value: fits[alphas_name(fit, value)] for value in values}
     if covariance_card:
-        estimates, minima = (
-            covariance_estimates(fits["covariance"]),
-            methods.correlated_replicas(fit, fixed),
-        )
+        estimates = covariance_estimates(fits["covariance"])
+        minima = methods.correlated_replicas(fit, fixed)
         found[COVARIANCE] = Estimate(float(estimates.values[0]), float(estimates.errors[0]))
         found[CORRELATED] = Estimate(float(minima.mean()), float(minima.std(ddof=1)))
-    shift = without_theory = None
+    free, shifts = fit.parameters.with_free_pdfs(), None
+    index = free.names.index("alphas")
+    errors = {name: float(part[index]) for name, part in free.parts.items()}
     if "without_positivity" in fits:
-        shift = methods.paired_shift(fit, fits["without_positivity"])
-    if "without_theory" in fits:
-        other = fits["without_theory"].parameters["alphas"]
-        without_theory = Estimate(float(other.central), float(other.error))
-    return AlphasResult(fit, found, shift, without_theory, values, methods.profiles(fit, fixed))
+        shifts = methods.paired_shifts(fit, fits["without_positivity"])
+        errors["positivity"] = abs(shifts[0].value)
+    value, profiles = float(free.values[index]), methods.profiles(fit, fixed)
+    return AlphasResult(fit, value, errors, found, shifts, values, profiles)

@@ -30,14 +30,16 @@ def common_replicas(fits: Sequence[Fit]) -> list[Ints]:
     return [np.flatnonzero(np.isin(fit.labels, numbers)) for fit in fits]
 
 
-def paired_shift(first: Fit, second: Fit) -> Estimate:
-    """Return the first fit's α_s minus the second's, with its Monte Carlo error."""
-    places = common_replicas([first, second])
-    ours, theirs = (
-        fit.parameters["alphas"].members[n] for fit, n in zip((first, second), places, strict=True)
-    )
-    differences = ours - theirs
-    return Estimate(float(differences.mean()), float(differences.std(ddof=1) / np.sqrt(len(ours))))
+def paired_shifts(first: Fit, second: Fit) -> tuple[Estimate, Estimate]:
+    """Return the first fit's α_s minus the second's: with free PDFs, and as the replicas have it."""
+    values = []
+    for fit, places in zip((first, second), common_replicas([first, second]), strict=True):
+        free, own = fit.parameters.with_free_pdfs(), fit.parameters["alphas"].members
+        values.append([free.members[places, free.names.index("alphas")], own[places]])
+    shifts = np.subtract(*values)
+    errors = shifts.std(axis=1, ddof=1) / np.sqrt(shifts.shape[1])
+    with_free_pdfs, of_replicas = map(Estimate, shifts.mean(axis=1).tolist(), errors.tolist())
+    return with_free_pdfs, of_replicas
 
 
 def profiles(main: Fit, fits: Mapping[float, Fit]) -> dict[str, Floats]:

@@ -48,34 +48,24 @@ def write_page(result: AlphasResult, force: bool) -> None:
 
 
 def _result(result: AlphasResult) -> Iterator[Item]:
-    count, shift = len(result.fit), result.positivity_shift
     yield (
-        f"Each of {count} replicas has its own α_s, which is fitted together with its PDF. The "
-        f"Monte Carlo error of their mean is {result.methods[TOGETHER].error / count**0.5:.5f}."
+        f"Each of {len(result.fit)} replicas has its own α_s, which is fitted together with its "
+        f"PDF. Those give {result.methods[TOGETHER]:.5f}, but the smoothness of the network pulls "
+        "them. The result is therefore the one with free PDFs, which rests on the data alone."
     )
-    if shift:
+    if result.positivity_shifts:
+        free, own = result.positivity_shifts
         yield (
-            f"Positivity moves α_s by {shift:+.5f}, as replicas that are fitted again without it "
-            "show. Since it also biases closure tests, that shift is part of the error."
+            f"Positivity moves the replicas' own values by {own:+.5f}, as a fit without it shows. "
+            f"It moves the result by {free:+.5f}, which is a part of the error."
         )
-    if result.without_theory:
-        yield (
-            f"Without the theory covariance the result is {result.without_theory:.5f}. That error "
-            "is the experimental one, and the theory error is what remains in quadrature."
-        )
-    else:
-        yield "The runcard has no theory covariance, so the error lacks missing higher orders."
-    ours = [Published("This fit", result.value, result.error, result.error, "")]
-    if len(result.methods) > 1:
-        ours += [
-            Published(name, value, error, error, "")
-            for name, (value, error) in result.methods.items()
-        ]
+    if "theory" not in result.errors:
+        yield "The χ² has no theory covariance, so the error lacks missing higher orders."
+    ours = [Published("The result, with free PDFs", result.value, result.error, result.error, "")]
+    ours += [Published(name, v, error, error, "") for name, (v, error) in result.methods.items()]
     # Published values are at the Z mass.
     shown = [*ours, *PUBLISHED] if abs(result.fit.theory.Qref - 91.2) < 0.1 else ours
-    caption = (
-        "The result, any cross-checks without the error from positivity, and published values."
-    )
+    caption = "The result, the methods that keep the network's PDFs, and published values."
     yield Plot("alphas", caption, partial(_values_figure, shown))
     rows: list[list[Cell]] = [[*each[:4], each.arxiv and f"arXiv:{each.arxiv}"] for each in shown]
     yield Table("alphas", "", ["", "α_s", "Error down", "Error up", "Paper"], rows, ".5f")
@@ -83,8 +73,8 @@ def _result(result: AlphasResult) -> Iterator[Item]:
 
 def _profiles(result: AlphasResult) -> Iterator[Item]:
     caption = (
-        "The χ² of the mean prediction, when the PDFs are fitted to all the data at each α_s. A "
-        "process's curve is therefore not what a fit to it alone would give."
+        "The χ² of the mean prediction, when the network is fitted to all the data at each α_s. A "
+        "process's curve is therefore not what a fit to it alone would give. The band is the result."
     )
     yield Plot("profiles", caption, partial(_profiles_figure, result))
     rows: list[list[Cell]] = [[name, *chi2.tolist()] for name, chi2 in result.profiles.items()]
