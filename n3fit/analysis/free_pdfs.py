@@ -70,7 +70,7 @@ def free_estimates(fit: "Fit") -> FreeEstimates:
     members += (centres[is_fitted] - own) / widths**2 @ inverse
 
     blocks = [(gain[:, block.points], block.matrix) for block in problem.covariance.blocks]
-    parts = {"experimental": sum(part @ (matrix @ part.T) for part, matrix in blocks)}
+    parts = {"experimental": np.sum([part @ (matrix @ part.T) for part, matrix in blocks], axis=0)}
     if problem.fitting_theory is not None:
         parts["theory"] = gain @ (problem.fitting_theory @ gain.T)
         parts["experimental"] -= parts["theory"]

@@ -22,13 +22,14 @@ from n3fit.building.definitions import Definition
 from n3fit.errors import InputError, naming
 from n3fit.evolution import beyond_hoppet, check_settings
 from n3fit.files import digest
-from n3fit.resources import find_operator
+from n3fit.resources import find_operator, installed_theories
 from n3fit.theory import (
     CENTRAL,
     OWN_KEYS,
     TheoryCard,
     alphas_id,
     alphas_theories,
+    find_card,
     find_variations,
     parse_card,
     varied_id,
@@ -141,6 +142,8 @@ class TheoryFile:
         if points > 1 and (self.card.XIF, self.card.XIR) != (1, 1):
             raise InputError(f"{self.path}: scale variations start from XIF: 1 and XIR: 1.")
         scheme = "expanded" if expanded or self.card.ModSV == "expanded" else "unvaried"
+        if not expanded and (built := built_scheme(self.card.ID)):
+            scheme = built
         theories, parent = [], self.card.extends
         for digit, (xif, xir) in enumerate(VARIATIONS[: points - 1], start=1):
             keys: dict[str, Any] = {"ModSV": scheme, "XIF": float(xif), "XIR": float(xir)}
@@ -175,6 +178,12 @@ class TheoryFile:
             if found[CENTRAL] != parent:
                 raise InputError(f"they belong to theory {found[CENTRAL]}, so extend that one.")
         return found[scales]
+
+
+def built_scheme(theory_id: int) -> str | None:
+    """Return the `ModSV` of any scale variations that are built, which new tables must keep."""
+    first = varied_id(theory_id, 1)
+    return whole_card(find_card(first)).get("ModSV") if first in installed_theories() else None
 
 
 def read_theory(card: Path | Mapping[str, Any]) -> TheoryFile:

@@ -20,10 +20,12 @@ from n3fit.flavours import PARTONS_FROM_EVOLUTION, combine_all
 from n3fit.metrics import Estimate
 from n3fit.pdf.single import CUSTOM_PDFS, evolution_values
 from n3fit.plots.coverage import leading_order
+from n3fit.problem.fake_data import with_fake_data
 from n3fit.problem.inputs import resolve_inputs
+from n3fit.problem.masked_chi2 import MaskedChi2
 from n3fit.problem.predictions import true_pdf
-from n3fit.problem.problem import real_problem, with_fake_data
-from n3fit.problem.replica import MaskedChi2, fitted_share, make_replica
+from n3fit.problem.problem import real_problem
+from n3fit.problem.replica import fitted_share, make_replica
 from n3fit.problem.subset import DatasetSubset
 from n3fit.replicas.selection import ARC_LENGTH_X, arc_lengths
 

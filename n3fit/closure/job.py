@@ -22,8 +22,9 @@ from n3fit.fit.folder import FitFolder
 from n3fit.fit.job import FitJob, read_job, train_jobs
 from n3fit.fit.t0 import inputs_with_t0
 from n3fit.fit.user_code import RegisteredFunctions
+from n3fit.problem.fake_data import with_fake_data
 from n3fit.problem.inputs import Inputs
-from n3fit.problem.problem import Problem, load_problem, real_problem, with_fake_data
+from n3fit.problem.problem import Problem, load_problem, real_problem
 from n3fit.problem.replica import make_replica
 from n3fit.replicas.folders import (
     ANOTHER_FOLDER,

@@ -141,10 +141,8 @@ def _build(
     prior = prior_covariance(problem.x, centre, problem.t0_pdf[:, EVOLUTION.index("sng")])
 
     # After the problem's rows comes the constant 1, and then each block's DIS coordinates.
-    rows, (above, below) = (
-        list_rows(problem.all_observables),
-        rows_of_points(problem.all_observables),
-    )
+    rows = list_rows(problem.all_observables)
+    above, below = rows_of_points(problem.all_observables)
     one = len(rows)
     values = np.append(problem.rows(layout.unfold(centre)[None]), 1)
     points = values[above] / values[below]

@@ -22,8 +22,9 @@ from n3fit.compression.tables import CompressedTables
 from n3fit.data import AnyMatrix, StructuredMatrix
 from n3fit.data.blocks import WHOLE_FIT, part_sizes
 from n3fit.data.structured import with_column
+from n3fit.problem.masked_chi2 import MaskedChi2
 from n3fit.problem.problem import Problem
-from n3fit.problem.replica import MaskedChi2, ReplicaData, replica_chi2s
+from n3fit.problem.replica import ReplicaData, replica_chi2s
 
 #: Small blocks of the covariance are joined up to this many entries of z, to save operations.
 GROUP_WIDTH = 64

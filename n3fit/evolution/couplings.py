@@ -1,15 +1,32 @@
 """Evolution at another α_s than that of a theory's card, for replicas that have their own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
 from n3fit.arrays import Floats
 from n3fit.errors import InputError
-from n3fit.evolution.dglap import Evolver
-from n3fit.evolution.settings import Scale
-from n3fit.theory import polynomial_through
+from n3fit.evolution.dglap import Evolver, HoppetEvolver, evolver
+from n3fit.evolution.settings import Scale, beyond_hoppet
+from n3fit.theory import interpolated_theories, polynomial_through, read_card
+
+
+def evolvers_by_alphas(
+    central: Evolver, theory_ids: Sequence[int], cores: int
+) -> Callable[[float], Evolver]:
+    """Return a function that gives the evolver at any α_s, with the scales of the `central` one.
+
+    If HOPPET cannot evolve the theory, this needs the operators of the varied theories, which are
+    `theory_ids` or else the installed ones.
+    """
+    theory, x = central.theory, central.x
+    if beyond_hoppet(theory) is None:
+        return cache(lambda value: HoppetEvolver(replace(theory, alphas=value), x, central.scales))
+    theories = interpolated_theories(theory.id, "alphas", theory_ids)
+    varied = {value: evolver(read_card(n), x, cores=cores) for value, n in theories.items()}
+    return partial(InterpolatedEvolver, varied)
 
 
 class InterpolatedEvolver(Evolver):

@@ -5,8 +5,7 @@ If α_s was fitted, each replica is evolved with its own.
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from pathlib import Path
 from statistics import fmean
 
@@ -17,14 +16,13 @@ from n3fit.arrays import Floats
 from n3fit.cluster import available_cores
 from n3fit.cluster.forking import run_all, shared_array
 from n3fit.errors import InputError
-from n3fit.evolution import Evolver, beyond_hoppet, evolver
-from n3fit.evolution.couplings import InterpolatedEvolver
-from n3fit.evolution.dglap import HoppetEvolver
+from n3fit.evolution import Evolver, evolver
+from n3fit.evolution.couplings import evolvers_by_alphas
 from n3fit.pdf.lhagrid import MemberFile
 from n3fit.replicas.stored import StoredFit, StoredReplica, replica_partons
 from n3fit.resources import find_operator
 from n3fit.runcard import runcard_for
-from n3fit.theory import TheoryCard, find_card, interpolated_theories, read_card
+from n3fit.theory import TheoryCard, find_card, read_card
 
 #: Replicas that are evolved together: enough for matrix products to pay, in little memory.
 BATCH = 50
@@ -65,7 +63,6 @@ class FitEvolution:
         self._evolver: Evolver | None = None
         #: xf (Q, x, 14) by replica. Single precision halves the megabyte that each takes.
         self._kept: dict[int, Floats] = {}
-        self._at_alphas = lru_cache(4096)(self._evolver_at)
 
     @cached_property
     def theory(self) -> TheoryCard:
@@ -96,26 +93,13 @@ class FitEvolution:
             return central
         return self._at_alphas(round(fmean(each.parameters["alphas"] for each in replicas), 10))
 
-    def _evolver_at(self, alphas: float) -> Evolver:
-        central = self.evolver()
+    @cached_property
+    def _at_alphas(self) -> Callable[[float], Evolver]:
         if self.operator_file:
             raise InputError(f"{self.operator_file} has one α_s, but {self._fit.name} has its own.")
-        if beyond_hoppet(self.theory) is None:
-            return HoppetEvolver(replace(self.theory, alphas=alphas), central.x, central.scales)
-        return InterpolatedEvolver(self._varied_evolvers, alphas)
-
-    @cached_property
-    def _varied_evolvers(self) -> dict[float, Evolver]:
         entries = runcard_for(self._fit.path).theory_parameters
         given = next(entry.theoryids for entry in entries if entry.name == "alphas")
-        theories, cores = (
-            interpolated_theories(self.theory.id, "alphas", given),
-            available_cores(self.max_cores),
-        )
-        x = self._fit.replicas[0].x
-        return {
-            value: evolver(read_card(number), x, cores=cores) for value, number in theories.items()
-        }
+        return evolvers_by_alphas(self.evolver(), given, available_cores(self.max_cores))
 
     def evolve(self, replicas: Sequence[StoredReplica]) -> Floats:
         """Return xf (replicas, Q, x, 14) at all the evolver's scales. Each takes a megabyte."""
@@ -169,10 +153,8 @@ class FitEvolution:
 
     def member_text(self, xf: Floats, replica: StoredReplica | None) -> str:
         """Return the LHAPDF file of an evolved replica, or with None that of their mean."""
-        central = self.evolver()
-        file = MemberFile.from_partons(
-            central.x, central.scales, xf, replica.number if replica else None
-        )
+        central, number = self.evolver(), replica.number if replica else None
+        file = MemberFile.from_partons(central.x, central.scales, xf, number)
         if replica and "alphas" in replica.parameters:
             own = self.own_evolver([replica])
             file.header.update(AlphaS_MZ=own.theory.alphas, AlphaS_Vals=own.alphas.tolist())

@@ -1,14 +1,16 @@
 """The PDFs that a runcard names: for t0, as the truth of a closure test, or to start from."""
 
+import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
 from n3fit.errors import InputError
+from n3fit.files import digest
 from n3fit.flavours import PARTON_IDS
-from n3fit.pdf.member import find_member
-from n3fit.pdf.single import CUSTOM_PDFS, PDF, GridPdf
+from n3fit.pdf.member import Member, find_member
+from n3fit.pdf.single import CUSTOM_PDFS, PDF, GridPdf, evolution_values
 from n3fit.replicas.selection import select
 from n3fit.replicas.stored import is_fit, read_fit, replica_partons
 from n3fit.resources import MissingResource, find_fit
@@ -93,3 +95,14 @@ def _only_file(folder: Path) -> Path:
             "Replica k starts from that fit's replica k, so fit only numbers that it has."
         )
     return files[0]
+
+
+def pdf_digest(pdf: PDF, q0: float) -> str:
+    """Return a hash by which the cache and a fit's record know a PDF."""
+    if isinstance(pdf, Member):
+        return digest(pdf.path)
+    if isinstance(pdf, GridPdf):
+        return pdf.digest()
+    # A function is known by some values, in digits that are the same on any machine.
+    values = evolution_values(pdf, np.geomspace(1e-4, 0.7, 8), q0)
+    return hashlib.sha256(np.round(values, 6).astype("<f4").tobytes()).hexdigest()

@@ -22,7 +22,7 @@ from n3fit.theory import (
     polynomial_through,
     rows_of_points,
 )
-from n3fit.theory.power_corrections import node_name, power_factors
+from n3fit.theory.power_corrections import node_priors, power_factors
 
 log = logging.getLogger(__name__)
 
@@ -170,18 +170,23 @@ def require_constrained(response: Response, card: Runcard) -> None:
     is_named = np.isin(names, named)
     if idle := names[is_free & is_named & (information.diagonal() == 0)].tolist():
         raise InputError(
-            f"No data of this runcard depend on {listed(idle)}, so there is nothing to fit. Delete "
+            f"{_key_of(idle[0], card)}: No data of this runcard depend on {listed(idle)}. Delete "
             "the parameter, or check its datasets, operators and theories, and each `simu_fac`."
         )
     if is_free.any():
         total = information + np.diag(response.column("width") ** -2)
         values, vectors = np.linalg.eigh(_unit_diagonal(total[np.ix_(is_free, is_free)])[0])
         if values[0] < DEGENERATE:
+            alike = names[is_free][abs(vectors[:, 0]) > 1e-3].tolist()
             raise InputError(
-                f"The data cannot tell {listed(names[is_free][abs(vectors[:, 0]) > 1e-3].tolist())}"
-                " apart: a combination of them changes no prediction. Delete one, or give it a "
-                "`prior`."
+                f"{_key_of(alike[0], card)}: The data cannot tell {listed(alike)} apart, since a "
+                "combination of them changes no prediction. Delete one, or give it a `prior`."
             )
+
+
+def _key_of(name: str, card: Runcard) -> str:
+    is_smeft = any(each.name == name for each in card.simu_parameters)
+    return "simu_parameters" if is_smeft else "theory_parameters"
 
 
 def _unit_diagonal(matrix: Floats) -> tuple[Floats, Floats]:
@@ -290,10 +295,7 @@ class _Terms:
     def add_power_corrections(self, config: PowerCorrections) -> None:
         datasets = [(files.info, self._inputs.kept(files.info)) for files in self._inputs.datasets]
         for name, (above, below) in power_factors(config, datasets).items():
-            function = config.pc_parameters[name]
-            for index, (node, width) in enumerate(
-                zip(function.nodes, function.yshift, strict=True)
-            ):
+            for index, (node, width) in enumerate(node_priors(config, name)):
                 if width:
-                    self.add_parameter(node_name(name, node), GaussianPrior(width=width))
+                    self.add_parameter(node, GaussianPrior(width=width))
                     self.add_term(above[index], below[index])

@@ -4,7 +4,6 @@ A fit minimises χ² = (D − T)ᵀ C⁻¹ (D − T), where D are the data, T th
 and C the t0 covariance. Predictions here are exact, and in double precision.
 """
 
-import hashlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -13,12 +12,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from n3fit.arrays import Floats, Mask
 from n3fit.cache import cache_key, cached
 from n3fit.data import (
-    ALL,
     AnyMatrix,
     Covariance,
     CovarianceBlock,
@@ -30,13 +27,14 @@ from n3fit.data import (
     covariance,
     dataset_of_point,
     eigenmodes,
-    fake_datasets,
-    known_errors,
 )
 from n3fit.files import digest
 from n3fit.pdf.member import Member
-from n3fit.pdf.single import PDF, GridPdf, evolution_values
+from n3fit.pdf.single import evolution_values
+from n3fit.problem.covariances import both_covariances, sampling_groups, weights_in_sampling
+from n3fit.problem.fake_data import with_fake_data
 from n3fit.problem.inputs import INTEGRABILITY, POSITIVITY, Inputs
+from n3fit.problem.named_pdfs import pdf_digest
 from n3fit.problem.pairing import Pairing, partner_card
 from n3fit.problem.parameters import fitted_dataset, load_response, with_units
 from n3fit.problem.predictions import (
@@ -45,9 +43,8 @@ from n3fit.problem.predictions import (
     predict_data,
     theory_matrices,
     total_matrix,
-    true_predictions,
 )
-from n3fit.runcard import KEYS_WITHOUT_EFFECT, Runcard
+from n3fit.runcard import KEYS_WITHOUT_EFFECT
 from n3fit.theory import (
     FKTable,
     Observable,
@@ -187,11 +184,11 @@ def real_problem(inputs: Inputs) -> Problem:
         hashes = tuple(sorted(zip(files, pool.map(digest, files.values()), strict=True)))
     for role, pdf in (("t0", inputs.t0), ("variations", inputs.variations_pdf)):
         if pdf is not None and not isinstance(pdf, Member):
-            hashes += ((role, _pdf_digest(pdf, inputs.theory.q0)),)
+            hashes += ((role, pdf_digest(pdf, inputs.theory.q0)),)
     names = [(entry.info.name, entry.info.seed_name) for entry in inputs.all_entries]
     later: Any = dict.fromkeys(LATER_KEYS, True) | {"theory_parameters": {"__all__": {"value"}}}
     settings = inputs.card.model_dump(mode="json", exclude=later)
-    weighted = _weights_in_sampling(inputs.card)
+    weighted = weights_in_sampling(inputs.card)
     key = cache_key(settings, weighted, hashes, names)
     return cached("data", key, lambda: _build(inputs, weighted, key, hashes), _CLASSES)
 
@@ -219,12 +216,14 @@ def _build(
         fitting_theory = matrix if config.use_thcovmat_in_fitting else None
         sampling_theory = matrix if config.use_thcovmat_in_sampling else None
     t0 = predict_data(inputs, datasets, inputs.t0, inputs.t0_theory_id, observables)
-    fitting, sampling = _covariances(card, weighted, datasets, t0, fitting_theory, sampling_theory)
+    fitting, sampling = both_covariances(
+        card, weighted, datasets, t0, fitting_theory, sampling_theory
+    )
     return Problem(
         key=key,
         hashes=hashes,
         datasets=datasets,
-        groups=_groups(inputs),
+        groups=sampling_groups(inputs),
         observables=observables,
         positivity=positivity,
         integrability=integrability,
@@ -244,92 +243,3 @@ _CLASSES = (
     Problem, Observable, FKTable, Response, Parameter, Term, Dataset, Covariance, CovarianceBlock,
     Eigenmodes, ModeBlock, LargeBlock, StructuredMatrix,
 )  # fmt: skip
-
-
-def _covariances(
-    card: Runcard,
-    weighted: bool,
-    datasets: Sequence[Dataset],
-    t0: Floats,
-    fitting_theory: AnyMatrix | None,
-    sampling_theory: AnyMatrix | None,
-) -> tuple[Covariance, Covariance]:
-    """Return the covariances of the χ² and of the pseudodata, which may be `weighted`."""
-    fitting = covariance(datasets, t0).plus(fitting_theory)
-    if (
-        card.use_t0_sampling
-        and not card.separate_multiplicative
-        and weighted == card.has_weights
-        and (fitting_theory is None) == (sampling_theory is None)
-    ):
-        return fitting, fitting
-    sampling = covariance(
-        datasets,
-        t0 if card.use_t0_sampling else None,
-        weighted=weighted,
-        multiplicative=not card.separate_multiplicative,
-    )
-    return fitting, sampling.plus(sampling_theory)
-
-
-def _weights_in_sampling(card: Runcard) -> bool:
-    """NNPDF's weights shrink the fluctuations too. A mirrored one needs the data's real errors."""
-    return card.validation == "split" and card.has_weights
-
-
-def _groups(inputs: Inputs) -> tuple[str, ...]:
-    card = inputs.card
-    groups = {
-        "ALL": [ALL] * len(inputs.datasets),
-        "experiment": [entry.info.experiment for entry in inputs.datasets],
-        "nnpdf31_process": [entry.info.process for entry in inputs.datasets],
-        "custom_group": [entry.custom_group for entry in card.dataset_inputs],
-    }
-    is_one = card.diagonal_basis or card.has_theory_covariance
-    return tuple(groups["ALL" if is_one else card.metadata_group])
-
-
-def with_fake_data(real: Problem, inputs: Inputs, card: Runcard) -> Problem:
-    """Replace the data by those of the closure test in `card`.
-
-    With t0 the covariance does not depend on the data, so all fake experiments share the tables.
-    """
-    closure = card.closure
-    assert closure is not None
-    assert inputs.truth is not None
-    truth = true_predictions(inputs, card, real.datasets, real.observables, real.response)
-    noise = real.sampling_theory if real.fitting_theory is None else real.fitting_theory
-    datasets = fake_datasets(real.datasets, truth, closure, noise if closure.theory_noise else None)
-    hashes = (*real.hashes, ("fakepdf", _pdf_digest(inputs.truth, inputs.theory.q0)))
-    problem = replace(real, hashes=hashes, datasets=datasets, true_predictions=truth)
-    changes = closure.model_dump(
-        include={"uncertainty_scale", "omitted_systematics"}, exclude_defaults=True
-    )
-    if card.use_t0_sampling and not changes:
-        return problem
-
-    theory = [
-        None if matrix is None else closure.uncertainty_scale**2 * matrix
-        for matrix in (real.fitting_theory, real.sampling_theory)
-    ]
-    problem = replace(problem, fitting_theory=theory[0], sampling_theory=theory[1])
-    weighted = _weights_in_sampling(card)
-    with threadpool_limits(1, "blas"):
-        _, sampling = _covariances(card, weighted, datasets, real.t0_predictions, *theory)
-        if changes:
-            # Errors relative to the real data give every fake experiment the very same matrix.
-            known = known_errors(real.datasets, closure)
-            fitting, _ = _covariances(card, weighted, known, real.t0_predictions, *theory)
-            key, modes = cache_key(real.key, changes), eigenmodes(fitting) if real.modes else None
-            problem = replace(problem, key=key, covariance=fitting, modes=modes)
-    return replace(problem, sampling_covariance=sampling)
-
-
-def _pdf_digest(pdf: PDF, q0: float) -> str:
-    if isinstance(pdf, Member):
-        return digest(pdf.path)
-    if isinstance(pdf, GridPdf):
-        return pdf.digest()
-    # A function is known by some values, in digits that are the same on any machine.
-    values = evolution_values(pdf, np.geomspace(1e-4, 0.7, 8), q0)
-    return hashlib.sha256(np.round(values, 6).astype("<f4").tobytes()).hexdigest()

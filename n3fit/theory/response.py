@@ -128,10 +128,8 @@ class Response:
 
     def slopes(self, x: Floats, xf: Floats) -> Floats:
         """Return ∂T/∂θ (K, N) at θ₀, for one PDF xf (len(x), 14)."""
-        theory_rows, (above, below) = (
-            self.theory_rows(x, xf[None]),
-            rows_of_points(self.theories[0]),
-        )
+        theory_rows = self.theory_rows(x, xf[None])
+        above, below = rows_of_points(self.theories[0])
         rows = theory_rows[0, 0]
         slopes = np.zeros((len(self.parameters), len(rows)))
         for term, term_rows in self.term_rows(theory_rows):

@@ -17,7 +17,8 @@ import numpy as np
 from n3fit.arrays import Floats, Mask, Weights
 from n3fit.compression.tables import FAST, CompressedTables
 from n3fit.compression.whitening import SplitTargets, Targets
-from n3fit.problem.replica import MaskedChi2, ReplicaData, replica_chi2s
+from n3fit.problem.masked_chi2 import MaskedChi2
+from n3fit.problem.replica import ReplicaData, replica_chi2s
 from n3fit.training.accuracy import ACCURACIES, ALLOWED_SHARE, TableState, allowed_error
 from n3fit.training.backend import stack, to_tensors, unstack
 from n3fit.training.epochs import (

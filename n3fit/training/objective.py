@@ -25,8 +25,9 @@ from n3fit.model.network import NetworkBuilder
 from n3fit.model.parameters import ParameterWeights, split_weights
 from n3fit.model.pdf import PdfModel
 from n3fit.model.predictions import FitModel, ModelShape, SharedInputs, TableTensors
+from n3fit.problem.masked_chi2 import MaskedChi2
 from n3fit.problem.problem import Problem
-from n3fit.problem.replica import MaskedChi2, ReplicaData, replica_chi2s
+from n3fit.problem.replica import ReplicaData, replica_chi2s
 from n3fit.runcard import Runcard
 from n3fit.theory import rows_of_points
 from n3fit.training.backend import backend, stack, to_tensors

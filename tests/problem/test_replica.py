@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from n3fit.data import covariance, pseudodata
-from n3fit.problem.replica import MaskedChi2, make_replica
+from n3fit.problem.masked_chi2 import MaskedChi2
+from n3fit.problem.replica import make_replica
 from n3fit.runcard import parse_runcard
 from tests.data.builders import dataset
 from tests.toy import problem_of

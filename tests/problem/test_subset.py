@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from n3fit.problem.replica import MaskedChi2, make_replica
+from n3fit.problem.masked_chi2 import MaskedChi2
+from n3fit.problem.replica import make_replica
 from n3fit.problem.subset import DatasetSubset
 from n3fit.runcard import parse_runcard
 from tests.toy import problem_of

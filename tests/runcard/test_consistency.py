@@ -42,7 +42,7 @@ CONTRADICTIONS = [
     ({"load": "a", "load_weights_from_fit": "b"}, "Cannot be combined"),
     ({"hyperscan_config": {"stopping": {"min_epochs": 9, "max_epochs": 1}}}, "`max_epochs`"),
     ({"closuretest": {"fakedata": True}}, "Add `fakepdf"),
-    ({"theorycovmatconfig": {"point_prescriptions": ["5 point"]}}, "prescription '5 point'"),
+    ({"theorycovmatconfig": {"point_prescriptions": ["6 point"]}}, "prescription '6 point'"),
     ({"theorycovmatconfig": {"point_prescriptions": "3 point"}}, "Add `pdf"),
     ({"trial_specs": {"hyperscan": "scan"}, "parameters": {"epochs": 9}}, "supplies this"),
     ({"scan": {"folds": 3, "test_datasets": []}}, "each say what is held out"),

@@ -19,7 +19,6 @@ VERDICTS = {
         "moved to the top level": {"sampling"},
         "fork": {"missingsys_experiments"},
     },
-    "2026_theory_covmat": {"'alphas 0118 0120 0116'": {1}},
 }
 
 
@@ -28,7 +27,9 @@ def public(shared):
     return lambda name: shared / "runcards" / "public" / f"{name}.yml"
 
 
-@pytest.mark.parametrize("name", ["2025_basic", "2026_dropout", "2025_smeft_fork"])
+@pytest.mark.parametrize(
+    "name", ["2025_basic", "2026_dropout", "2025_smeft_fork", "2026_theory_covmat"]
+)
 def test_valid_cards(public, name):
     assert load_runcard(public(name)).save == "weights.weights.h5"
 

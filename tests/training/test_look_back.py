@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from n3fit.compression.tables import FAST
-from n3fit.problem.replica import MaskedChi2
+from n3fit.problem.masked_chi2 import MaskedChi2
 from n3fit.training.epochs import BestEpoch, Metrics
 from n3fit.training.look_back import LookBack
 from tests.training.rig import Rig

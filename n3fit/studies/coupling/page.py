@@ -74,7 +74,7 @@ def _result(result: AlphasResult) -> Iterator[Item]:
 def _profiles(result: AlphasResult) -> Iterator[Item]:
     caption = (
         "The χ² of the mean prediction, when the network is fitted to all the data at each α_s. A "
-        "process's curve is therefore not what a fit to it alone would give. The band is the result."
+        "process's curve is thus not what a fit to it alone would give. The band is the result."
     )
     yield Plot("profiles", caption, partial(_profiles_figure, result))
     rows: list[list[Cell]] = [[name, *chi2.tolist()] for name, chi2 in result.profiles.items()]

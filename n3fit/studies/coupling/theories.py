@@ -3,13 +3,13 @@
 import logging
 from contextlib import suppress
 
-from n3fit.building.card import VARIATIONS, read_theory
+from n3fit.building.card import VARIATIONS, built_scheme
 from n3fit.building.job import build_theory, is_our_theory
 from n3fit.problem.inputs import Inputs
 from n3fit.problem.named_pdfs import first_guess
 from n3fit.resources import MissingResource, installed_theories
 from n3fit.runcard import Runcard
-from n3fit.theory import alphas_id, find_card, needed_scales, read_card, varied_id, varied_theories
+from n3fit.theory import alphas_id, needed_scales, read_card, varied_id, varied_theories
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ def build_what_is_missing(card: Runcard) -> None:
         values += [value for value, number in found.items() if number == alphas_id(own, value)]
     elif not entry.theoryids:
         values += [round(central + offset, 4) for offset in OFFSETS]
-    points, expanded = _scale_variations(card)
+    points = _scale_points(card)
     if set(values) - {central} or points > 1:
         log.info("Theory %d lacks variations or their tables. Building them takes minutes.", own)
         build_theory(
@@ -42,27 +42,20 @@ def build_what_is_missing(card: Runcard) -> None:
             card,
             alphas=values,
             scale_variations=points,
-            expanded=expanded,
+            expanded=built_scheme(own) != "unvaried",
             cores=card.maxcores,
             progress=lambda done, total: log.info("  %d of %d tables", done, total),
         )
 
 
-def _scale_variations(card: Runcard) -> tuple[int, bool]:
-    """Return the `scale_variations` and `expanded` of a build that gives what the card needs."""
+def _scale_points(card: Runcard) -> int:
+    """Return the `scale_variations` of a build that gives what the runcard needs."""
     config, own = card.theorycovmatconfig, card.theory.theoryid
     if not (config and config.scale_prescriptions) or config.theoryids:
-        return 1, False
-    last = max(map(VARIATIONS.index, needed_scales(config.scale_prescriptions)))
-    points = next(count for count in (3, 7, 9) if count - 1 > last)
+        return 1
     with suppress(MissingResource):
-        if not set(varied_theories(card).values()) <= {
-            own,
-            *(varied_id(own, n) for n in range(1, 9)),
-        }:
-            return 1, False
-    first = varied_id(own, 1)
-    is_unvaried = (
-        first in installed_theories() and read_theory(find_card(first)).card.ModSV != "expanded"
-    )
-    return points, not is_unvaried
+        ours = {own, *(varied_id(own, digit) for digit in range(1, 9))}
+        if set(varied_theories(card).values()) - ours:
+            return 1
+    last = max(map(VARIATIONS.index, needed_scales(config.scale_prescriptions)))
+    return next(count for count in (3, 7, 9) if count - 1 > last)

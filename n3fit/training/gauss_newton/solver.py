@@ -75,10 +75,8 @@ class GaussNewton:
 
     def init(self, replica: ReplicaData, weights: Weights) -> State:
         pdf, (w, settings) = split_weights(weights, self._objective.problem.response)
-        first, tables = (
-            self._prior.draw(pdf, replica.seed),
-            TableState(self._objective.accuracy.name),
-        )
+        first = self._prior.draw(pdf, replica.seed)
+        tables = TableState(self._objective.accuracy.name)
         return State(first, np.append(np.zeros_like(first), w), pdf.fixed, settings, tables)
 
     def batch(self, state: State) -> int:

@@ -18,8 +18,8 @@ from n3fit.compression.response import ResponseEntries
 from n3fit.compression.tables import CompressedTables
 from n3fit.errors import InputError
 from n3fit.flavours import EVOLUTION
+from n3fit.problem.masked_chi2 import MaskedChi2
 from n3fit.problem.problem import Problem
-from n3fit.problem.replica import MaskedChi2
 
 #: A direction of the data is *leading* if a likely change of the PDF moves it by this many σ.
 LEADING = 0.7
@@ -121,10 +121,8 @@ class WhitenedTables:
         entries: tuple[Floats, ...] = ()
         if len(t):
             at = t.astype(np.float32), delta
-            entries, delta = (
-                self._entries.slopes(*at),
-                np.vstack([delta, self._entries.values(*at)]),
-            )
+            entries = self._entries.slopes(*at)
+            delta = np.vstack([delta, self._entries.values(*at)])
         rows = constants + self._jacobian @ delta
         products: list[Floats] = []
         delta[:, is_linear] = 0
