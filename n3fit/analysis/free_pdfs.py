@@ -14,24 +14,25 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import linalg
 
-from n3fit.arrays import Floats, Mask
-from n3fit.cache import cache_key, cached
-from n3fit.compression.low_rank import prior_covariance
-from n3fit.compression.rows import VectorLayout
-from n3fit.flavours import EVOLUTION, distinct_flavours
+from n3fit.arrays import Floats
+from n3fit.compression.free_pdfs import free_slopes, inverse_curvature
+from n3fit.errors import InputError, listed, suggestion
+from n3fit.metrics import Estimate
 from n3fit.problem.parameters import starting_values
-from n3fit.problem.problem import Problem
-from n3fit.runcard import Fitting
 
 if TYPE_CHECKING:
     from n3fit.analysis.fit import Fit
 
-#: The PDFs' freedom, in units of `prior_covariance`: three times a flavour, and 0.3 of the singlet.
-FREEDOM = 30
-#: Slopes are finite differences over this share of those units.
-STEP = 1e-4
+
+def place_of(name: str, names: list[str], owner: str) -> int:
+    """Return the place of a parameter among the `names` that `owner` has."""
+    if name not in names:
+        raise InputError(
+            f"{owner} has no parameter {name}.{suggestion(name, names)} It has: "
+            f"{listed(names) or 'none'}."
+        )
+    return names.index(name)
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,11 @@ class Estimates:
     @property
     def errors(self) -> Floats:
         return np.sqrt(self.covariance.diagonal())
+
+    def __getitem__(self, name: str) -> Estimate:
+        """Return one parameter's `value` and `error`."""
+        index = place_of(name, self.names, "This result")
+        return Estimate(float(self.values[index]), float(self.errors[index]))
 
 
 @dataclass(frozen=True)
@@ -61,13 +67,16 @@ def free_estimates(fit: "Fit") -> FreeEstimates:
     comparison, card = fit.compare(), fit.runcard
     problem = comparison.problem
     centres, is_fitted = starting_values(problem.response, card)
-    key = cache_key(problem.key, is_fitted.tolist())
-    gain, inverse = cached(
-        "slopes of the parameters", key, lambda: _gain(problem, card.fitting, is_fitted), []
-    )
-    widths, own = problem.response.column("width")[is_fitted], fit.parameters.members[:, is_fitted]
-    members = own + (problem.data - comparison.predictions.members) @ gain.T
-    members += (centres[is_fitted] - own) / widths**2 @ inverse
+    units, widths = (problem.response.column(key)[is_fitted] for key in ("unit", "width"))
+    slopes = free_slopes(problem, card.fitting, is_fitted)
+    rows = inverse_curvature(problem.covariance.whiten(slopes), problem.response, is_fitted)
+    # G (K, N), and H (K, K) times the priors' variances.
+    gain = np.array([problem.covariance.solve(row) for row in units[:, None] * rows @ slopes])
+    inverse = np.outer(units, units) * rows[:, : len(units)]
+    members = fit.parameters.members[:, is_fitted]
+    to_centres = centres[is_fitted] - members
+    members += (problem.data - comparison.predictions.members) @ gain.T
+    members += to_centres / widths**2 @ inverse
 
     blocks = [(gain[:, block.points], block.matrix) for block in problem.covariance.blocks]
     parts = {"experimental": np.sum([part @ (matrix @ part.T) for part, matrix in blocks], axis=0)}
@@ -85,23 +94,3 @@ def free_estimates(fit: "Fit") -> FreeEstimates:
         members=members,
         parts={name: np.sqrt(np.diagonal(part).clip(0)) for name, part in parts.items()},
     )
-
-
-def _gain(problem: Problem, fitting: Fitting, is_fitted: Mask) -> tuple[Floats, Floats]:
-    """Return G (K, N), and the inverse curvature (K, K), which is H times the priors' variances."""
-    flavours, positions = distinct_flavours(fitting.flavours, fitting.sum_rules)
-    t0, layout = problem.t0_pdf, VectorLayout(problem.x, positions)
-    centre, response = t0.T[flavours], problem.response
-    root = np.linalg.cholesky(prior_covariance(problem.x, centre, t0[:, EVOLUTION.index("sng")]))
-    pdfs = t0 + STEP * np.array([layout.unfold(f.reshape(centre.shape)) for f in root.T])
-    in_pdfs = (problem.predict(pdfs) - problem.predict(t0[None])) * FREEDOM / STEP
-
-    # In these units the matrix is well conditioned.
-    units, widths = (response.column(key)[is_fitted] for key in ("unit", "width"))
-    slopes = np.vstack([units[:, None] * response.slopes(problem.x, t0)[is_fitted], in_pdfs])
-    whitened, priors = problem.covariance.whiten(slopes), np.ones(len(slopes))
-    priors[: len(units)] = (units / widths) ** 2
-    factor = linalg.cho_factor(whitened @ whitened.T + np.diag(priors))
-    inverse = units[:, None] * linalg.cho_solve(factor, np.eye(len(slopes), len(units))).T
-    gain = np.array([problem.covariance.solve(row) for row in inverse @ slopes])
-    return gain, inverse[:, : len(units)] * units

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from n3fit.analysis.free_pdfs import Estimates, FreeEstimates, free_estimates
+from n3fit.analysis.free_pdfs import Estimates, FreeEstimates, free_estimates, place_of
 from n3fit.arrays import Floats
 from n3fit.data import split_by_dataset
-from n3fit.errors import InputError, listed, suggestion
+from n3fit.errors import InputError
 from n3fit.flavours import FITTED_PARTONS, combine_all
 from n3fit.pdf.uncertainty import Uncertain
 from n3fit.problem.predictions import nuisances
@@ -48,12 +48,8 @@ class FittedParameters:
         self.members = np.array([[r.parameters[name] for name in self.names] for r in fit.replicas])
 
     def __getitem__(self, name: str) -> Uncertain:
-        if name not in self.names:
-            raise InputError(
-                f"{self._fit.name} has no parameter {name}.{suggestion(name, self.names)} It has: "
-                f"{listed(self.names) or 'none'}."
-            )
-        return Uncertain(self.members[:, self.names.index(name)], self._fit.rule)
+        place = place_of(name, self.names, self._fit.name)
+        return Uncertain(self.members[:, place], self._fit.rule)
 
     def __contains__(self, name: object) -> bool:
         return name in self.names
@@ -147,8 +143,8 @@ class FittedParameters:
             }
         if self.can_free_pdfs:
             free = self.with_free_pdfs()
-            for name, value, error in zip(free.names, free.values, free.errors, strict=True):
-                found[name]["with_free_pdfs"] = {"value": float(value), "error": float(error)}
+            for name in free.names:
+                found[name]["with_free_pdfs"] = free[name]._asdict()
         return found
 
     def _fitted(self) -> Uncertain:

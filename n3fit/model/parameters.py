@@ -1,6 +1,6 @@
 """The theory's parameters as weights of the model, which follow those of the PDF.
 
-A replica has t = (θ − θ₀)/unit = start + free × w, where only w is trained. It starts at the centre
+A replica has t = (θ − θ₀)/unit = start + free × w, where only w is trained. The start is the centre
 of its prior, which adds (stiffness × w)² to the loss.
 """
 

@@ -39,6 +39,10 @@ class MaskedChi2:
             terms[:, places[self.mask[places]]] = whitened.T**2
         return terms
 
+    def whitened(self, columns: Floats) -> Floats:
+        """Turn columns (N, n) over all the points into unit normals (size, n)."""
+        return np.vstack([self.whiten(n, columns[b.points]) for n, b in enumerate(self._blocks)])
+
     def whiten(self, index: int, columns: Any) -> Any:
         """Turn columns over the points of one block of the covariance into unit normals.
 

@@ -47,8 +47,7 @@ class ReplicaData:
     modes: Eigenmodes | None = None
     #: (N,): under mirrored validation, the data with the opposite fluctuation.
     mirror: Floats | None = None
-    #: (K,): where each parameter of the theory starts, which is the centre of any prior, and
-    #: whether it is fitted.
+    #: (K,): each parameter's held value, prior's centre or θ₀, and whether it is fitted.
     centres: Floats = field(default_factory=lambda: np.zeros(0))
     is_free: Mask = field(default_factory=lambda: np.zeros(0, bool))
 

@@ -33,13 +33,10 @@ def parameter_items(fit: Fit) -> Iterator[Item]:
     """Yield the tables and figures of a fit's parameters."""
     if len(found := fit.parameters):
         caption = "The mean and the standard deviation of the replicas, each of which has its own."
-        yield _values("parameters", caption, found.estimates)
-    if len(found) and found.can_free_pdfs:
-        caption = (
-            "The same with free PDFs, which takes out the pull of the network's smoothness and of "
-            "positivity."
-        )
-        yield _values("parameters_with_free_pdfs", caption, found.with_free_pdfs())
+        if found.can_free_pdfs:
+            caption += " Free PDFs take out the pull of the network's smoothness and of positivity."
+        free = found.with_free_pdfs() if found.can_free_pdfs else None
+        yield _values("parameters", caption, found.estimates, free)
     if _has_nuisances(fit):
         caption = "What the theory covariance stands for, found from the replicas' predictions."
         yield _values("covariance_parameters", caption, covariance_estimates(fit))
@@ -86,9 +83,11 @@ def _has_nuisances(fit: Fit) -> bool:
     return "alphas" in names or "power corrections" in names
 
 
-def _values(name: str, caption: str, found: Estimates) -> Table:
-    rows: list[list[Cell]] = [
-        list(row)
-        for row in zip(found.names, found.values.tolist(), found.errors.tolist(), strict=True)
-    ]
-    return Table(name, caption, ["Parameter", "Value", "Error"], rows, ".5g")
+def _values(name: str, caption: str, found: Estimates, free: Estimates | None = None) -> Table:
+    header = ["Parameter", "Value", "Error"]
+    rows: list[list[Cell]] = [[key, *found[key]] for key in found.names]
+    if free:
+        header += ["Value with free PDFs", "Error with free PDFs"]
+        for key, row in zip(found.names, rows, strict=True):
+            row += free[key] if key in free.names else [None, None]
+    return Table(name, caption, header, rows, ".4g")

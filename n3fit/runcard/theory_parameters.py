@@ -139,7 +139,7 @@ class SimuParameter(WilsonCoefficient):
     scale: Any = None
     """Accepted, with no effect: the steps follow from the data's sensitivity."""
     initialisation: Any = None
-    """Accepted, with no effect: a replica starts at 0, or at the centre of its prior."""
+    """Accepted, with no effect: the solver chooses where a replica starts."""
 
 
 class Contamination(WilsonCoefficient):

@@ -92,8 +92,9 @@ def find_variations(
         candidates.setdefault((card.XIF / central.XIF, card.XIR / central.XIR), []).append(number)
     # The list may have a central theory of its own, from which the shifts are then taken.
     found = {CENTRAL: candidates.get(CENTRAL, [theory_id])[0] if listed else theory_id}
-    # If none is listed, a theory that is installed goes before one that is only known.
-    preferred = set() if listed else installed_theories()
+    # If none is listed, installed theories come first, and of those the ones built from this one.
+    installed = set() if listed else installed_theories()
+    own = installed.intersection(varied_id(theory_id, n) for n in range(1, 9))
     for scales in needed:
         factors = "XIF = {:g} and XIR = {:g}".format(*scales)
         if scales not in candidates:
@@ -103,7 +104,9 @@ def find_variations(
                 f"with {factors}. Build it with `n3fit theory build --scale-variations`, or list "
                 "the varied theories in `theoryids`."
             )
-        numbers = [n for n in candidates[scales] if n in preferred] or candidates[scales]
+        numbers = candidates[scales]
+        for preferred in (installed, own):
+            numbers = [n for n in numbers if n in preferred] or numbers
         if len(numbers) > 1:
             raise InputError(
                 f"theorycovmatconfig: the theories {', '.join(map(str, numbers))} all have "

@@ -109,9 +109,7 @@ class FixedPdf:
             """Return (residuals, n) for n sets of weights (n, K)."""
             trials = first._replace(w=w)
             differences = (replica.data - response.predict(rows, trials.values(response))).T
-            blocks = enumerate(problem.covariance.blocks)
-            whitened = [chi2.whiten(index, differences[block.points]) for index, block in blocks]
-            return np.vstack([*whitened, trials.prior_residuals.T])
+            return np.vstack([chi2.whitened(differences), trials.prior_residuals.T])
 
         def slopes(w: Floats) -> Floats:
             around = residuals(np.vstack([w, w + STEP * np.eye(len(w))]))

@@ -31,6 +31,7 @@ from n3fit.training.epochs import (
     ReplicaInputs,
     is_running,
 )
+from n3fit.training.first_values import FirstValues
 from n3fit.training.hyperparameters import LOG_INTERVAL
 from n3fit.training.objective import PROGRAMS, CompressedModel, ExactEvaluation, Objective
 from n3fit.training.solver import CurvePoint, Progress, Result, Status
@@ -78,8 +79,10 @@ class LookBack:
         self._tighten = tighten
         self._tensors = to_tensors(self._settings, objective.architecture.dtype)
         self._derived: dict[ReplicaData, _Derived] = {}
+        self._first_values = FirstValues(objective.problem, objective.card.fitting)
 
     def init(self, replica: ReplicaData, weights: Weights) -> ReplicaState:
+        weights = self._first_values(replica, weights)
         first_slots = self._options.optimiser.slots
         slots = [[np.full_like(w, value) for value in first_slots] for w in weights.trainable]
         best = BestEpoch(weights.trainable, -1, FIRST_BEST_LOSS, 0.0, -1)

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from n3fit.errors import InputError
 from n3fit.evolution import Scale, evolver, interpolation
+from n3fit.evolution.couplings import InterpolatedEvolver
 from n3fit.evolution.expanded import ExpandedEvolver
 from n3fit.evolution.gaps import without_gaps
 from n3fit.flavours import PARTON_IDS
@@ -118,3 +119,16 @@ def test_hoppet_prints_nothing_and_leaves_the_environment_as_it_was():
         subprocess.run(command, env=environment, stdout=output, stderr=output, check=True)
         output.seek(0)
         assert output.read() == b""
+
+
+def test_interpolating_between_couplings_gives_the_evolution_at_another():
+    scales, partons = [Scale(100.0, 5)], toy_partons(EXPORT_X)[None]
+
+    def at(alphas):
+        return evolver(replace(FITTED_CHARM, alphas=alphas), EXPORT_X, scales=scales)
+
+    between = InterpolatedEvolver({a: at(a) for a in (0.118, 0.114, 0.116, 0.120)}, 0.1173)
+    exact, inside = at(0.1173), (EXPORT_X > 1e-5) & (EXPORT_X < 0.7)
+    assert between.alphas == pytest.approx(exact.alphas, rel=1e-7)
+    found, expected = (each.evolve(partons)[0, 0, inside] for each in (between, exact))
+    assert found == pytest.approx(expected, rel=1e-4, abs=1e-7)

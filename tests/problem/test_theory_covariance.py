@@ -1,6 +1,8 @@
 import csv
+import os
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -200,3 +202,13 @@ def test_a_built_theory_and_its_variations(toy_card, tmp_path, monkeypatch):
     assert problem.fitting_theory == pytest.approx(expected, rel=1e-6)
     # This F_L is α_s times a coefficient, and α_s changes by about 13% from 20 to 40 GeV.
     assert 0.05 < np.sqrt(expected[1, 1]) / central[1] < 0.25
+
+
+def test_of_two_equal_variations_the_one_built_from_the_theory_is_taken(varied, card, tmp_path):
+    runcard = card(point_prescriptions=["3 point"])
+    twin = tmp_path / "twin/theories/theory_1001"
+    shutil.copytree(varied / "theories/theory_101", twin)
+    keys = THEORY_CARD | {"ID": 1001, "XIF": 2, "XIR": 2}
+    (twin / "theory.yaml").write_text(yaml.safe_dump(keys))
+    with mock.patch.dict(os.environ, N3FIT_PATH=f"{varied}:{tmp_path / 'twin'}"):
+        assert varied_theories(runcard) == {CENTRAL: 100, (2, 2): 1001, (0.5, 0.5): 102}

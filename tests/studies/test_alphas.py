@@ -8,11 +8,16 @@ import pytest
 import yaml
 
 import n3fit
+from n3fit.arrays import Weights
 from n3fit.cli.main import main
+from n3fit.model.parameters import ParameterWeights, split_weights
 from n3fit.pdf.lhagrid import MemberFile, read_info
+from n3fit.problem.replica import make_replica
+from n3fit.runcard import as_runcard
 from n3fit.studies.coupling.result import CORRELATED, COVARIANCE, TOGETHER
+from n3fit.training.first_values import FirstValues
 from n3fit.training.solver import Status
-from tests.toy import THEORY_ID, alphas_factors
+from tests.toy import THEORY_ID, alphas_factors, problem_of
 
 CLOSURE = {"fakedata": True, "fakepdf": "toy", "fakenoise": False, "filterseed": 1}
 AT_0_123 = CLOSURE | {"faketheoryid": 10 * THEORY_ID + 2}
@@ -93,6 +98,18 @@ def test_look_back_finds_the_value_that_gauss_newton_finds(alphas_card):
         (result,) = n3fit.fit_replicas(card, [1], solver)
         values.append(result.parameters["alphas"])
     assert values == pytest.approx([0.1135] * 2, abs=3e-4)  # Its error is 7e-4.
+
+
+def test_look_back_starts_each_replica_at_its_own_least_squares(alphas_card):
+    card = as_runcard(alphas_card(solver="look-back", closuretest=AT_0_123))
+    problem, starts = problem_of(card), []
+    first_values, response = FirstValues(problem, card.fitting), problem.response
+    for replica in (make_replica(problem, card, number) for number in range(1, 101)):
+        weights = ParameterWeights.first(response, replica).after(Weights([], []))
+        starts.append(split_weights(first_values(replica, weights), response)[1].values(response))
+    at_fixed_pdfs = response.information[0, 0] ** -0.5
+    assert np.mean(starts) == pytest.approx(0.123, abs=0.4 * at_fixed_pdfs)
+    assert 0.9 < np.std(starts) / at_fixed_pdfs < 1.5
 
 
 def test_replicas_beyond_the_theories_give_no_result(alphas_card):

@@ -162,9 +162,8 @@ def _study(
 
     fixed = {value: fits[alphas_name(fit, value)] for value in values}
     if covariance_card:
-        estimates = covariance_estimates(fits["covariance"])
         minima = methods.correlated_replicas(fit, fixed)
-        found[COVARIANCE] = Estimate(float(estimates.values[0]), float(estimates.errors[0]))
+        found[COVARIANCE] = covariance_estimates(fits["covariance"])["alphas"]
         found[CORRELATED] = Estimate(float(minima.mean()), float(minima.std(ddof=1)))
     free, shifts = fit.parameters.with_free_pdfs(), None
     index = free.names.index("alphas")
@@ -172,5 +171,5 @@ def _study(
     if "without_positivity" in fits:
         shifts = methods.paired_shifts(fit, fits["without_positivity"])
         errors["positivity"] = abs(shifts[0].value)
-    value, profiles = float(free.values[index]), methods.profiles(fit, fixed)
-    return AlphasResult(fit, value, errors, found, shifts, values, profiles)
+    profiles = methods.profiles(fit, fixed)
+    return AlphasResult(fit, free["alphas"].value, errors, found, shifts, values, profiles)

@@ -60,20 +60,24 @@ def profiles(main: Fit, fits: Mapping[float, Fit]) -> dict[str, Floats]:
 
 
 def correlated_replicas(main: Fit, fits: Mapping[float, Fit]) -> Floats:
-    """Return each replica's α_s as the minimum of a parabola through its χ² (arXiv:1802.03398).
-
-    The χ² is that to its own pseudodata, with the priors of the theory's parameters.
-    """
-    problem, card, columns = main.load_problem(), main.runcard, []
-    response, places = problem.response, common_replicas(list(fits.values()))
-    drawn = [make_replica(problem, card, next(iter(fits.values())).labels[n]) for n in places[0]]
-    data, centres = np.array([r.data for r in drawn]), np.array([r.centres for r in drawn])
-    for fit, own in zip(fits.values(), places, strict=True):
-        priors = np.square((fit.parameters.members[own] - centres) / response.column("width"))
-        chi2 = problem.covariance.chi2(data - fit.compare().predictions.members[own])
-        columns.append(chi2 + priors.sum(axis=1))
+    """Return each replica's α_s as the minimum of a parabola through its χ² (arXiv:1802.03398)."""
+    places = common_replicas(list(fits.values()))
+    columns = [_minimised(main, fit, own) for fit, own in zip(fits.values(), places, strict=True)]
     middle = np.mean(list(fits))
     _, slope, curvature = np.polynomial.polynomial.polyfit(
         np.array(list(fits)) - middle, columns, 2
     )
     return np.asarray(middle - slope[curvature > 0] / (2 * curvature[curvature > 0]))
+
+
+def _minimised(main: Fit, fit: Fit, places: Ints) -> Floats:
+    """Return the χ² of some replicas to their own pseudodata, plus that of all their priors."""
+    if main.runcard.solver == "gauss-newton":  # Its loss also has the prior of the network.
+        curves = (fit.replicas[place].curve() for place in places)
+        return np.array([curve[max(curve)]["training_loss"] for curve in curves])
+    problem = main.load_problem()
+    drawn = [make_replica(problem, main.runcard, fit.labels[place]) for place in places]
+    data, centres = np.array([r.data for r in drawn]), np.array([r.centres for r in drawn])
+    priors = (fit.parameters.members[places] - centres) / problem.response.column("width")
+    chi2 = problem.covariance.chi2(data - fit.compare().predictions.members[places])
+    return np.asarray(chi2 + np.square(priors).sum(axis=1))

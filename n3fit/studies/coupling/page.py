@@ -62,7 +62,7 @@ def _result(result: AlphasResult) -> Iterator[Item]:
     if "theory" not in result.errors:
         yield "The χ² has no theory covariance, so the error lacks missing higher orders."
     ours = [Published("The result, with free PDFs", result.value, result.error, result.error, "")]
-    ours += [Published(name, v, error, error, "") for name, (v, error) in result.methods.items()]
+    ours += [Published(n[0].upper() + n[1:], v, e, e, "") for n, (v, e) in result.methods.items()]
     # Published values are at the Z mass.
     shown = [*ours, *PUBLISHED] if abs(result.fit.theory.Qref - 91.2) < 0.1 else ours
     caption = "The result, the methods that keep the network's PDFs, and published values."
