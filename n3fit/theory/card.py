@@ -5,7 +5,7 @@ A card with `extends: ID` has the parameters of that theory, whose tables follow
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -18,6 +18,8 @@ from n3fit.yaml_files import bad_keys, read_mapping
 
 #: What a card that extends another says of itself. It takes all its other keys from that one.
 OWN_KEYS = ("ID", "extends", "Comments", "tables")
+_QED_KEYS = ("alphaqed", "Qedref")
+_N3LO_KEYS = ("use_fhmruvv", "n3lo_ad_variation", "n3lo_cf_variation")
 
 
 @dataclass(frozen=True)
@@ -55,8 +57,8 @@ class TheoryCard:
     ktThr: float = 1.0
     #: The greatest number of active flavours.
     MaxNfPdf: int = 5
-    #: The order in QED, which must be 0.
-    QED: int = 0
+    #: The order in QED. Above 0 the proton has a photon.
+    QED: Literal[0, 1, 2] = 0
     #: The rest matter only to evolution, which refuses values that it cannot honour.
     HQ: str = "POLE"
     XIF: float = 1.0
@@ -67,11 +69,34 @@ class TheoryCard:
     nfref: int | None = None
     IterEv: int | None = None
     PTO_matching: tuple[int, int] | None = None
+    #: With QED, α at the scale `Qedref`, or else at `Qref`.
+    alphaqed: float | None = None
+    Qedref: float | None = None
+    #: At N3LO, whether the splitting functions are approximated as by Falcioni, Herzog, Moch,
+    #: Ruijl, Ueda, Vermaseren and Vogt, or else as by NNPDF (arXiv:2402.18635).
+    use_fhmruvv: bool = True
+    #: Which approximation of P_gg, P_gq, P_qg, P_qq, P_ns+, P_ns− and P_ns,v; 0 is the central one.
+    n3lo_ad_variation: tuple[int, int, int, int, int, int, int] = (0, 0, 0, 0, 0, 0, 0)
+    #: Which approximation of the massive coefficient functions at N3LO: −1, 0 or 1.
+    n3lo_cf_variation: int = 0
+    #: Whether helicity distributions are evolved. The caller sets this, and no card has the key.
+    polarised: bool = False
 
     @property
     def thresholds(self) -> tuple[float, float, float]:
         """The scales at which charm, bottom and top become active."""
         return self.mc * self.kcThr, self.mb * self.kbThr, self.mt * self.ktThr
+
+    def recorded(self) -> dict[str, Any]:
+        """Return the settings that a stored result records, less those that cannot matter.
+
+        Example:
+            >>> [key for key in ("mc", "alphaqed") if key in read_card(90000001).recorded()]
+            ['mc']
+        """
+        matters = {_QED_KEYS: self.QED, _N3LO_KEYS: self.PTO >= 3, ("polarised",): self.polarised}
+        idle = [key for keys, does in matters.items() if not does for key in keys]
+        return {key: value for key, value in asdict(self).items() if key not in idle}
 
 
 def find_card(theory_id: int) -> Path:
@@ -121,10 +146,17 @@ def whole_card(path: Path, text: str | None = None) -> dict[str, Any]:
 
 def parse_card(keys: Mapping[str, Any], path: Path) -> TheoryCard:
     """Check the `keys` that were read from `path`."""
+    if "polarised" in keys:
+        raise InputError(
+            f"{path}: remove the key polarised. A theory's tables tell whether they are polarised."
+        )
     try:
-        return TypeAdapter(TheoryCard).validate_python(keys)
+        card = TypeAdapter(TheoryCard).validate_python(keys)
     except ValidationError as error:
         raise bad_keys(path, error) from None
+    if card.QED and not card.alphaqed:
+        raise InputError(f"{path} has QED: {card.QED}, but no alphaqed. Give α at the scale Qref.")
+    return card
 
 
 def read_card(theory_id: int) -> TheoryCard:
@@ -145,9 +177,4 @@ def read_card(theory_id: int) -> TheoryCard:
     card = parse_card(whole_card(path), path)
     if card.id != theory_id:
         raise InputError(f"{path} has ID {card.id}, not {theory_id}. Is it another theory's card?")
-    if card.QED:
-        raise InputError(
-            f"Theory {theory_id} has QED: {card.QED}, and fits with QED are not supported. "
-            "Choose a theory with QED: 0."
-        )
     return card

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from n3fit.data import package_folder
 from n3fit.errors import InputError, listed, suggestion
 from n3fit.resources import MissingResource, installed_theories
-from n3fit.theory.card import OWN_KEYS, TheoryCard, find_card, parse_card, read_card, whole_card
+from n3fit.theory.card import OWN_KEYS, find_card, parse_card, read_card, whole_card
 from n3fit.theory.made_for import card_physics
 
 #: Of more theories than this, only so many are interpolated between, unless they are listed.
@@ -41,12 +40,9 @@ def card_value(theory_id: int, key: str) -> float:
 def interpolated_theories(theory_id: int, key: str, given: Sequence[int] = ()) -> dict[float, int]:
     """Return the theories between which `key` is interpolated, by their values, this one first."""
     own = card_value(theory_id, key)
-    is_idle = key == "mt" and read_card(theory_id).MaxNfPdf < 6
-    if (
-        key in ("ID", "Q0", *(f.name for f in fields(TheoryCard)))
-        and key != "alphas"
-        and not is_idle
-    ):
+    card = read_card(theory_id)
+    is_idle = key == "mt" and card.MaxNfPdf < 6
+    if key in ("ID", "Q0", *card.recorded()) and key != "alphas" and not is_idle:
         raise InputError(
             f"theory_parameters: {key} cannot be fitted, since it changes the evolution, and a set "
             "has only one for its replicas, apart from α_s. Delete it."
@@ -129,7 +125,7 @@ def _checked(theory_id: int, key: str, given: Sequence[int]) -> dict[float, int]
 
     found, central = {card_value(theory_id, key): theory_id}, physics(theory_id)
     for number in given:
-        others = [name for name, v in physics(number).items() if name != key and v != central[name]]
+        others = [k for k, v in physics(number).items() if k != key and v != central.get(k)]
         if others:
             raise InputError(
                 f"theory_parameters: theory {number} differs from {theory_id} in "

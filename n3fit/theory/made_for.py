@@ -7,7 +7,7 @@ other programs have no such record.
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +59,6 @@ def card_physics(keys: Mapping[str, Any], path: Path) -> dict[str, Any]:
         key: list(map(float, re.findall(r"[\d.]+(?:[eE][-+]?\d+)?", str(keys.get(key)))))
         for key in _CROSS_SECTION_KEYS
     }
-    settings = asdict(parse_card(keys, path)) | numbers
+    settings = parse_card(keys, path).recorded() | numbers
     del settings["id"]
     return dict(json.loads(json.dumps(settings)))

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import pytest
 import yaml
 
 from n3fit.errors import InputError
 from n3fit.resources import MissingResource
 from n3fit.theory import find_tables, read_card
+from n3fit.theory.families import packaged_theories
 from tests.toy import THEORY_CARD
 
 
@@ -26,6 +29,23 @@ def test_a_packaged_card_needs_no_tables():
     assert card.thresholds == (1.51, 4.92, 172.5)
 
 
+def test_all_packaged_cards_are_read():
+    cards = [read_card(number) for number in packaged_theories()]
+    assert {(card.PTO, card.QED) for card in cards} >= {(2, 0), (2, 2), (3, 0), (3, 2)}
+
+
+def test_the_record_has_only_keys_that_matter():
+    plain = read_card(40_000_000)
+    assert list(plain.recorded())[-1] == "PTO_matching"
+
+    def added(card):
+        return card.recorded().keys() - plain.recorded().keys()
+
+    assert added(read_card(40_000_100)) == {"alphaqed", "Qedref"}
+    assert added(read_card(1001)) == {"use_fhmruvv", "n3lo_ad_variation", "n3lo_cf_variation"}
+    assert added(replace(plain, polarised=True)) == {"polarised"}
+
+
 def test_a_card_beside_the_tables_wins(install):
     install(40_000_000, Q0=1.0)
     assert read_card(40_000_000).q0 == 1.0
@@ -33,7 +53,7 @@ def test_a_card_beside_the_tables_wins(install):
 
 @pytest.mark.parametrize(
     ("changes", "message"),
-    [({"QED": 2}, "QED"), ({"Q0": None}, "Q0"), ({"IC": 3}, "IC"), ({"ID": 8}, "ID 8")],
+    [({"QED": 2}, "alphaqed"), ({"Q0": None}, "Q0"), ({"IC": 3}, "IC"), ({"ID": 8}, "ID 8")],
 )
 def test_refused_cards(install, changes, message):
     install(7, **changes)
