@@ -1,6 +1,13 @@
 """DGLAP evolution from a theory's Q0, with that theory's settings. See docs/export.md."""
 
-from n3fit.evolution.dglap import SECTORS, Evolver, evolver, interpolation, interpolation_in_q
+from n3fit.evolution.dglap import (
+    QED_SECTORS,
+    SECTORS,
+    Evolver,
+    evolver,
+    interpolation,
+    interpolation_in_q,
+)
 from n3fit.evolution.settings import (
     Q_MAX,
     Scale,
@@ -11,6 +18,7 @@ from n3fit.evolution.settings import (
 )
 
 __all__ = [
+    "QED_SECTORS",
     "Q_MAX",
     "SECTORS",
     "Evolver",

@@ -1,7 +1,8 @@
 """Computing an operator with eko, one cached step at a time, so that it resumes if interrupted.
 
-For the truncated solution at NNLO we form the singlet's matrix E ourselves. With a = α_s/4π going
-from a0 to a1, the LO solution L and eko's matrices U, in Mellin space::
+For the truncated solution beyond NLO we form the singlet's matrix E ourselves. With a = α_s/4π
+going from a0 to a1, the LO solution L and eko's matrices U, it is U(a1) L U(a0)⁻¹ in Mellin space,
+expanded to the theory's order. At NNLO::
 
     E = L + a1 U1 L − a0 L U1 + a1² U2 L − a1 a0 U1 L U1 + a0² L (U1² − U2).
 
@@ -31,7 +32,8 @@ from eko.io.runcards import TheoryCard as EkoTheory
 from eko.kernels import singlet
 from eko.matchings import Segment
 from eko.runner import commons, parts
-from ekore.anomalous_dimensions.unpolarized.space_like import gamma_singlet
+from ekore.anomalous_dimensions.polarized import space_like as polarised
+from ekore.anomalous_dimensions.unpolarized import space_like as unpolarised
 
 from n3fit.arrays import Floats
 from n3fit.cache import cached, is_cached
@@ -46,8 +48,6 @@ log = logging.getLogger(__name__)
 
 #: Raise this when a `Step` changes meaning. Hours of work should outlive other changes to our code.
 STEP_FORMAT = 1
-#: eko's (QCD, QED) orders.
-_NNLO = (3, 0)
 
 
 def operator_nodes(count: int = 90) -> Floats:
@@ -117,8 +117,8 @@ def _solve(theory: TheoryCard, cards: Any, piece: Any) -> Floats:
     """Return eko's tensor (parton, x, parton, x) for one piece of a path."""
     if isinstance(piece, Matching):
         return np.asarray(parts.match(cards, piece).operator)
-    if (theory.ModEv, theory.PTO) == ("TRN", 2):
-        return truncated_nnlo(cards, piece)
+    if theory.ModEv == "TRN" and theory.PTO >= 2:
+        return truncated(cards, piece)
     return np.asarray(parts.evolve(cards, piece).operator)
 
 
@@ -133,14 +133,16 @@ def _announce(done: int, total: int, durations: Sequence[float]) -> None:
 def theory_card(theory: TheoryCard) -> Any:
     """Return eko's card of the physics."""
     ratios = enumerate((theory.kcThr, theory.kbThr, theory.ktThr), start=4)
+    # The card is part of the cache's key, so settings that cannot matter keep their defaults.
+    settings = theory.recorded()
     return EkoTheory.from_dict(
         {
-            "order": (theory.PTO + 1, 0),
+            "order": (theory.PTO + 1, theory.QED),
             "couplings": {
                 "alphas": theory.alphas,
                 "ref": tuple(scale_at(theory, theory.Qref)),
                 # Without QED this has no effect, but eko wants one.
-                "alphaem": 1 / 137,
+                "alphaem": settings.get("alphaqed", 1 / 137),
                 "em_running": False,
             },
             "heavy": {
@@ -149,7 +151,8 @@ def theory_card(theory: TheoryCard) -> Any:
                 "matching_ratios": [k if nf <= theory.MaxNfPdf else math.inf for nf, k in ratios],
             },
             "xif": 1.0,
-            "n3lo_ad_variation": (0,) * 7,
+            "n3lo_ad_variation": settings.get("n3lo_ad_variation", (0,) * 7),
+            "use_fhmruvv": settings.get("use_fhmruvv", True),
         }
     )
 
@@ -169,7 +172,7 @@ def operator_card(theory: TheoryCard, x: Floats, scales: Sequence[Scale], cores:
                 "inversion_method": "expanded",
                 "interpolation_polynomial_degree": 4,
                 "interpolation_is_log": True,
-                "polarized": False,
+                "polarized": theory.polarised,
                 "time_like": False,
                 "n_integration_cores": cores,
             },
@@ -178,7 +181,7 @@ def operator_card(theory: TheoryCard, x: Floats, scales: Sequence[Scale], cores:
     )
 
 
-def truncated_nnlo(cards: Any, piece: Any) -> Floats:
+def truncated(cards: Any, piece: Any) -> Floats:
     """Return the tensor that `eko.runner.parts.evolve` should."""
     solver = _TruncatedOperator(
         parts._evolve_configs(cards), parts._managers(cards), piece.as_atlas
@@ -188,11 +191,13 @@ def truncated_nnlo(cards: Any, piece: Any) -> Floats:
     return np.asarray(physical.to_flavor_basis_tensor(False)[0])
 
 
-def singlet_solution(lo: Any, u1: Any, u2: Any, a1: float, a0: float) -> Any:
-    """Return E (2, 2), by the formula at the top of this module."""
-    first = a1 * u1 @ lo - a0 * lo @ u1
-    second = a1**2 * u2 @ lo - a1 * a0 * u1 @ lo @ u1 + a0**2 * lo @ (u1 @ u1 - u2)
-    return lo + first + second
+def singlet_solution(lo: Any, u: Any, a1: float, a0: float) -> Any:
+    """Return E (2, 2) from U0 = 1, U1, ..., by the formula at the top of this module."""
+    inverse = [u[0]]
+    for n in range(1, len(u)):
+        inverse.append(-sum(inverse[k] @ u[n - k] for k in range(n)))
+    powers = ((i, j) for i in range(len(u)) for j in range(len(u) - i))
+    return sum(a1**i * a0**j * u[i] @ lo @ inverse[j] for i, j in powers)
 
 
 class _TruncatedOperator(evolution_operator.Operator):  # type: ignore[misc]
@@ -204,12 +209,14 @@ class _TruncatedOperator(evolution_operator.Operator):  # type: ignore[misc]
             return super().quad_ker(label, logx, areas)  # type: ignore[no-any-return]
         element = divmod(singlet_labels.index(label), 2)
         a0, a1 = self.as_list[0], self.as_list[-1]
+        variation = tuple(self.config["n3lo_ad_variation"])
+        kind = self.order[0], self.config["polarized"], variation, self.config["use_fhmruvv"]
         # Either way the basis function does not reach above x.
         if logx == 0 or areas[-1][1] <= logx:
             return lambda _: 0.0
 
         def integrand(t: float) -> float:
-            n, kernel = _on_path(t, logx, a1, a0, self.nf)
+            n, kernel = _on_path(t, logx, a1, a0, self.nf, kind)
             return float((kernel[element] * interpolation.evaluate_grid(n, True, logx, areas)).real)
 
         return integrand
@@ -217,11 +224,17 @@ class _TruncatedOperator(evolution_operator.Operator):  # type: ignore[misc]
 
 # All the elements and basis functions of one x ask for much the same points.
 @lru_cache(maxsize=2**14)
-def _on_path(t: float, logx: float, a1: float, a0: float, nf: int) -> tuple[complex, Any]:
+def _on_path(
+    t: float, logx: float, a1: float, a0: float, nf: int, kind: tuple[Any, ...]
+) -> tuple[complex, Any]:
     """Return the moment N at `t` along the inversion's contour, and E there times the measure."""
-    path = mellin.Path(t, logx, True)
-    gamma = gamma_singlet(_NNLO, path.n, nf, (0,) * 7, True)
-    betas = np.array([beta.beta_qcd((2 + loop, 0), nf) for loop in range(3)])
-    u = singlet.u_vec(singlet.r_vec(gamma, betas, _NNLO, _NNLO, False), _NNLO)
-    solution = singlet_solution(singlet.lo_exact(gamma, a1, a0, betas), u[1], u[2], a1, a0)
+    loops, is_polarised, *approximation = kind
+    path, order = mellin.Path(t, logx, True), (loops, 0)
+    if is_polarised:
+        gamma = polarised.gamma_singlet(order, path.n, nf)
+    else:
+        gamma = unpolarised.gamma_singlet(order, path.n, nf, *approximation)
+    betas = np.array([beta.beta_qcd((2 + loop, 0), nf) for loop in range(loops)])
+    u = singlet.u_vec(singlet.r_vec(gamma, betas, order, order, False), order)
+    solution = singlet_solution(singlet.lo_exact(gamma, a1, a0, betas), u, a1, a0)
     return path.n, solution * path.prefactor * path.jac

@@ -25,7 +25,8 @@ def evolvers_by_alphas(
     if beyond_hoppet(theory) is None:
         return cache(lambda value: HoppetEvolver(replace(theory, alphas=value), x, central.scales))
     theories = interpolated_theories(theory.id, "alphas", theory_ids)
-    varied = {value: evolver(read_card(n), x, cores=cores) for value, n in theories.items()}
+    cards = {a: replace(read_card(n), polarised=theory.polarised) for a, n in theories.items()}
+    varied = {value: evolver(card, x, cores=cores) for value, card in cards.items()}
     return partial(InterpolatedEvolver, varied)
 
 

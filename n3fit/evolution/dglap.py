@@ -4,30 +4,36 @@ With the splitting functions P, the PDFs obey::
 
     ∂f_a(x, Q)/∂ln Q² = Σ_b ∫ dz/z P_ab(z, α_s(Q)) f_b(x/z, Q),     for z from x to 1,
 
-and at each heavy quark's threshold they are matched to those with one more flavour.
+and at each heavy quark's threshold they are matched to those with one more flavour. Helicity
+distributions have splitting functions of their own, and with QED the photon is one of the partons.
 
 `evolver` chooses a solver for a theory card, and every solver is an `Evolver`. The usual one is
 HOPPET (arXiv:0804.3755, arXiv:2510.09310), which solves the equations exactly on a grid in x.
 Theories that HOPPET cannot evolve use the matrices of eko, in `operator.py` and `computed.py`.
 """
 
-import functools
-import importlib
 import math
-import os
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from functools import partial
 from itertools import repeat, starmap
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
 from n3fit.arrays import Floats, Ints
 from n3fit.errors import InputError, OutOfRange
+from n3fit.evolution.hoppet_state import (
+    PHOTON,
+    QCD_PARTONS,
+    QED_PARTONS,
+    hoppet,
+    off_threshold,
+    run_hoppet,
+    start_hoppet,
+)
 from n3fit.evolution.settings import (
     Q_MAX,
     Scale,
@@ -36,9 +42,7 @@ from n3fit.evolution.settings import (
     require_eko,
     scale_at,
     standard_scales,
-    thresholds,
 )
-from n3fit.files import muted_stderr
 from n3fit.flavours import EVOLUTION, PARTON_IDS
 from n3fit.resources import find_operator
 from n3fit.theory import TheoryCard
@@ -48,12 +52,11 @@ SECTORS = tuple(
     [EVOLUTION.index(name) for name in names.split()]
     for names in ("sng g t15 t24 t35", "v v15 v24 v35", "t3", "t8", "v3", "v8")
 )
-#: The spacing of HOPPET's grid in ln 1/x, and the order of its interpolation.
-_STEP, _ORDER = 0.1, -6
-#: HOPPET's partons are ours without the last, the photon.
-_PARTONS = 13
-#: The quickest way from HOPPET's lists of numbers to an array.
-_as_bytes = struct.Struct(f"{_PARTONS}d").pack
+#: QED mixes all the q + q̄ with the gluon and the photon, and all the q − q̄ with each other.
+QED_SECTORS = tuple(
+    [index for index, name in enumerate(EVOLUTION) if name.startswith("v") == is_valence]
+    for is_valence in (False, True)
+)
 
 
 def evolver(
@@ -68,7 +71,7 @@ def evolver(
     """Prepare the evolution of a theory.
 
     A precomputed operator is used if one is given or installed. Otherwise HOPPET solves the
-    equations if it can, which takes a second, or else eko does, which can take hours.
+    equations if it can, which takes seconds, or else eko does, which can take hours.
 
     Args:
         theory: The theory's card, from `n3fit.theory.read_card`.
@@ -161,12 +164,17 @@ class Evolver(ABC):
         """Solve, and then put in what is known exactly, free of interpolation and rounding."""
         if partons.shape[1:] != (len(self.x), 14) or not np.isfinite(partons).all():
             raise InputError(f"Evolution needs finite values of shape (M, {len(self.x)}, 14).")
+        if not self.theory.QED and partons[..., -1].any():
+            raise InputError(
+                f"These PDFs have a photon, which theory {self.theory.id} cannot evolve, since it "
+                "has QED: 0. Use a theory with QED."
+            )
         values = self._solve(partons, scales)
         start = scale_at(self.theory, self.theory.q0)
         for index, scale in enumerate(scales):
-            # The photon vanishes, and so does a quark below its threshold, unless it is fitted.
+            # A quark vanishes below its threshold, unless it is fitted.
             heaviest = max(scale.nf, 4 if self.theory.IC else 3)
-            values[:, index, :, [pid != 21 and abs(pid) > heaviest for pid in PARTON_IDS]] = 0
+            values[:, index, :, [heaviest < abs(pid) <= 6 for pid in PARTON_IDS]] = 0
             if scale.nf == start.nf and math.isclose(scale.q, start.q, rel_tol=1e-9):
                 values[:, index] = partons
         return values
@@ -189,23 +197,8 @@ def interpolation_in_q(nodes: Floats, flavours: Ints, scale: Scale) -> tuple[sli
     return near, interpolation(nodes[near], np.array([scale.q]))[0]
 
 
-def _import_hoppet() -> Any:
-    """Import HOPPET with Fortran's output unbuffered, or its banner would be printed at exit."""
-    variable = "GFORTRAN_UNBUFFERED_PRECONNECTED"  # Fortran reads it once, as it is loaded.
-    if variable in os.environ:
-        return importlib.import_module("hoppet")
-    os.environ[variable] = "y"
-    try:
-        return importlib.import_module("hoppet")
-    finally:
-        del os.environ[variable]
-
-
-hoppet = _import_hoppet()
-
-
 class HoppetEvolver(Evolver):
-    """The exact solution. HOPPET is ready in about a second, so nothing is cached on disk."""
+    """The exact solution. HOPPET is ready within seconds, so nothing is cached on disk."""
 
     method = f"HOPPET {hoppet.__version__}, exact"
     is_one_by_one = True
@@ -214,64 +207,46 @@ class HoppetEvolver(Evolver):
         super().__init__(theory, x, scales)
         ends = [theory.q0, Q_MAX, *(scale.q for scale in scales)]
         self._set_up = theory, float(x[0]), min(ends), max(ends)
-        self._to_nodes = interpolation(x, np.array(_start_hoppet(*self._set_up)))
-        self.alphas = np.array([hoppet.AlphaS(_off_threshold(theory, scale)) for scale in scales])
+        self._to_nodes = interpolation(x, np.array(start_hoppet(*self._set_up)))
+        self.alphas = np.array([hoppet.AlphaS(off_threshold(theory, scale)) for scale in scales])
+        if theory.QED:
+            # HOPPET's α is fixed. If it evolves γ/r, the quarks radiate γ as they do with r α.
+            self._ratio = theory.alphaqed / hoppet.AlphaQED(theory.Qedref or theory.Qref)
 
     def _solve(self, partons: Floats, scales: Sequence[Scale]) -> Floats:
         # Another evolver may have set HOPPET up for its theory meanwhile.
-        nodes = _start_hoppet(*self._set_up)
-        to_nodes, x = self._to_nodes, self.x.tolist()
+        nodes, x = start_hoppet(*self._set_up), self.x.tolist()
         values = np.zeros((len(partons), len(scales), len(x), 14))
         for initial, evolved in zip(partons, values, strict=True):
             # HOPPET calls back for the PDF at each of its nodes, where we have it ready.
-            by_node = dict(zip(nodes, (to_nodes @ initial[:, :_PARTONS]).tolist(), strict=True))
-            hoppet.CachedEvolve(lambda node, _, by_node=by_node: by_node[node])
+            rows = (self._to_nodes @ self._in_hoppets_order(initial)).tolist()
+            run_hoppet(self.theory, partial(_look_up, dict(zip(nodes, rows, strict=True))))
             for scale, at_scale in zip(scales, evolved, strict=True):
-                at_scale[:, :_PARTONS] = self._read(x, scale)
+                xf = self._read(x, scale)
+                at_scale[:, :QCD_PARTONS] = xf[:, :QCD_PARTONS]
+                if self.theory.QED:
+                    at_scale[:, -1] = self._ratio * xf[:, PHOTON]
         return values
 
+    def _in_hoppets_order(self, partons: Floats) -> Floats:
+        if not self.theory.QED:
+            return partons[:, :QCD_PARTONS]
+        xf = np.zeros((len(partons), QED_PARTONS))
+        xf[:, :QCD_PARTONS], xf[:, PHOTON] = partons[:, :-1], partons[:, -1] / self._ratio
+        return xf
+
     def _read(self, x: list[float], scale: Scale) -> Floats:
-        """Return the xf (x, 13) that HOPPET has just evolved."""
-        return on_nodes(hoppet.Eval, x, _off_threshold(self.theory, scale))
+        """Return the xf (x, HOPPET's partons) that it has just evolved."""
+        return on_nodes(hoppet.Eval, x, off_threshold(self.theory, scale))
+
+
+def _look_up(by_node: dict[float, list[float]], node: float, _: float) -> list[float]:
+    return by_node[node]
 
 
 def on_nodes(function: Callable[..., list[float]], x: list[float], *arguments: float) -> Floats:
-    """Return what one of HOPPET's functions gives for its partons at each x, as (x, 13)."""
-    rows = map(function, x, *map(repeat, arguments))
-    return np.frombuffer(b"".join(starmap(_as_bytes, rows))).reshape(len(x), _PARTONS)
-
-
-def _off_threshold(theory: TheoryCard, scale: Scale) -> float:
-    """Return Q, moved just off a threshold, since HOPPET infers the number of flavours from Q."""
-    low, high = (0, *thresholds(theory), math.inf)[scale.nf - 3 : scale.nf - 1]
-    return min(max(scale.q, low * (1 + 1e-9)), high * (1 - 1e-9))
-
-
-@functools.lru_cache(maxsize=1)
-def _start_hoppet(theory: TheoryCard, x_min: float, q_min: float, q_max: float) -> list[float]:
-    """Prepare HOPPET, which holds one set-up at a time; return the x at which it takes a PDF."""
-    q0, q_ref = (_off_threshold(theory, scale_at(theory, q)) for q in (theory.q0, theory.Qref))
-    nodes: list[float] = []
-
-    def record(x: float, _: float) -> list[float]:
-        nodes.append(x)
-        return [0.0] * _PARTONS
-
-    _start_grid(replace(theory, alphas=0.0), x_min, q_min if q_min < theory.q0 else q0, q_max)
-    hoppet.PreEvolve(theory.alphas, q_ref, theory.PTO + 1, 1.0, q0)
-    hoppet.CachedEvolve(record)
-    return nodes
-
-
-@functools.lru_cache(maxsize=1)
-def _start_grid(theory: TheoryCard, x_min: float, q_min: float, q_max: float) -> None:
-    """Do the slow part of that, which replicas with different α_s share."""
-    never = (1e10, 1e11, 1e12)  # the masses of quarks that do not become active
-    y_max, scheme = math.ceil(-math.log(x_min)), hoppet.factscheme_MSbar
-    # This hides HOPPET's banner. The .info file of an exported set credits HOPPET instead.
-    with muted_stderr():
-        if theory.mc:
-            hoppet.SetPoleMassVFN(*map(min, thresholds(theory), never))
-        else:
-            hoppet.SetFFN(theory.MaxNfPdf)
-        hoppet.StartExtended(y_max, _STEP, q_min, q_max, _STEP / 4, theory.PTO + 1, _ORDER, scheme)
+    """Return what one of HOPPET's functions gives for its partons at each x, as (x, partons)."""
+    rows = list(map(function, x, *map(repeat, arguments)))
+    # This is the quickest way from lists of numbers to an array.
+    as_bytes = struct.Struct(f"{len(rows[0])}d").pack
+    return np.frombuffer(b"".join(starmap(as_bytes, rows))).reshape(len(x), -1)

@@ -5,19 +5,19 @@ by the expansion of the evolution, which ends at the theory's order, with a at N
 
     f + a L P₁f + a² (L P₂f + ½ L² (P₁P₁f − β₀ P₁f)),     a = α_s(μF)/2π,  L = ln Q²/μF²
 
-So it differs from the PDF at Q only at the next order. This is scheme B of arXiv:1906.10698, as
-NNPDF uses it (arXiv:2401.10319).
+At N3LO this Taylor series in L goes on to a³. So it differs from the PDF at Q only at the next
+order. This is scheme B of arXiv:1906.10698, as NNPDF uses it (arXiv:2401.10319).
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-import hoppet
-
 from n3fit.arrays import Floats
+from n3fit.errors import InputError
 from n3fit.evolution.dglap import HoppetEvolver, on_nodes
-from n3fit.evolution.settings import Scale
+from n3fit.evolution.hoppet_state import hoppet
+from n3fit.evolution.settings import Scale, beyond_hoppet
 from n3fit.pdf.coupling import beta_coefficients
 from n3fit.theory import TheoryCard
 
@@ -31,6 +31,12 @@ class ExpandedEvolver(HoppetEvolver):
     def __init__(
         self, theory: TheoryCard, x: Floats, q: Sequence[float], nf: int, alphas: float
     ) -> None:
+        # HOPPET's QED evolution cannot keep the number of flavours fixed.
+        if obstacle := f"QED: {theory.QED}" if theory.QED else beyond_hoppet(theory):
+            raise InputError(
+                f"Theory {theory.id} has {obstacle}, with which μF cannot be varied in the "
+                "evolution. Use ModSV: unvaried."
+            )
         massless = replace(theory, mc=0.0, mb=0.0, mt=0.0, MaxNfPdf=nf)
         fixed = replace(massless, q0=q[0], Qref=q[0], alphas=alphas)
         super().__init__(fixed, x, [Scale(theory.XIF * each, nf) for each in q])
@@ -41,13 +47,19 @@ class ExpandedEvolver(HoppetEvolver):
 
     def _read(self, x: list[float], scale: Scale) -> Floats:
         a, log = hoppet.AlphaS(scale.q) / (2 * math.pi), -2 * math.log(self.theory.XIF)
-        beta = 2 * math.pi * beta_coefficients(scale.nf)[0]
-        # HOPPET calls P₁ 1, P₂ 2, and P₁P₁ 11.
-        factors = {1: a * log} if self.theory.PTO else {}
-        if self.theory.PTO == 2:
-            second = (a * log) ** 2 / 2
-            factors = {1: a * log - beta * second, 2: a**2 * log, 11: second}
+        b0, b1 = ((2 * math.pi) ** n * beta_coefficients(scale.nf)[n - 1] for n in (1, 2))
+        two, three = log**2 / 2, log**3 / 6
+        # The terms of each power of a. HOPPET calls P₁ 1, P₂ 2, P₁P₂ 12, and so on.
+        orders = (
+            {1: log},
+            {1: -b0 * two, 2: log, 11: two},
+            {
+                1: 2 * b0**2 * three - b1 * two, 2: -2 * b0 * two, 3: log,
+                11: -3 * b0 * three, 12: two, 21: two, 111: three,
+            },
+        )[: self.theory.PTO]  # fmt: skip
         xf = super()._read(x, scale)
-        for loops, factor in factors.items():
+        for loops in orders[-1] if orders else ():
+            factor = sum(a**n * terms.get(loops, 0) for n, terms in enumerate(orders, start=1))
             xf = xf + factor * on_nodes(hoppet.EvalSplit, x, scale.q, loops, scale.nf)
         return xf

@@ -9,7 +9,7 @@ import tarfile
 import tempfile
 import zipfile
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from eko.runner import commons
 from n3fit.arrays import Floats
 from n3fit.cache import cache_key, cached, in_workspace
 from n3fit.errors import InputError
-from n3fit.evolution.dglap import SECTORS, Evolver, interpolation
+from n3fit.evolution.dglap import QED_SECTORS, SECTORS, Evolver, interpolation
 from n3fit.evolution.settings import Scale, scale_at, thresholds
 from n3fit.files import digest
 from n3fit.flavours import (
@@ -47,23 +47,24 @@ _DAMAGE = (
 class Step:
     """The evolution from one scale to another. Entries of the cache hold this class's name."""
 
-    #: For each of `SECTORS`, a square matrix that acts on xf flattened from (flavour, x).
+    #: For each of `SECTORS` or `QED_SECTORS`, a square matrix on xf flattened from (flavour, x).
     matrices: tuple[Floats, ...]
 
     @classmethod
-    def from_eko(cls, tensor: Floats, x: Floats) -> "Step":
+    def from_eko(cls, tensor: Floats, x: Floats, *, has_qed: bool = False) -> "Step":
         """Convert eko's tensor (parton, x, parton, x), which acts on f and not xf."""
         order = [PARTON_IDS.index(pid) for pid in PHOTON_FIRST_IDS]
         out, into = EVOLUTION_FROM_PARTONS[:, order], PARTONS_FROM_EVOLUTION[order]
         rotated = np.einsum("pa,aibj,bq->piqj", out, tensor, into, optimize=True)
         rotated *= (x[:, None] / x)[:, None]
-        blocks = (rotated[sector][:, :, sector] for sector in SECTORS)
+        blocks = (rotated[sector][:, :, sector] for sector in (QED_SECTORS if has_qed else SECTORS))
         return cls(tuple(block.reshape(len(block) * len(x), -1) for block in blocks))
 
     def apply(self, xf: Floats) -> Floats:
         """Evolve xf (M, 14, x) in the evolution basis."""
         evolved = np.zeros(xf.shape)
-        for sector, matrix in zip(SECTORS, self.matrices, strict=True):
+        sectors = SECTORS if len(self.matrices) == len(SECTORS) else QED_SECTORS
+        for sector, matrix in zip(sectors, self.matrices, strict=True):
             before = xf[:, sector]
             evolved[:, sector] = (before.reshape(-1, len(matrix)) @ matrix.T).reshape(before.shape)
         return evolved
@@ -115,7 +116,7 @@ def read_operator(path: Path, theory: TheoryCard) -> Operator:
     """Return the theory's operator from an archive of eko's. Its conversion is cached."""
     if not path.is_file():
         raise InputError(f"The evolution operator {path} is no file. Give the path of its .tar.")
-    key, convert = cache_key(digest(path), asdict(theory)), partial(_convert, path, theory)
+    key, convert = cache_key(digest(path), theory.recorded()), partial(_convert, path, theory)
     return cached("evolution operator", key, lambda: in_workspace(convert), [Operator, Step])
 
 
@@ -131,7 +132,7 @@ def _convert(path: Path, theory: TheoryCard, workspace: Path | None) -> Operator
             _check(eko, theory, path)
             x = _nodes(eko)
             steps = {
-                Scale(float(np.sqrt(q2)), int(nf)): _step(stored.operator, x)
+                Scale(float(np.sqrt(q2)), int(nf)): _step(stored.operator, x, theory)
                 for (q2, nf), stored in eko.items()
             }
             scales = sorted(steps, key=lambda scale: (scale.nf, scale.q))
@@ -169,10 +170,10 @@ def _nodes(eko: Any) -> Floats:
     return before
 
 
-def _step(tensor: Floats, x: Floats) -> Step:
+def _step(tensor: Floats, x: Floats, theory: TheoryCard) -> Step:
     if tensor.shape != (14, len(x)) * 2:
         raise ValueError(f"it lists {len(x)} nodes in x, but a matrix has the shape {tensor.shape}")
-    return Step.from_eko(tensor, x)
+    return Step.from_eko(tensor, x, has_qed=theory.QED > 0)
 
 
 def _check(eko: Any, theory: TheoryCard, path: Path) -> None:
@@ -185,7 +186,7 @@ def _check(eko: Any, theory: TheoryCard, path: Path) -> None:
     both = [np.multiply(masses, physics.heavy.matching_ratios), thresholds(theory)]
     found_and_wanted = {
         "Q0 and nf0": ([float(np.sqrt(eko.mu20)), eko.metadata.origin[1]], list(start)),
-        "PTO and QED": ([physics.order[0] - 1, physics.order[1]], [theory.PTO, 0]),
+        "PTO and QED": ([physics.order[0] - 1, physics.order[1]], [theory.PTO, theory.QED]),
         "PTO_matching": (physics.matching_order[0], theory.PTO),
         "alphas": (physics.couplings.alphas, theory.alphas),
         "Qref and nfref": (list(physics.couplings.ref), list(scale_at(theory, theory.Qref))),
@@ -194,9 +195,19 @@ def _check(eko: Any, theory: TheoryCard, path: Path) -> None:
         "XIF": (physics.xif, 1),
         "HQ": (physics.heavy.masses_scheme.name, theory.HQ),
         "ModEv": (configs.evolution_method.value, METHODS[theory.ModEv]),
-        "polarized or time_like": (configs.polarized or configs.time_like, False),
+        "polarized": (configs.polarized, theory.polarised),
+        "time_like": (configs.time_like, False),
         "skipped sectors": (debug.skip_singlet or debug.skip_non_singlet, False),
     }
+    if theory.QED and physics.order[1]:
+        found_and_wanted["alphaqed"] = physics.couplings.alphaem, theory.alphaqed
+    if theory.PTO == physics.order[0] - 1 == 3:
+        # Early files vary only the four splitting functions of the singlet.
+        variation = [*physics.n3lo_ad_variation, 0, 0, 0][:7]
+        found_and_wanted["n3lo_ad_variation"] = variation, list(theory.n3lo_ad_variation)
+        # Those that do not name the approximation have NNPDF's, though eko now assumes the other.
+        is_fhmruvv = "use_fhm" in eko.paths.theory_card.read_text() and physics.use_fhmruvv
+        found_and_wanted["use_fhmruvv"] = bool(is_fhmruvv), theory.use_fhmruvv
     if eko.metadata.data_version == 1:
         # These files do not record it, and eko makes one up.
         del found_and_wanted["PTO_matching"]

@@ -2,6 +2,7 @@
 
 import math
 from itertools import pairwise
+from operator import gt
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ NODES, FEWEST_NODES = 50, 4
 _LAMBDA2 = 0.0625
 _EKO = "eko>=0.15.8,<0.16"
 _SCHEMES = ("ZM-VFNS", "FONLL-A", "FONLL-B", "FONLL-C", "FONLL-D", "FONLL-E")
+#: The τ's mass in GeV. With QED, HOPPET needs it between those of charm and bottom.
+_TAU = 1.77693
 
 
 class Scale(NamedTuple):
@@ -63,13 +66,13 @@ def standard_scales(theory: TheoryCard) -> tuple[Scale, ...]:
 
 
 def check_settings(theory: TheoryCard) -> None:
-    """Raise unless the theory is LO to NNLO QCD, with pole masses and central scales."""
+    """Raise unless the theory has an order that is known, pole masses and central scales."""
     allowed: dict[str, tuple[object, ...]] = {
-        "PTO": (0, 1, 2),
-        "ModEv": ("EXA", "TRN"),
+        "PTO": (0, 1, 2) if theory.polarised else (0, 1, 2, 3),
+        "ModEv": ("EXA",) if theory.QED else ("EXA", "TRN"),
         "FNS": _SCHEMES,
         "HQ": ("POLE",),
-        "QED": (0,),
+        "QED": (0,) if theory.polarised else (0, 1, 2),
         "XIF": (1.0,),
         "XIR": (1.0,),
         "SxRes": (0,),
@@ -95,8 +98,9 @@ def check_settings(theory: TheoryCard) -> None:
     if not errors and not 0 < theory.alphas < _largest_coupling(theory.Qref):
         errors.append(f"alphas: {theory.alphas} (not perturbative down to Q0)")
     if errors:
+        what = "helicity distributions " if theory.polarised else ""
         raise InputError(
-            f"Cannot evolve with these settings of theory {theory.id}: {'; '.join(errors)}. "
+            f"Cannot evolve {what}with these settings of theory {theory.id}: {'; '.join(errors)}. "
             "Choose another theory, or evolve the replicas' exportgrids with another program."
         )
 
@@ -107,10 +111,19 @@ def _largest_coupling(q: float) -> float:
 
 
 def require_eko(theory: TheoryCard, operator_file: Path | None = None) -> None:
-    """Raise if evolving with this theory needs the optional package eko, and that is missing."""
+    """Raise if this theory's evolution needs the optional package eko, or a missing operator."""
     if file := operator_file or find_operator(theory.id):
         require_packages(f"Reading {file}", _EKO)
     elif obstacle := beyond_hoppet(theory):
+        # eko would silently take the central approximation in place of one that it lacks.
+        most = (2,) * 7 if theory.use_fhmruvv else (19, 15, 15, 6, 0, 0, 0)
+        is_unknown = theory.PTO == 3 and any(map(gt, theory.n3lo_ad_variation, most))
+        if theory.QED or is_unknown:
+            why = f"QED and {obstacle}" if theory.QED else f"an n3lo_ad_variation beyond {most}"
+            raise InputError(
+                f"Theory {theory.id} has {why}, so its evolution needs the operator "
+                f"eko_{theory.id}.tar. `n3fit fetch CARD` downloads those of NNPDF's theories."
+            )
         require_packages(f"Evolving with theory {theory.id}, which has {obstacle},", _EKO)
 
 
@@ -122,4 +135,16 @@ def beyond_hoppet(theory: TheoryCard) -> str | None:
         return "thresholds away from the quark masses"
     if theory.IC and (theory.q0 < theory.mc or theory.MaxNfPdf == 3):
         return "fitted charm below its threshold"
+    if theory.polarised and theory.PTO > 1:
+        return "polarised evolution beyond NLO"
+    if theory.PTO == 3 and not theory.use_fhmruvv:
+        return "use_fhmruvv: false"
+    if theory.PTO == 3 and set(theory.n3lo_ad_variation) not in ({0}, {1}, {2}):
+        return "an n3lo_ad_variation other than all 0, all 1 or all 2"
+    if theory.QED and not thresholds(theory)[0] < _TAU < theory.mb:
+        return "thresholds of charm and bottom that do not enclose the τ's mass"
+    # HOPPET's own α is near this, and `HoppetEvolver` makes up for a small difference.
+    inverse = 128 - 1.41 * math.log((theory.Qedref or theory.Qref) / 91.2)
+    if theory.QED and abs((theory.alphaqed or 0) * inverse - 1) > 0.05:
+        return f"an alphaqed more than 5% from the measured 1/{inverse:.0f}"
     return None

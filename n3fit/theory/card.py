@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveFloat, TypeAdapter, ValidationError
+from pydantic import Field, NonNegativeInt, PositiveFloat, TypeAdapter, ValidationError
 
 from n3fit.data import package_folder
 from n3fit.errors import InputError, listed, suggestion
@@ -20,6 +20,7 @@ from n3fit.yaml_files import bad_keys, read_mapping
 OWN_KEYS = ("ID", "extends", "Comments", "tables")
 _QED_KEYS = ("alphaqed", "Qedref")
 _N3LO_KEYS = ("use_fhmruvv", "n3lo_ad_variation", "n3lo_cf_variation")
+_Variation = Annotated[tuple[NonNegativeInt, ...], Field(min_length=7, max_length=7)]
 
 
 @dataclass(frozen=True)
@@ -71,16 +72,20 @@ class TheoryCard:
     PTO_matching: tuple[int, int] | None = None
     #: With QED, α at the scale `Qedref`, or else at `Qref`.
     alphaqed: float | None = None
-    Qedref: float | None = None
+    Qedref: PositiveFloat | None = None
     #: At N3LO, whether the splitting functions are approximated as by Falcioni, Herzog, Moch,
     #: Ruijl, Ueda, Vermaseren and Vogt, or else as by NNPDF (arXiv:2402.18635).
     use_fhmruvv: bool = True
     #: Which approximation of P_gg, P_gq, P_qg, P_qq, P_ns+, P_ns− and P_ns,v; 0 is the central one.
-    n3lo_ad_variation: tuple[int, int, int, int, int, int, int] = (0, 0, 0, 0, 0, 0, 0)
+    n3lo_ad_variation: _Variation = (0,) * 7
     #: Which approximation of the massive coefficient functions at N3LO: −1, 0 or 1.
     n3lo_cf_variation: int = 0
     #: Whether helicity distributions are evolved. The caller sets this, and no card has the key.
     polarised: bool = False
+
+    def __repr__(self) -> str:
+        # Exported sets record a hash of this text.
+        return f"TheoryCard({', '.join(f'{k}={v!r}' for k, v in self.recorded().items())})"
 
     @property
     def thresholds(self) -> tuple[float, float, float]:

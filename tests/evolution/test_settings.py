@@ -37,7 +37,7 @@ def test_subgrids_meet_and_can_be_interpolated(nnpdf40, q0, most):
 @pytest.mark.parametrize(
     ("key", "value"),
     [
-        ("PTO", 3), ("HQ", "MSBAR"), ("XIF", 2.0), ("XIR", 0.5), ("ModEv", "EXP"), ("FNS", "FFNS"),
+        ("PTO", 4), ("HQ", "MSBAR"), ("XIF", 2.0), ("XIR", 0.5), ("ModEv", "EXP"), ("FNS", "FFNS"),
         ("SxRes", 1), ("MaxNfAs", 6), ("nf0", 3), ("nfref", 4), ("PTO_matching", (1, 0)),
         ("alphas", 0.3), ("Qref", 0.1),
     ],
@@ -53,9 +53,29 @@ def test_settings_that_cannot_be_honoured_are_named(nnpdf40, key, value):
         ({}, "ModEv: TRN"),
         ({"ModEv": "EXA", "kbThr": 2.0}, "thresholds away"),
         ({"ModEv": "EXA", "q0": 1.0}, "fitted charm below"),
+        ({"ModEv": "EXA", "polarised": True}, "polarised evolution beyond NLO"),
+        ({"ModEv": "EXA", "PTO": 3, "use_fhmruvv": False}, "use_fhmruvv"),
+        ({"ModEv": "EXA", "PTO": 3, "n3lo_ad_variation": (1, 0, 0, 0, 0, 0, 0)}, "n3lo_ad"),
     ],
 )
 def test_what_hoppet_cannot_do_asks_for_eko(nnpdf40, monkeypatch, changes, why):
     monkeypatch.setitem(sys.modules, "eko", None)
     with pytest.raises(InputError, match=rf"{why}.*pip install 'eko"):
         evolver(replace(nnpdf40, **changes), EXPORT_X)
+
+
+@pytest.mark.parametrize(
+    ("number", "changes", "message"),
+    [
+        (41_000_100, {"polarised": True}, "helicity distributions .* PTO: 3"),
+        (40_000_100, {"polarised": True}, "helicity distributions .* QED: 2"),
+        (40_000_100, {"ModEv": "TRN"}, "ModEv: TRN"),
+        (40_000_100, {"mc": 1.8, "q0": 2.0}, "τ's mass, so .* eko_40000100.tar"),
+        (40_000_100, {"alphaqed": 0.01}, "alphaqed more than 5%"),
+        (824, {}, "QED and use_fhmruvv: false, so .* eko_824.tar"),
+        (762, {}, "n3lo_ad_variation beyond"),
+    ],
+)
+def test_what_neither_program_computes_is_refused(number, changes, message):
+    with pytest.raises(InputError, match=message):
+        evolver(replace(read_card(number), **changes), EXPORT_X)
