@@ -65,7 +65,7 @@ def run(
     job = FitJob.open(runcard, output, network=network, solver=solver)
     if export:
         size = None if force or at_least else replicas
-        check_export(job.folder.path, job.card.theory.theoryid, size)
+        check_export(job.folder.path, job.card, size)
     with ProgressDisplay() as display:
         watch = display.show if progress else lambda event: None
         fit = Fit(fit_enough(job, replicas, thresholds, cluster, watch), job, thresholds)

@@ -37,6 +37,8 @@ EVOLUTION = tuple(EVOLUTION_IDS)
 FITTED_PARTONS = ("g", "u", "d", "s", "ubar", "dbar", "sbar", "c")
 #: The same, as plain text shows them.
 FITTED_SYMBOLS = ("g", "u", "d", "s", "ū", "d̄", "s̄", "c")
+#: The first moments of the polarised T3 and T8, with their errors, as baryon decays give them.
+AXIAL_CHARGES = {"t3": (1.2756, 0.0013), "t8": (0.585, 0.025)}
 
 
 def _named_combinations() -> dict[str, Floats]:
@@ -162,7 +164,8 @@ def evolution_from_fitted(fitted: Sequence[str]) -> Floats:
         return np.asarray(EVOLUTION_FROM_PARTONS @ partons)
     if "cp" in unit:
         unit["t15"] = unit["sng"] - 4 * unit["cp"]
-    unit["photon"] = absent
+    unit.setdefault("photon", absent)
+    unit.setdefault("v", absent)  # Inclusive polarised DIS cannot tell quarks from antiquarks.
     # Without a quark's q+ or q−, the T or V that would hold it equals Σ or V.
     return np.array([unit.get(name, unit["v" if "v" in name else "sng"]) for name in EVOLUTION])
 
@@ -172,7 +175,8 @@ def sum_rule_coefficients(rules: str) -> tuple[Floats, Floats]:
 
     `rules` is the runcard's `sum_rules`. I holds the 14 integrals, which are ∫xf dx for the
     flavours before V, and ∫f dx from V on. So the gluon takes the momentum that the others leave,
-    and the valence flavours count two up quarks and one down quark.
+    and the valence flavours count two up quarks and one down quark. In a polarised fit, "TSR" gives
+    T3 and T8 the `AXIAL_CHARGES`.
     """
     at = EVOLUTION.index
     constants, linear = np.zeros(14), np.zeros((14, 14))
@@ -182,6 +186,9 @@ def sum_rule_coefficients(rules: str) -> tuple[Floats, Floats]:
     if rules in ("VSR", "ALL", "ALLBUTCSR"):
         constants[[at(name) for name in ("v", "v8", "v15", "v24", "v35")]] = 3
         constants[at("v3")] = 1
+    if rules == "TSR":
+        for name, (charge, _) in AXIAL_CHARGES.items():
+            constants[at(name)] = charge
     if rules == "ALLBUTCSR":
         totals = [at("v"), at("v24"), at("v35")]
         constants[totals], constants[at("v15")] = 4, 0

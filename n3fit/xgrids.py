@@ -32,6 +32,21 @@ def lambert_grid(x_min: float, stretch: float, points: int) -> Floats:
 EXPORT_X = lambert_grid(X_MIN, 30, 196)
 
 
+def log_quadrature(x_min: float = X_MIN, x_max: float = 1.0) -> tuple[Floats, Floats]:
+    """Return Gauss–Legendre nodes x and weights, whose product with xf is ∫ f dx.
+
+    >>> x, weights = log_quadrature(0.5)
+    >>> print(f"{weights @ x**2:.6f}")
+    0.375000
+    """
+    nodes, weights = np.polynomial.legendre.leggauss(16)
+    edges = np.log(np.unique(np.clip([0, 1e-7, 1e-5, 1e-3, 1e-2, 0.1, 0.3, 0.6, 1], x_min, x_max)))
+    half_widths = np.diff(edges)[:, None] / 2
+    return np.exp(edges[:-1, None] + half_widths * (1 + nodes)).ravel(), (
+        half_widths * weights
+    ).ravel()
+
+
 def in_data_region(x: Floats) -> Mask:
     return (x >= DATA_REGION[0]) & (x <= DATA_REGION[1])
 

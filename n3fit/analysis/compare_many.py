@@ -21,7 +21,7 @@ from n3fit.problem.problem import Problem, load_problem
 from n3fit.replicas.provenance import ChangedInputs
 from n3fit.resources import MissingResource, parent_theories
 from n3fit.runcard import RuncardLike, as_runcard, dataset_roots
-from n3fit.theory import Observable, TheoryCard, find_fkspec, find_tables, load_observable
+from n3fit.theory import Observable, TheoryCard, find_tables, load_observable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -151,7 +151,7 @@ def _own_theory(
             continue
         cfac = cfactors.get(files.info.name, inputs.card.dataset_inputs[place].cfac)
         try:
-            spec = find_fkspec(files.info, cfac, folder, theory.q0)
+            spec = inputs.fkspec(files.info, cfac, folder, theory.q0)
         except MissingResource:
             if theory.id in parent_theories(inputs.theory_id):
                 continue  # The data's theory only adds this table to the fit's.

@@ -11,6 +11,7 @@ from n3fit.analysis.shifts import Shifts, best_shifts
 from n3fit.data.patterns import choose_datasets
 from n3fit.errors import InputError
 from n3fit.flavours import EVOLUTION_FROM_PARTONS
+from n3fit.pdf.single import require_polarisation
 from n3fit.pdf.uncertainty import Uncertain
 from n3fit.problem.inputs import DATA, Inputs
 from n3fit.problem.problem import Problem
@@ -63,6 +64,9 @@ class Comparison:
     ) -> None:
         self.pdf, self.inputs, self.problem = pdf, inputs, problem
         self.theory = theory or inputs.theory
+        require_polarisation(
+            pdf.member(0), self.theory.q0, polarised=inputs.card.is_polarised, user="The runcard"
+        )
         if observables:
             problem = replace(problem, observables=tuple(observables), x=common_grid(observables))
         #: The FK tables of each dataset, in `theory`.

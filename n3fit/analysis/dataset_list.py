@@ -173,7 +173,7 @@ def _read_all(roots: Sequence[Path]) -> tuple[tuple[ListedDataset, ...], tuple[s
 def _describe(
     name: str, metadata: dict[str, Any], roots: Sequence[Path], folders: dict[int, Path]
 ) -> ListedDataset:
-    """Raise `InputError` if the dataset cannot be used with any variant, like a polarised one."""
+    """Raise `InputError` if the dataset cannot be used with any variant."""
     from n3fit.data import find_dataset
     from n3fit.data.references import read_references
     from n3fit.theory import find_fkspec

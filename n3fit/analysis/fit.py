@@ -109,6 +109,14 @@ class Fit(PDFSet):
         return self._evolution.max_cores
 
     @property
+    def is_polarised(self) -> bool:
+        return self.stored.is_polarised
+
+    @property
+    def has_photon(self) -> bool:
+        return bool(self.stored.replicas[0].partons[:, PARTON_IDS.index(22)].any())
+
+    @property
     def labels(self) -> Sequence[int]:
         return [replica.number for replica in self.replicas]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import islice, product
+from itertools import islice, product, starmap
 from pathlib import Path
 from typing import Any, cast
 
@@ -16,8 +16,9 @@ from n3fit.errors import InputError, OutOfRange
 from n3fit.flavours import PARTON_IDS
 from n3fit.pdf.interpolation import Points
 from n3fit.pdf.member import Member
-from n3fit.pdf.single import PDF, parton_values, require_proton
+from n3fit.pdf.single import PDF, parton_values, require_polarisation, require_proton
 from n3fit.theory import ORDER_KEY, UNCOMPUTED_KEY, panic_means, read_grid
+from n3fit.theory.reader import polarised_legs
 
 #: A grid's interpolation leaves small weights a few nodes beyond its events. So this much of a
 #: bin may come from below a set's least x, where the set is extrapolated as by LHAPDF.
@@ -77,7 +78,15 @@ class Grids:
             return [file.evaluate(pdf, partons) for file, partons in pairs]
 
         size = max(1, _BATCH_NUMBERS // (1 + sum(file.sparse.size for file in self.files)))
-        members, rows = map(evaluate, pdfs), []
+
+        def checked(place: int, pdf: PDF) -> list[tuple[Floats, Floats]]:
+            values = evaluate(pdf)
+            for file in self.files if place == 0 else ():
+                for q in file.sparse.q[:1].tolist():
+                    require_polarisation(pdf, q, polarised=file.is_polarised, user=str(file.path))
+            return values
+
+        members, rows = starmap(checked, enumerate(pdfs)), []
         while batch := list(islice(members, size)):
             by_file = zip(self.files, zip(*batch, strict=True), strict=True)
             rows.append(np.hstack([file.convolve(values) for file, values in by_file]))
@@ -95,7 +104,12 @@ class GridFile:
     """One grid or FK table."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.grid = path, read_grid(path)
+        self.path, self.grid = path, read_grid(path, polarised=True)
+        self.is_polarised, *others = set(polarised_legs(self.grid))
+        if others:
+            raise InputError(
+                f"{path} takes one polarised and one unpolarised PDF. Use it through a runcard."
+            )
         if self.grid.metadata.get(UNCOMPUTED_KEY):
             raise InputError(
                 f"{path} has bins that were not computed. Use it through a runcard's cuts."

@@ -16,11 +16,13 @@ from n3fit.analysis.shifts import Shifts
 from n3fit.arrays import Floats
 from n3fit.errors import InputError
 from n3fit.flavours import PARTON_IDS, combine
-from n3fit.pdf.single import PDF, parton_values, require_proton
+from n3fit.pdf.member import Member
+from n3fit.pdf.single import PDF, is_polarised, parton_values, require_proton
 from n3fit.pdf.uncertainty import ErrorRule, ErrorType, Uncertain
 from n3fit.problem.inputs import Inputs
 from n3fit.problem.problem import Problem, load_problem
 from n3fit.runcard import RuncardLike, as_runcard
+from n3fit.xgrids import X_MIN, log_quadrature
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,6 +37,8 @@ CHANNELS: dict[str, Callable[[int, int], bool]] = {
     "gq": lambda a, b: 21 in (a, b) and min(abs(a), abs(b)) <= 6,
     "qq": lambda a, b: max(abs(a), abs(b)) <= 6,
     "qqbar": lambda a, b: a == -b,
+    "gammagamma": lambda a, b: a == b == 22,
+    "gammaq": lambda a, b: 22 in (a, b) and min(abs(a), abs(b)) <= 6,
 }
 #: The same as an array (14, 14, channels).
 _PAIRS = np.array(
@@ -82,6 +86,21 @@ class PDFSet(ABC):
     def labels(self) -> Sequence[int]:
         """The numbers by which tables call the `members`. A fit has those of its replicas."""
         return self.numbers
+
+    @property
+    def is_polarised(self) -> bool:
+        """Whether these are helicity distributions Δf."""
+        return is_polarised(self.member(0), self._low_scale)
+
+    @property
+    def has_photon(self) -> bool:
+        return bool(self.member(0).xfxQ(22, 0.2, self._low_scale))
+
+    @property
+    def _low_scale(self) -> float:
+        """A scale in GeV at which the members are quickly known."""
+        central = self.member(0)
+        return central.scales[0] if isinstance(central, Member) else 10.0
 
     def partons(self, x: ArrayLike, Q: ArrayLike) -> Floats:
         """Return xf of all 14 partons, for each member.
@@ -145,6 +164,33 @@ class PDFSet(ABC):
         """
         return self.compute(lambda partons: combine(partons, flavour), x, Q)
 
+    def moment(
+        self, flavour: str | int, Q: float, x_min: float = X_MIN, x_max: float = 1.0, n: int = 1
+    ) -> Uncertain:
+        """Integrate x^(n − 1) f(x, Q) over x.
+
+        The first moment is a number of quarks or, for polarised PDFs, a helicity such as ΔΣ or ΔG.
+        The second is the share of the proton's momentum.
+
+        Args:
+            flavour: A PDG id, a name or a formula, as for `xf`.
+            Q: The scale in GeV.
+            x_min: The lower limit.
+            x_max: The upper limit.
+            n: Which moment.
+
+        Returns:
+            The integral, with `.central`, `.error` and `.members`.
+
+        Example:
+            >>> print(f"{fit.moment('uv', Q=10).central:.2f}")
+            2.00
+        """
+        if not 0 < x_min < x_max <= 1:
+            raise InputError(f"A moment needs 0 < x_min < x_max ≤ 1, not {x_min} and {x_max}.")
+        x, weights = log_quadrature(x_min, x_max)
+        return self.compute(lambda xf: combine(xf, flavour) @ (weights * x ** (n - 1)), x, Q)
+
     def compute(
         self, function: Callable[[Floats], Floats], x: ArrayLike, Q: ArrayLike
     ) -> Uncertain:
@@ -160,8 +206,9 @@ class PDFSet(ABC):
             dL/dy = (1/s) Σ_ij f_i(√τ e^y, M) f_j(√τ e^−y, M)
 
         Args:
-            channel: "gg", "gq", "qq" or "qqbar". Here q is any quark or antiquark, and "qqbar"
-                pairs each with its own antiparticle. The sum has both orders of a pair.
+            channel: "gg", "gq", "qq", "qqbar", or with a photon "gammagamma" or "gammaq". Here q
+                is any quark or antiquark, and "qqbar" pairs each with its own antiparticle. The
+                sum has both orders of a pair.
             sqrts: The collider's energy √s in GeV.
             mass: The masses M of the final state in GeV.
             rapidity: Return dL/dy at these rapidities y of the final state, which are broadcast
@@ -175,6 +222,8 @@ class PDFSet(ABC):
             (2,)
         """
         check_luminosity(channel, sqrts)
+        if "gamma" in channel and not self.has_photon:
+            raise InputError(f"{self.name} has no photon, and so no luminosity {channel}.")
         x, q, weights = _luminosity_points(sqrts, mass, rapidity)
         key = np.array([x, q, weights]).tobytes()
         # All channels are computed together, since evaluating the PDFs is most of the work.

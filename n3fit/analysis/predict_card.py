@@ -18,6 +18,7 @@ from n3fit.arrays import Floats
 from n3fit.data import Dataset, covariance, dataset_of_point, load_dataset
 from n3fit.errors import InputError
 from n3fit.flavours import EVOLUTION_FROM_PARTONS
+from n3fit.pdf.single import require_polarisation
 from n3fit.pdf.uncertainty import Uncertain
 from n3fit.problem.inputs import Inputs
 from n3fit.problem.predictions import batch_predictions, pdf_predictions, predict_data
@@ -66,6 +67,7 @@ def predict_card(
         load_dataset(entry.info, points, entry.weight if weighted else 1.0)
         for entry, points in zip(inputs.datasets, kept, strict=False)
     ]
+    inputs.check_pdfs()
     t0 = predict_data(inputs, datasets, inputs.t0, inputs.t0_theory_id, observables[:count])
     del observables  # The tables and the covariances need not fill the memory together.
 
@@ -118,6 +120,8 @@ def _predict(
             ]
         elif theory.id != inputs.theory_id:
             notes.append(f"{fit.name} is judged with its own theory, {theory.id}.")
+    polarised = inputs.card.is_polarised
+    require_polarisation(pdf.members.member(0), theory.q0, polarised=polarised, user="The runcard")
     parts = pdf_predictions(pdf.members.member(0), observables, theory.q0)
     changes = pdf.whole.own_changes(inputs, theory.id)
     own = changes[pdf.number - 1] if pdf.number and changes.any() else changes.mean(axis=0)

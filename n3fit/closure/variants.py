@@ -122,7 +122,7 @@ def _fitted_datasets(card: Runcard) -> Mask:
 
 
 def _present_names(card: Runcard) -> list[str]:
-    return [entry.info.name for entry in resolve_inputs(card, first_guess()).datasets]
+    return [entry.info.name for entry in resolve_inputs(card, first_guess(card)).datasets]
 
 
 def _as_text(value: object) -> str:

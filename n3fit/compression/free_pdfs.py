@@ -11,7 +11,7 @@ from n3fit.arrays import Floats, Mask
 from n3fit.cache import cache_key, cached
 from n3fit.compression.low_rank import prior_covariance
 from n3fit.compression.rows import VectorLayout
-from n3fit.flavours import EVOLUTION, distinct_flavours
+from n3fit.flavours import distinct_flavours
 from n3fit.problem.problem import Problem
 from n3fit.runcard import Fitting
 from n3fit.theory import Response
@@ -31,8 +31,8 @@ def free_slopes(problem: Problem, fitting: Fitting, is_fitted: Mask) -> Floats:
 
     def compute() -> Floats:
         t0, layout = problem.t0_pdf, VectorLayout(problem.x, positions)
-        centre, singlet = t0.T[flavours], t0[:, EVOLUTION.index("sng")]
-        root = np.linalg.cholesky(prior_covariance(problem.x, centre, singlet))
+        centre = t0.T[flavours]
+        root = np.linalg.cholesky(prior_covariance(problem.x, centre, problem.pdf_size))
         pdfs = t0 + STEP * np.array([layout.unfold(f.reshape(centre.shape)) for f in root.T])
         in_pdfs = (problem.predict(pdfs) - problem.predict(t0[None])) * FREEDOM / STEP
         own = problem.response.column("unit")[:, None] * problem.response.slopes(problem.x, t0)

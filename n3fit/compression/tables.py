@@ -28,7 +28,7 @@ from n3fit.compression.response import ResponseEntries, expand_response
 from n3fit.compression.rows import VectorLayout, list_rows
 from n3fit.data import AnyMatrix, LargeBlock, StructuredMatrix
 from n3fit.data.blocks import Block
-from n3fit.flavours import EVOLUTION, distinct_flavours
+from n3fit.flavours import distinct_flavours
 from n3fit.problem.problem import Problem
 from n3fit.runcard import Fitting, Parameters
 from n3fit.theory import rows_of_points
@@ -125,7 +125,9 @@ class _Entry(NamedTuple):
 
 def compress_tables(problem: Problem, fitting: Fitting, accuracy: Accuracy) -> CompressedTables:
     """Return the tables for this basis, from the cache if they are there."""
-    flavours, positions = distinct_flavours(fitting.flavours, fitting.sum_rules)
+    flavours, positions = distinct_flavours(
+        fitting.all_flavours(problem.has_photon), fitting.sum_rules
+    )
     return cached(
         f"{accuracy.name} tables",
         cache_key(problem.key, flavours.tolist(), positions.tolist(), repr(accuracy)),
@@ -138,7 +140,7 @@ def _build(
     problem: Problem, flavours: Ints, layout: VectorLayout, accuracy: Accuracy
 ) -> CompressedTables:
     centre, blocks = problem.t0_pdf.T[flavours], problem.covariance.blocks
-    prior = prior_covariance(problem.x, centre, problem.t0_pdf[:, EVOLUTION.index("sng")])
+    prior = prior_covariance(problem.x, centre, problem.pdf_size)
 
     # After the problem's rows comes the constant 1, and then each block's DIS coordinates.
     rows = list_rows(problem.all_observables)

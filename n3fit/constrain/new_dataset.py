@@ -7,7 +7,7 @@ theory, and a record of what it was made from.
 import hashlib
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +65,9 @@ class NewDataset:
         target, own = folder / self.name.rpartition("_")[0], theories[0]
         if pdf is None and not self.table:
             raise _needs_pdf("A planned measurement lies on")
-        inputs = _hash([self.name, _options(self._measurement), list(map(asdict, theories))])
+        inputs = _hash(
+            [self.name, _options(self._measurement), [each.recorded() for each in theories]]
+        )
         t0 = first_guess() if pdf is None else pdf
         # Rounding makes this the same on any machine.
         pdf_hash = _hash(parton_values(t0, INPUT_X, own.q0).round(6).tolist())

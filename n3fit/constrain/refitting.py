@@ -66,7 +66,7 @@ def add_measurement(
         return _with_datasets(card, measurement.runcard(), measurement.file)
 
     central = None if pdf is None else open_pdf(pdf).member(0)
-    inputs, new = Inputs(card, central, first_guess()).complete(), NewDataset(measurement)
+    inputs, new = Inputs(card, central, first_guess(card)).complete(), NewDataset(measurement)
     if card.datacuts.t0pdfset is not None:
         central = inputs.t0
     values = new.table.values if new.table else np.zeros(0)
@@ -117,7 +117,7 @@ def _with_datasets(card: Runcard, other: Runcard, source: Path) -> Runcard:
 
 def _found(card: Runcard) -> Inputs:
     """Return the datasets and the cuts of a runcard, for which t0 does not matter."""
-    return Inputs(card, first_guess()).complete()
+    return Inputs(card, first_guess(card)).complete()
 
 
 def _appended(card: Runcard, key: str, entries: Sequence[object]) -> Runcard:

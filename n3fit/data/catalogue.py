@@ -44,7 +44,7 @@ def find_dataset(
 
     Raises:
         UnknownDataset: If no folder has a dataset of this name.
-        InputError: If the dataset is polarised, lacks a variant, or has invalid metadata.
+        InputError: If the dataset lacks a variant, or has invalid metadata.
 
     Example:
         >>> info = find_dataset("NMCPD")
@@ -53,9 +53,6 @@ def find_dataset(
     """
     name, variants = _translate(name, tuple(variants), sys)
     name, path, folder, observable = _locate(name, roots)
-    if observable.is_polarised:
-        raise InputError(f"Dataset {name} is polarised, and only unpolarised data can be fitted.")
-
     experiment, known = folder.experiment, observable.variants or {}
     for variant in variants:
         if variant not in known:
@@ -91,6 +88,7 @@ def find_dataset(
         central_file=central,
         uncertainty_files=uncertainties,
         files=tuple(filter(None, [_renamings_file(), path, kinematics, central, *uncertainties])),
+        is_polarised=observable.is_polarised,
     )
 
 
@@ -138,7 +136,7 @@ def current_name(name: str, roots: Sequence[Path] = ()) -> str:
 
 
 def all_datasets(roots: Sequence[Path] = ()) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yield the name and the raw metadata of every dataset, polarised ones too."""
+    """Yield the name and the raw metadata of every dataset."""
     for root in _search_path(roots):
         for path in sorted(root.glob("*/metadata.yaml")):
             folder = _checked(FolderMetadata, read_document(path), str(path))

@@ -112,6 +112,7 @@ class DatasetInfo:
     central_file: Path | None  #: positivity and integrability sets have none
     uncertainty_files: tuple[Path, ...]
     files: tuple[Path, ...]  #: every file that the dataset is read from
+    is_polarised: bool = False
 
     @property
     def seed_name(self) -> str:

@@ -121,7 +121,8 @@ def mirrored_pair(
     """Return both the `pseudodata` of a replica and their mirror image, (2, N), from one draw."""
     central = np.concatenate([dataset.central for dataset in datasets])
     dataset_index = dataset_of_point(datasets)
-    is_asymmetry = np.array(["ASY" in dataset.process_type for dataset in datasets])[dataset_index]
+    signed = ["ASY" in each.process_type or "_POL" in each.process_type for each in datasets]
+    is_asymmetry = np.array(signed)[dataset_index]
     all_groups = _make_groups(datasets, groups, seed, separate_multiplicative)
 
     pair = np.empty((2, len(central)))

@@ -5,6 +5,7 @@ If α_s was fitted, each replica is evolved with its own.
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from statistics import fmean
@@ -41,7 +42,7 @@ def fit_theory(fit: StoredFit) -> TheoryCard:
             f"The replicas of {fit.path} are at Q0 = {q20**0.5:g} GeV, but {path} has "
             f"Q0: {theory.q0:g}. Use the theory with which they were fitted."
         )
-    return theory
+    return replace(theory, polarised=fit.is_polarised)
 
 
 class FitEvolution:

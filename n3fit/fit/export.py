@@ -5,6 +5,7 @@ import logging
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ from n3fit.pdf.lhagrid import MAX_MEMBER, member_path
 from n3fit.replicas.selection import DEFAULT_THRESHOLDS, Selection, Thresholds, select
 from n3fit.replicas.stored import StoredFit, StoredReplica, read_fit
 from n3fit.resources import MissingResource, find_operator
+from n3fit.runcard import Runcard
 from n3fit.theory import TheoryCard, read_card
 
 log = logging.getLogger(__name__)
@@ -129,10 +131,11 @@ def choose(
     return selection, selection.passed[: MAX_MEMBER if at_least else n]
 
 
-def check_export(fit_path: Path, theory_id: int, size: int | None) -> None:
+def check_export(fit_path: Path, card: Runcard, size: int | None) -> None:
     """Before a fit, refuse a theory that cannot be evolved, and an old set of another `size`."""
     with suppress(MissingResource):  # The fit reports that, with all else that is missing.
-        check_settings(theory := read_card(theory_id))
+        theory = replace(read_card(card.theory.theoryid), polarised=card.is_polarised)
+        check_settings(theory)
         require_eko(theory)
     members = set_keys(fit_path).get("NumMembers") if size else None
     if size and isinstance(members, int) and members != size + 1:
@@ -151,6 +154,7 @@ def set_info(fit: StoredFit, evolution: Evolver) -> dict[str, Any]:
     theory, card = evolution.theory, fit.runcard()
     q = [float(f"{scale.q:.6e}") for scale in evolution.scales]
     description = " ".join(str(card.get("description") or fit.name).split())
+    description += ": helicity distributions xΔf" * theory.polarised
     entries = card.get("dataset_inputs")
     datasets = [
         str(entry.get("dataset") if isinstance(entry, dict) else entry)
@@ -197,6 +201,7 @@ def set_info(fit: StoredFit, evolution: Evolver) -> dict[str, Any]:
         "N3fitQ0": theory.q0,
         "N3fitEvolution": evolution.method,
         "N3fitDatasets": datasets,
+        **({"OrderQED": theory.QED} if theory.QED else {}),
     }
 
 

@@ -136,7 +136,9 @@ class FitJob:
 
     def input_files(self) -> list[Path]:
         """Return the files that the fit reads, without loading any or iterating t0."""
-        inputs = resolve_inputs(self.card, stored_t0(self.card, self.folder.path), first_guess())
+        inputs = resolve_inputs(
+            self.card, stored_t0(self.card, self.folder.path), first_guess(self.card)
+        )
         weights = find_start_weights(self.card, [1] if self.card.load else [])
         return [*inputs.files.values(), *weights.values()]
 

@@ -31,7 +31,8 @@ def next_runcard(fit_path: Path | str, settings: Sequence[str] = ()) -> str:
         settings: Further changes, each as "key=value".
 
     Returns:
-        The text of a runcard with that fit as t0, and new ranges for the exponents.
+        The text of a runcard with that fit as t0 and as any `luxset`, and new ranges
+        for the exponents.
 
     Example:
         >>> "smallx" in next_runcard("base")
@@ -55,7 +56,8 @@ def next_runcard(fit_path: Path | str, settings: Sequence[str] = ()) -> str:
         alpha = 1 - at_small / np.log(SMALL_X)[:, None]
         # The gluon and the singlet are still far from their asymptotic growth at 1e-3.
         alpha = alpha[:1] if entry.fl in ("g", "sng") else alpha
-        ranges = {"smallx": _envelope(alpha, -np.inf, 1 if entry.fl in INTEGRABLE else 2)}
+        is_integrable = card.is_polarised or entry.fl in INTEGRABLE
+        ranges = {"smallx": _envelope(alpha, -np.inf, 1 if is_integrable else 2)}
         if not card.parameters.feature_scaling_points:
             ranges["largex"] = _envelope(at_large / np.log1p(-LARGE_X)[:, None], 0, np.inf)
         basis.append({"fl": entry.fl, "trainable": entry.trainable, **ranges})
@@ -63,6 +65,8 @@ def next_runcard(fit_path: Path | str, settings: Sequence[str] = ()) -> str:
     content = with_recorded_paths(fit.runcard(), fit.path)
     content["datacuts"] = (content.get("datacuts") or {}) | {"t0pdfset": str(fit.path)}
     content["fitting"] = (content.get("fitting") or {}) | {"basis": basis}
+    if card.fiatlux:
+        content["fiatlux"] |= {"luxset": str(fit.path)}
     if settings:
         content = as_mapping(parse_runcard(content, "The next runcard", settings))
     return as_yaml(content)

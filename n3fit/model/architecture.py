@@ -9,12 +9,12 @@ from scipy.interpolate import PchipInterpolator
 
 from n3fit.arrays import Floats, Tensor
 from n3fit.errors import InputError
-from n3fit.flavours import EVOLUTION
+from n3fit.flavours import EVOLUTION, evolution_from_fitted
 from n3fit.model.network import NetworkBuilder, Perceptron, UserNetworkSpec
 from n3fit.problem.problem import Problem
 from n3fit.runcard import CUSTOM_ACTIVATIONS, Fitting, Runcard
 from n3fit.theory import Observable, grid_indices, merge_grids
-from n3fit.xgrids import X_MIN
+from n3fit.xgrids import EXPORT_X, X_MIN, spline_in_log_x
 
 #: A map from x to the network's one input under feature scaling.
 Scaling: TypeAlias = Callable[[Floats], Floats]
@@ -29,6 +29,8 @@ class InputGrid(NamedTuple):
     logs: Tensor
     #: (14, q): the weights that turn xf into each flavour's sum-rule integral.
     weights: Tensor
+    #: (EXPORT_X, n + q + 1): the weights that interpolate the photon. Without one it has no rows.
+    photon: Tensor
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Architecture:
     is_centred: bool = False
     #: A user's function may read anything, so a program with one serves only the job named here.
     job: object = None
+    has_photon: bool = False
 
     @classmethod
     def of(cls, card: Runcard, problem: Problem, builder: NetworkBuilder | None = None) -> Self:
@@ -69,7 +72,13 @@ class Architecture:
             scaling=scaling,
             is_centred=card.solver == "gauss-newton" and not scaling,
             job=object() if builder or CUSTOM_ACTIVATIONS.keys() & set(names) else None,
+            has_photon=problem.has_photon,
         )
+
+    @property
+    def rotation(self) -> Floats:
+        """The matrix (14, flavours) from the fitted ones and any photon to the evolution basis."""
+        return evolution_from_fitted(self.fitting.all_flavours(self.has_photon))
 
     def key(self, *program: object) -> str | None:
         """Name a program of this model for the cache. One with a user's code has no name."""
@@ -89,7 +98,12 @@ class Architecture:
             features=np.array(features),
             logs=np.array([np.log(points), log_rest]),
             weights=np.where(is_number, weights / nodes, weights),
+            photon=_from_export_grid(points) if self.has_photon else np.zeros((0, len(points))),
         )
+
+
+def _from_export_grid(x: Floats) -> Floats:
+    return spline_in_log_x(EXPORT_X, np.eye(len(EXPORT_X)))(x.clip(X_MIN, 1)).T
 
 
 def quadrature(subintervals: int) -> tuple[Floats, Floats]:

@@ -13,11 +13,13 @@ import numpy as np
 from keras import ops
 
 from n3fit.arrays import Floats, Tensor, Weights
-from n3fit.flavours import evolution_from_fitted, sum_rule_coefficients
+from n3fit.flavours import sum_rule_coefficients
 from n3fit.model.architecture import Architecture, InputGrid
 from n3fit.model.layer import Layer
 from n3fit.model.network import DropoutState
+from n3fit.problem.replica import ReplicaData
 from n3fit.runcard import BasisEntry, Fitting, Parameters
+from n3fit.xgrids import EXPORT_X
 
 
 class PdfModel(keras.Model):
@@ -29,8 +31,9 @@ class PdfModel(keras.Model):
         self.feature_scaling = architecture.inputs == 1
         self.network = architecture.network.build(architecture.inputs, replicas, dtype)
         self.preprocessing = Preprocessing(fitting.basis, replicas, dtype)
-        self.basis_rotation = BasisRotation(fitting, dtype)
-        self.sum_rules = SumRules(fitting, dtype)
+        self.photon = Photon(replicas, dtype) if architecture.has_photon else None
+        self.basis_rotation = BasisRotation(architecture.rotation, dtype)
+        self.sum_rules = SumRules(fitting, replicas, dtype)
         self.built = True
 
     def call(
@@ -38,7 +41,7 @@ class PdfModel(keras.Model):
     ) -> Tensor:
         """Return xf (replicas, 14, x) in the evolution basis, at the points that were asked for.
 
-        Without `normalise`, return the fitted flavours with A = 1, on the whole grid.
+        Without `normalise`, return the fitted flavours with A = 1 and any photon, at all points.
         """
         # The grid has those points, then the nodes of the sum rules, and last x = 1.
         points = grid.logs.shape[-1] - grid.weights.shape[-1] - 1
@@ -49,13 +52,28 @@ class PdfModel(keras.Model):
                 grid.logs[0] < 0, outputs - outputs[:, :, -1:], ops.zeros_like(outputs)
             )
         xf = self.preprocessing(outputs, grid.logs)
+        if self.photon:
+            xf = self.photon(xf, grid.photon)
         return self.sum_rules(self.basis_rotation(xf), grid.weights) if normalise else xf
 
     def draw(self, seed: int, parameters: Parameters) -> Weights:
         """Return the first weights of one replica."""
         rng = np.random.default_rng(seed)
         draws = self.preprocessing.draw(rng) | self.network.draw(rng, parameters)
+        draws |= {id(v): np.zeros(v.shape[1:]) for v in self._given}
         return Weights(*([draws[id(v)].astype(v.dtype) for v in group] for group in self._groups))
+
+    def given(self, weights: Weights, replica: ReplicaData) -> Weights:
+        """Put in what a replica is given and does not fit: its photon, or its axial charges."""
+        if not self._given:
+            return weights
+        values = replica.photon if self.photon else replica.charges
+        return weights._replace(fixed=[*weights.fixed[:-1], np.asarray(values, self.dtype)])
+
+    @property
+    def _given(self) -> list[keras.Variable]:
+        """The variable that holds that, if there is one. It is the last of the fixed ones."""
+        return list((self.photon or self.sum_rules).weights)
 
     def read(self) -> Weights:
         """Return the weights of this model's first replica."""
@@ -111,12 +129,24 @@ class Preprocessing(Layer):
         return ops.where(self.is_free, clipped, exponents)
 
 
+class Photon(Layer):
+    """Appends each replica's own photon, which is fixed, to the fitted flavours."""
+
+    def __init__(self, replicas: int, dtype: str) -> None:
+        super().__init__("photon", dtype)
+        self.values = self.add_weight((replicas, len(EXPORT_X)), "zeros", trainable=False)
+
+    def call(self, xf: Tensor, interpolation: Tensor) -> Tensor:
+        photon = ops.matmul(ops.convert_to_tensor(self.values), interpolation)
+        return ops.concatenate([xf, photon[:, None]], axis=1)
+
+
 class BasisRotation(Layer):
     """From the fitted flavours (replicas, fitted, x) to the evolution basis (replicas, 14, x)."""
 
-    def __init__(self, fitting: Fitting, dtype: str) -> None:
+    def __init__(self, matrix: Floats, dtype: str) -> None:
         super().__init__("basis_rotation", dtype)
-        self.matrix = evolution_from_fitted(fitting.flavours)
+        self.matrix = matrix
 
     def call(self, xf: Tensor) -> Tensor:
         return ops.matmul(self.constant(self.matrix), xf)
@@ -125,13 +155,17 @@ class BasisRotation(Layer):
 class SumRules(Layer):
     """Scales the gluon and the valence flavours so that momentum and quark numbers add up::
 
-    ∫ x (Σ + g) dx = 1,    ∫ V dx = ∫ V8 dx = 3,    ∫ V3 dx = 1
+    ∫ x (Σ + g + γ) dx = 1,    ∫ V dx = ∫ V8 dx = 3,    ∫ V3 dx = 1
+
+    In a polarised fit it scales T3 and T8 instead, to each replica's own axial charges.
     """
 
-    def __init__(self, fitting: Fitting, dtype: str) -> None:
+    def __init__(self, fitting: Fitting, replicas: int, dtype: str) -> None:
         super().__init__("sum_rules", dtype)
         self.constants, self.linear = sum_rule_coefficients(fitting.sum_rules)
-        self.scaled = self.constants != 0
+        self.scaled, self.charges = self.constants != 0, None
+        if fitting.sum_rules == "TSR":
+            self.charges = self.add_weight((replicas, 2), "zeros", trainable=False)
 
     def call(self, xf: Tensor, weights: Tensor) -> Tensor:
         """Normalise xf (replicas, 14, x) by its values at the quadrature nodes, and drop those."""
@@ -140,6 +174,9 @@ class SumRules(Layer):
         targets = self.constant(self.constants) + ops.matmul(
             integrals, self.constant(self.linear.T)
         )
+        if self.charges is not None:
+            places = self.constant(np.eye(14)[self.scaled])
+            targets = ops.matmul(ops.convert_to_tensor(self.charges), places)
         one = ops.ones_like(integrals)
         factors = ops.where(self.scaled, targets, one) / ops.where(self.scaled, integrals, one)
         return xf[:, :, :points] * factors[:, :, None]

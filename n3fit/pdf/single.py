@@ -45,6 +45,21 @@ def require_proton(pdf: PDF) -> None:
         )
 
 
+def is_polarised(pdf: PDF, q: float) -> bool:
+    """Tell a polarised PDF by its negative Δd + Δd̄ at x = 0.2. LHAPDF has no key for this."""
+    return bool(pdf.xfxQ(1, 0.2, q) + pdf.xfxQ(-1, 0.2, q) < 0)
+
+
+def require_polarisation(pdf: PDF, q: float, *, polarised: bool, user: str) -> None:
+    """Refuse a polarised PDF where `user` needs an unpolarised one, and the reverse."""
+    if is_polarised(pdf, q) != polarised:
+        needed, found = ("polarised", "unpolarised")[:: 1 if polarised else -1]
+        raise InputError(
+            f"{user} needs {needed} PDFs, but the sign of the down quark shows that {pdf} is "
+            f"{found}. Choose another set."
+        )
+
+
 def parton_values(pdf: PDF, x: Floats, q: float) -> Floats:
     """Return xf (len(x), 14) in the order of `PARTONS`, at the scale `q`."""
     if isinstance(pdf, Member | VectorisedPdf):

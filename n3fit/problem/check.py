@@ -1,6 +1,6 @@
 """Whether a runcard's fit could start on this machine, and all the reasons if not."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -76,7 +76,7 @@ def check(card: RuncardLike) -> Readiness:
     notes = card.notes()
     if card.datacuts.t0pdfset is None:
         notes.append("There is no `t0pdfset`, so the fit will first find t0 by short fits.")
-    inputs = Inputs(card, fallback=first_guess())
+    inputs = Inputs(card, fallback=first_guess(card))
     inputs.check_basis()
 
     counts, kept = [], {}
@@ -95,7 +95,7 @@ def check(card: RuncardLike) -> Readiness:
         if card.parameters.regularizer == "self_consistent":
             raise InputError(SELF_CONSISTENT_IS_GONE)
     if inputs.theory_id in inputs.theories:
-        _check_evolution(inputs.theory, notes, inputs.missing)
+        _check_evolution(replace(inputs.theory, polarised=card.is_polarised), notes, inputs.missing)
     return Readiness(tuple(notes), tuple(counts), tuple(inputs.missing), tuple(inputs.faults))
 
 
@@ -126,6 +126,7 @@ def _read_everything(inputs: Inputs, kept: dict[str, Ints]) -> None:
     if inputs.faults or inputs.missing:
         return
     with inputs.attempt():
+        inputs.check_pdfs()
         check_operators(inputs)
         t0 = predict_data(inputs, datasets, inputs.t0, inputs.t0_theory_id, observables)
         matrix = covariance(known_errors(datasets, card.closure) if card.closure else datasets, t0)

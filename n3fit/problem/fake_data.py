@@ -5,18 +5,14 @@ from typing import TYPE_CHECKING
 
 from threadpoolctl import threadpool_limits
 
+from n3fit.arrays import Floats
 from n3fit.cache import cache_key, cached
-from n3fit.data import (
-    eigenmodes,
-    fake_datasets,
-    known_errors,
-)
+from n3fit.data import eigenmodes, fake_datasets, known_errors
 from n3fit.problem.covariances import both_covariances, weights_in_sampling
+from n3fit.problem.given import true_charges
 from n3fit.problem.inputs import Inputs
 from n3fit.problem.named_pdfs import pdf_digest
-from n3fit.problem.predictions import (
-    true_predictions,
-)
+from n3fit.problem.predictions import true_pdf, true_predictions
 from n3fit.runcard import Runcard
 
 if TYPE_CHECKING:
@@ -34,10 +30,17 @@ def with_fake_data(real: "Problem", inputs: Inputs, card: Runcard) -> "Problem":
     hashes = (*real.hashes, ("fakepdf", pdf_digest(inputs.truth, inputs.theory.q0)))
     key = cache_key(real.key, hashes[-1], closure.model_dump(mode="json", exclude={"filterseed"}))
     tables = real.datasets, real.observables, real.response
-    truth = cached("true predictions", key, lambda: true_predictions(inputs, card, *tables), [])
+
+    def predict() -> Floats:
+        inputs.check_pdfs()
+        return true_predictions(inputs, card, *tables)
+
+    truth = cached("true predictions", key, predict, [])
     noise = real.sampling_theory if real.fitting_theory is None else real.fitting_theory
     datasets = fake_datasets(real.datasets, truth, closure, noise if closure.theory_noise else None)
     problem = replace(real, hashes=hashes, datasets=datasets, true_predictions=truth)
+    if card.is_polarised:
+        problem = replace(problem, charges=true_charges(true_pdf(inputs), inputs.theory.q0, card))
     changes = closure.model_dump(
         include={"uncertainty_scale", "omitted_systematics"}, exclude_defaults=True
     )

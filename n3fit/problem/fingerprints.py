@@ -9,7 +9,6 @@ Stored fits hold these numbers. A change to how they are computed needs a new fo
 
 import functools
 import math
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from n3fit.arrays import Floats, Ints
 from n3fit.data import Covariance, split_by_dataset
 from n3fit.problem.inputs import Inputs
 from n3fit.problem.problem import Problem
+from n3fit.xgrids import EXPORT_X
 
 
 def fingerprints(problem: Problem, inputs: Inputs) -> dict[str, Any]:
@@ -32,9 +32,11 @@ def fingerprints(problem: Problem, inputs: Inputs) -> dict[str, Any]:
     # A made-up PDF (1, x, 14), in which every flavour and every node counts.
     flavour = np.arange(1, 15)
     probe = 2 + np.cos(flavour * (1 + np.log(problem.x[None, :, None]) / 4))
-    found: dict[str, Any] = {"the theory card": asdict(inputs.theory)}
+    found: dict[str, Any] = {"the theory card": inputs.theory.recorded()}
     for name, observable in zip(names, problem.all_observables, strict=True):
         found[f"the FK tables of {name}"] = fingerprint(observable.predict(problem.x, probe)[0])
+    if problem.has_photon:
+        found["the photons"] = fingerprint(problem.photons[:, EXPORT_X < 0.8])
     response = problem.response
     if response.parameters:
         rows = response.theory_rows(problem.x, probe)

@@ -3,7 +3,7 @@
 Only metadata is opened here, since this runs at every start to name the problem in the cache.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import cached_property, reduce
@@ -13,12 +13,21 @@ from typing import Self
 import numpy as np
 
 from n3fit.arrays import Floats, Ints
-from n3fit.data import Cuts, DatasetInfo, UnknownDataset, find_dataset, find_entry, read_kinematics
+from n3fit.data import (
+    Cuts,
+    DatasetInfo,
+    UnknownDataset,
+    find_dataset,
+    find_entry,
+    package_folder,
+    read_kinematics,
+)
 from n3fit.errors import InputError
-from n3fit.pdf.member import Member
-from n3fit.pdf.single import PDF
+from n3fit.pdf.member import Member, find_member
+from n3fit.pdf.single import PDF, require_polarisation
 from n3fit.problem.named_pdfs import find_set_or_fit, find_truth, first_guess
 from n3fit.problem.similarity import SimilarityCuts
+from n3fit.problem.whole_sets import LUX_ERRORS, WholeSet
 from n3fit.resources import MissingResource, parent_theories
 from n3fit.runcard import DatasetInput, Runcard, dataset_roots, find_file, fits_charm, locate_pdf
 from n3fit.theory import (
@@ -37,6 +46,7 @@ from n3fit.theory import (
     varied_theories,
     with_parent_folders,
 )
+from n3fit.theory.polarised import Unpolarised
 
 #: The runcard's three lists of datasets.
 DATA = "dataset_inputs"
@@ -101,7 +111,13 @@ class Inputs:
         self._roots = dataset_roots(card)
         self._find_theories()
 
-        self.t0: PDF = t0 or fallback or first_guess()
+        #: The other sets of a polarised fit, and of a QED fit.
+        self.unpolarised_set: WholeSet | None = None
+        self.luxset: WholeSet | None = None
+        self.lux_errors: list[Member] = []
+        self._find_whole_sets()
+
+        self.t0: PDF = t0 or fallback or first_guess(card)
         if t0 is None:
             self._find_t0(has_fallback=fallback is not None)
 
@@ -124,8 +140,14 @@ class Inputs:
                 messages.append(str(error))
 
     def check_basis(self) -> None:
-        """Record a fault unless the basis has charm exactly when the theory fits it."""
+        """Record a fault unless the fit has charm, and a photon, exactly when the theory does."""
         basis, theory = self.card.fitting.fitbasis, self.theories.get(self.theory_id)
+        if theory and bool(theory.QED) != bool(self.card.fiatlux):
+            remedy = "Add `fiatlux: {luxset: SET}`" if theory.QED else "Delete `fiatlux`"
+            self.faults.append(
+                f"Theory {theory.id} has QED: {theory.QED}, and so {'a' if theory.QED else 'no'} "
+                f"photon. {remedy}, or choose another theory."
+            )
         if theory and fits_charm(basis) != bool(theory.IC):
             self.faults.append(
                 f"fitting.fitbasis: {basis} {'has no' if theory.IC else 'fits'} charm, but theory "
@@ -133,6 +155,23 @@ class Inputs:
                 f"(IC: {theory.IC}). Choose a basis such as {'EVOL' if theory.IC else 'NN31PC'}, "
                 "or another theory."
             )
+
+    def check_pdfs(self) -> None:
+        """Refuse a set that is polarised if the fit is not, or the reverse. This reads them."""
+        pdfs = {"t0pdfset": self.t0, "fakepdf": self.truth, "pdf": self.variations_pdf}
+        for key, pdf in pdfs.items():
+            if pdf is not None:
+                polarised = self.card.is_polarised
+                require_polarisation(pdf, self.theory.q0, polarised=polarised, user=f"`{key}`")
+
+    def fkspec(self, info: DatasetInfo, cfac: Sequence[str], folder: Path, q0: float) -> FKSpec:
+        """Locate a dataset's tables in a theory's folder, with any unpolarised set for them."""
+        if self.unpolarised_set and q0 not in self._unpolarised:
+            bound = self.card.positivity_bound
+            self._unpolarised[q0] = self.unpolarised_set.unpolarised(
+                q0, bound.n_std if bound else 0
+            )
+        return find_fkspec(info, cfac, folder, q0, self._unpolarised.get(q0))
 
     def complete(self) -> Self:
         """Return these inputs, or raise one error that lists all that is wrong with them."""
@@ -170,6 +209,7 @@ class Inputs:
         for role, pdf in (("t0", self.t0), ("variations", self.variations_pdf)):
             if isinstance(pdf, Member):
                 files |= {f"{role}/{path.name}": path for path in (pdf.info, pdf.path)}
+        files |= {f"photon/{member.path.name}": member.path for member in self.lux_errors}
         if self.user_matrix:
             files["user_covmat_path"] = self.user_matrix
         for entry in self.all_entries:
@@ -272,6 +312,20 @@ class Inputs:
             if not self._similarity.is_complete:
                 self.cuts = ()
 
+    def _find_whole_sets(self) -> None:
+        card = self.card
+        self._unpolarised: dict[float, Unpolarised] = {}
+        for name in card.unpolarised_sets:
+            with self.attempt():
+                self.unpolarised_set = WholeSet(locate_pdf(card, name), "unpolarized_bc")
+        if card.fiatlux:
+            with self.attempt():
+                self.luxset = WholeSet(locate_pdf(card, card.fiatlux.luxset), "luxset")
+                self.luxset.require_replicas()
+        if card.fiatlux and card.fiatlux.additional_errors:
+            with self.attempt():
+                self.lux_errors = [find_member(LUX_ERRORS, n) for n in (0, *range(101, 108))]
+
     def _find_t0(self, has_fallback: bool) -> None:
         if self.card.datacuts.t0pdfset is not None:
             with self.attempt():
@@ -304,6 +358,14 @@ class Inputs:
             )
         if any(other.name == info.name for other in self.infos[key]):
             raise InputError(f"{key}: {info.name} is listed twice, perhaps once by an old name.")
+        # The metadata of a user's dataset may not tell that it is polarised, but its tables will.
+        is_known = info.is_polarised or info.metadata_file.is_relative_to(package_folder())
+        if is_known and info.is_polarised != self.card.is_polarised:
+            kind = "polarised" if info.is_polarised else "unpolarised"
+            raise InputError(
+                f"{key}: {info.name} is {kind}, and the basis {self.card.fitting.fitbasis} is not. "
+                "Remove the dataset, or change `fitting.fitbasis`."
+            )
         self.infos[key].append(info)
         simu, own = None, self._folders.get(self.theory_id)
         if item.has_simu_factors and own:
@@ -312,7 +374,7 @@ class Inputs:
         tables = {
             theory_id: FKSpec(info.name, info.ndata, 0, "NULL", (), fixed_predictions=simu)
             if item.use_fixed_predictions
-            else find_fkspec(info, item.cfac, folder, self.theories[theory_id].q0)
+            else self.fkspec(info, item.cfac, folder, self.theories[theory_id].q0)
             for theory_id, folder in self._folders.items()
             if key == DATA or theory_id == self.theory_id
         }

@@ -45,10 +45,11 @@ def find_truth(card: Runcard) -> PDF:
     return CUSTOM_PDFS[closure.fakepdf]
 
 
-def first_guess() -> GridPdf:
-    """Return a rough proton, from which t0 is iterated.
+def first_guess(card: Runcard | None = None) -> GridPdf:
+    """Return a rough proton, from which t0 is iterated. It is polarised if the `card` is.
 
-    It is the toy PDF of the Les Houches benchmark (hep-ph/0204316, Section 1.3), with charm added.
+    It is the toy PDF of the Les Houches benchmark (hep-ph/0204316, Section 1.3), with charm added,
+    or the polarised one (hep-ph/0511119, Section 4.4).
     """
     x = np.append(np.geomspace(1e-9, 0.1, 80, endpoint=False), np.linspace(0.1, 1, 60))
     dbar = 0.1939875 * x**-0.1 * (1 - x) ** 6
@@ -62,6 +63,15 @@ def first_guess() -> GridPdf:
         **dict.fromkeys((3, -3), 0.2 * (ubar + dbar)),
         **dict.fromkeys((4, -4), 0.05 * (ubar + dbar)),
     }
+    if card and card.is_polarised:
+        sea = -0.045 * x**0.3 * (1 - x) ** 7
+        partons = {
+            21: 1.5 * x**0.5 * (1 - x) ** 5,
+            2: 1.3 * x**0.7 * (1 - x) ** 3 * (1 + 3 * x) + sea,
+            1: -0.5 * x**0.7 * (1 - x) ** 4 * (1 + 4 * x) + sea,
+            **dict.fromkeys((-1, -2), sea),
+            **dict.fromkeys((3, -3), sea / 2),
+        }
     return GridPdf(
         "the first guess", None, x, np.array([partons.get(p, 0 * x) for p in PARTON_IDS]).T
     )

@@ -29,10 +29,12 @@ from n3fit.data import (
     eigenmodes,
 )
 from n3fit.files import digest
+from n3fit.flavours import EVOLUTION
 from n3fit.pdf.member import Member
 from n3fit.pdf.single import evolution_values
 from n3fit.problem.covariances import both_covariances, sampling_groups, weights_in_sampling
 from n3fit.problem.fake_data import with_fake_data
+from n3fit.problem.given import MEASURED, replica_photons
 from n3fit.problem.inputs import INTEGRABILITY, POSITIVITY, Inputs
 from n3fit.problem.named_pdfs import pdf_digest
 from n3fit.problem.pairing import Pairing, partner_card
@@ -102,6 +104,22 @@ class Problem:
     pairing: Pairing | None = None
     #: The parameters of the theory that are fitted too, and what they do to the predictions.
     response: Response = field(default_factory=Response)
+    #: In a polarised fit, the measured `AXIAL_CHARGES` (2,).
+    charges: Floats | None = None
+    #: In a QED fit, xγ (members, EXPORT_X) at Q0. The replicas take them in turn.
+    photons: Floats = field(default_factory=lambda: np.zeros((0, 0)))
+
+    @property
+    def has_photon(self) -> bool:
+        return len(self.photons) > 0
+
+    @property
+    def pdf_size(self) -> Floats:
+        """The singlet's xf on `x`, by which small changes of any flavour are measured."""
+        if self.charges is None:
+            return self.t0_pdf[:, EVOLUTION.index("sng")]
+        # The polarised one has a zero, and Δg is known only to about its own size.
+        return np.asarray(15 * np.sqrt(self.x) * (1 - self.x).clip(0) ** 3)
 
     @cached_property
     def data(self) -> Floats:
@@ -185,11 +203,12 @@ def real_problem(inputs: Inputs) -> Problem:
     for role, pdf in (("t0", inputs.t0), ("variations", inputs.variations_pdf)):
         if pdf is not None and not isinstance(pdf, Member):
             hashes += ((role, pdf_digest(pdf, inputs.theory.q0)),)
+    hashes += tuple((s.key, s.digest) for s in (inputs.unpolarised_set, inputs.luxset) if s)
     names = [(entry.info.name, entry.info.seed_name) for entry in inputs.all_entries]
     later: Any = dict.fromkeys(LATER_KEYS, True) | {"theory_parameters": {"__all__": {"value"}}}
     settings = inputs.card.model_dump(mode="json", exclude=later)
     weighted = weights_in_sampling(inputs.card)
-    key = cache_key(settings, weighted, hashes, names)
+    key = cache_key(settings, inputs.card.is_polarised, weighted, hashes, names)
     return cached("data", key, lambda: _build(inputs, weighted, key, hashes), _CLASSES)
 
 
@@ -197,6 +216,7 @@ def _build(
     inputs: Inputs, weighted: bool, key: str, hashes: tuple[tuple[str, str], ...]
 ) -> Problem:
     card, theory = inputs.card, inputs.theory
+    inputs.check_pdfs()
     datasets = tuple(fitted_dataset(inputs, entry) for entry in inputs.datasets)
     observables = dataset_observables(inputs, datasets, theory.id)
     positivity, integrability = (
@@ -236,6 +256,8 @@ def _build(
         fitting_theory=fitting_theory,
         sampling_theory=sampling_theory,
         response=with_units(response, x, t0_pdf, fitting),
+        charges=MEASURED if card.is_polarised else None,
+        photons=replica_photons(inputs),
     )
 
 

@@ -26,6 +26,7 @@ from n3fit.data import (
 from n3fit.data.blocks import dense_memory, part_sizes
 from n3fit.data.pseudodata import mirrored_pair
 from n3fit.errors import InputError
+from n3fit.problem.given import draw_charges
 from n3fit.problem.masked_chi2 import MaskedChi2
 from n3fit.problem.parameters import draw_centres, require_constrained
 from n3fit.problem.problem import Problem
@@ -50,6 +51,9 @@ class ReplicaData:
     #: (K,): each parameter's held value, prior's centre or θ₀, and whether it is fitted.
     centres: Floats = field(default_factory=lambda: np.zeros(0))
     is_free: Mask = field(default_factory=lambda: np.zeros(0, bool))
+    #: Its axial charges (2,) in a polarised fit, and its xγ (EXPORT_X,) in a QED fit.
+    charges: Floats | None = None
+    photon: Floats | None = None
 
     @property
     def validation_data(self) -> Floats:
@@ -78,7 +82,9 @@ def make_replica(problem: Problem, card: Runcard, number: int) -> ReplicaData:
     else:
         replica = _draw_data(problem, card, number)
     centres, is_free = draw_centres(problem.response, card, number)
-    return replace(replica, centres=centres, is_free=is_free)
+    charges = None if problem.charges is None else draw_charges(problem.charges, card, number)
+    photon = problem.photons[(number - 1) % len(problem.photons)] if problem.has_photon else None
+    return replace(replica, centres=centres, is_free=is_free, charges=charges, photon=photon)
 
 
 def _draw_data(problem: Problem, card: Runcard, number: int) -> ReplicaData:

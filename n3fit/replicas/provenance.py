@@ -9,7 +9,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,9 @@ _RENAMINGS = "data/commondata/dataset_names.yml"
 #: These keys name a file or a set, whose contents the fingerprints cover.
 _PATH_KEYS = (
     "datacuts.t0pdfset",
+    "datacuts.unpolarized_bc",
+    "positivity_bound.unpolarized_bc",
+    "fiatlux.luxset",
     "closuretest.fakepdf",
     "theorycovmatconfig.pdf",
     "theorycovmatconfig.user_covmat_path",
@@ -163,7 +166,7 @@ class Provenance:
         """Refuse a theory card that is not the one of the fit. It needs no data and no tables."""
         path, name = find_card(theory.id), "the theory card"
         if self.depends_on is not None:
-            changes = list(_changes({name: self.depends_on[name]}, {name: asdict(theory)}))
+            changes = list(_changes({name: self.depends_on[name]}, {name: theory.recorded()}))
         else:
             recorded = self.inputs.get(f"theory/{path.parent.name}/{path.name}", digest(path))
             is_known = any(f"/theory_{theory.id}/" in label for label in self.inputs)

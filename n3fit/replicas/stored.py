@@ -120,6 +120,12 @@ class StoredFit:
         return content
 
     @property
+    def is_polarised(self) -> bool:
+        fitting = self.runcard().get("fitting")
+        basis = fitting.get("fitbasis") if isinstance(fitting, dict) else None
+        return str(basis or self.runcard().get("fitbasis")).startswith("POLARIZED")
+
+    @property
     def max_cores(self) -> int | None:
         """The runcard's `maxcores`, if it can be read."""
         with suppress(InputError):

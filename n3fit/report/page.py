@@ -23,6 +23,7 @@ from n3fit.report import (
     pdfs,
     replicas,
     runcards,
+    spin,
     summary,
     verdict,
 )
@@ -38,7 +39,8 @@ SECTIONS: dict[str, tuple[Callable[[ShownPdfs], Iterator[Item]], str]] = {
     "Runcards": (runcards.runcards, "runcards"),
     "Parameters of the theory": (parameters.parameters, "parameters"),
     "PDFs": (pdfs.flavours, "pdf"),
-    "Luminosities": (pdfs.luminosities, "pdf"),
+    "Spin": (spin.spin, "polarised"),
+    "Luminosities": (pdfs.luminosities, "unpolarised"),
     "Distances": (pdfs.distances, "pdfs"),
     "χ² and φ": (data.chi2, "data"),
     "Effective parameters": (data.effective_parameters, "prior"),
@@ -47,7 +49,7 @@ SECTIONS: dict[str, tuple[Callable[[ShownPdfs], Iterator[Item]], str]] = {
     "Kinematic coverage": (datasets.coverage, "data"),
     "Training": (replicas.training, "fit"),
     "Positivity": (pdfs.positivity, "fit"),
-    "Sum rules": (pdfs.sum_rules, "pdf"),
+    "Sum rules": (pdfs.sum_rules, "unpolarised"),
     "Arc-lengths": (replicas.arc_lengths, "fit"),
     "Vetoes": (replicas.vetoes, "fit"),
     "Timing": (replicas.timing, "fit"),
@@ -118,6 +120,8 @@ def _default_folder(shown: ShownPdfs) -> Path:
 def _sections(shown: ShownPdfs) -> dict[str, Iterator[Item]]:
     has = {
         "pdf": True,
+        "polarised": shown.is_polarised,
+        "unpolarised": not shown.is_polarised,
         "pdfs": len(shown.labels) > 1,
         "comparison": len(shown.labels) > 1 or not shown.is_of_fit,
         "runcards": len(shown.fits) + (shown.runcard is not None) > 1,

@@ -21,12 +21,13 @@ from n3fit.plots.pdfs import MASSES, X, draw_distances, draw_flavour, draw_lumin
 from n3fit.problem.inputs import POSITIVITY
 from n3fit.report.document import Cell, Gap, Item, Plot, Table
 from n3fit.report.shown import ShownPdfs
-from n3fit.xgrids import X_MIN, in_data_region
+from n3fit.xgrids import in_data_region
 
 #: In GeV: the second scale at which the PDFs are shown, and the energy of the LHC.
 HIGH_SCALE, SQRT_S = 100.0, 13_600.0
 #: Only the first of these are also shown as ratios.
 FLAVOURS, DIFFERENCES = (*FITTED_PARTONS, "Sigma"), ("uv", "dv", "dbar - ubar")
+POLARISED = ("uplus", "dplus", "splus", "g", "Sigma", "T3", "T8", "ubar", "dbar")
 #: The variance of a variance needs at least this many replicas.
 FEWEST_FOR_DISTANCES = 4
 #: The sum rules, and their values in the proton.
@@ -50,15 +51,20 @@ def flavours(shown: ShownPdfs) -> Iterator[Item]:
         pdfs, title = {index: copy(pdf) for index, pdf in pdfs.items()}, f"Q = {q:g} GeV"
         figure = partial(_flavours_figure, pdfs, shown.labels_of(pdfs), title)
         draw = partial(draw_flavour, Q=q)
+        if shown.is_polarised:  # They change sign, so ratios would tell little.
+            caption = f"The helicity distributions xΔf at {title}."
+            yield Plot(f"pdfs_{name}", caption, partial(figure, POLARISED, draw))
+            continue
+        chosen = (*FLAVOURS, "photon") if pdfs[0].has_photon else FLAVOURS
         caption = f"The PDFs at {title}."
-        yield Plot(f"pdfs_{name}", caption, partial(figure, FLAVOURS + DIFFERENCES, draw))
+        yield Plot(f"pdfs_{name}", caption, partial(figure, chosen + DIFFERENCES, draw))
 
         draw = partial(draw_ratio, Q=q, reach=0.25 if q == HIGH_SCALE else 0.6)
         caption = (
             f"Ratios to the central value of {shown.labels[0]} at {title}. None is shown where "
             "that is within one standard deviation of zero."
         )
-        yield Plot(f"pdf_ratios_{name}", caption, partial(figure, FLAVOURS, draw))
+        yield Plot(f"pdf_ratios_{name}", caption, partial(figure, chosen, draw))
 
 
 def _flavours_figure(
@@ -81,10 +87,13 @@ def luminosities(shown: ShownPdfs) -> Iterator[Item]:
     yield from gaps
     if 0 not in pdfs:
         return
-    figure, panels = style.panels(len(CHANNELS), 2)
+    with_photon = {index: pdf for index, pdf in pdfs.items() if pdf.has_photon}
+    channels = [channel for channel in CHANNELS if "gamma" not in channel or 0 in with_photon]
+    figure, panels = style.panels(len(channels), 2)
     values = {}
-    for ax, channel in zip(panels, CHANNELS, strict=True):
-        values[channel] = draw_luminosity(ax, pdfs, channel, SQRT_S)
+    for ax, channel in zip(panels, channels, strict=True):
+        drawn = with_photon if "gamma" in channel else pdfs
+        values[channel] = draw_luminosity(ax, drawn, channel, SQRT_S)
     style.ensemble_legend(figure, shown.labels_of(pdfs), f"√s = {SQRT_S / 1000:g} TeV")
     caption = (
         "Luminosities for a final state of mass M, at Q = M, divided by the central value of "
@@ -95,7 +104,8 @@ def luminosities(shown: ShownPdfs) -> Iterator[Item]:
     rows = [
         [shown.labels[index], channel, *numbers]
         for index in pdfs
-        for channel in CHANNELS
+        for channel in channels
+        if index in values[channel]
         for numbers in np.column_stack([MASSES, *values[channel][index].band]).tolist()
     ]
     caption = "The luminosities in GeV⁻², with the edges of their 68% intervals."
@@ -236,11 +246,5 @@ def sum_rules(shown: ShownPdfs) -> Iterator[Item]:
 
 def sum_rule_integrals(pdf: PDFSet, q: float) -> Floats:
     """Return each member's `SUM_RULES` (M, 4): ∫ x (Σ + g + γ) dx, and then ∫ (q − q̄) dx."""
-    # Gauss–Legendre quadrature in ln x, on each of these intervals.
-    nodes, weights = np.polynomial.legendre.leggauss(16)
-    edges = np.log([X_MIN, 1e-7, 1e-5, 1e-3, 1e-2, 0.1, 0.3, 0.6, 1])
-    half_widths = np.diff(edges)[:, None] / 2
-    x = np.exp(edges[:-1, None] + half_widths * (1 + nodes)).ravel()
-    integrands = combine_all(pdf.partons(x, q), ("Sigma + g + photon", "uv", "dv", "sv"))
-    integrands[..., 0] *= x
-    return np.asarray((half_widths * weights).ravel() @ integrands)
+    momentum = pdf.moment("Sigma + g + photon", q, n=2).members
+    return np.column_stack([momentum, *(pdf.moment(f, q).members for f in ("uv", "dv", "sv"))])

@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict
 from typing import Any, TypeAlias
 
 from n3fit.analysis.comparison import Comparison
@@ -63,7 +62,7 @@ def _theory_differences(*theories: TheoryCard) -> Differences:
         and all(isinstance(card.get(key), int | float) for card in (first, second))
     ]
     settings = (
-        asdict(card) | {key: keys[key] for key in shared} | {"id": None}
+        card.recorded() | {key: keys[key] for key in shared} | {"id": None}
         for card, keys in zip(theories, (first, second), strict=True)
     )
     return dict(_changes("theory card: ", *settings))

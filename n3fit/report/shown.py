@@ -99,6 +99,18 @@ class ShownPdfs:
                 gaps.append(Gap(f"{self.labels[index]} is not shown{where}. {error}"))
         return pdfs, gaps
 
+    @cached_property
+    def is_polarised(self) -> bool:
+        """Whether the first PDF is. The others must be of its kind."""
+        first, *others = (pdf for _, pdf in sorted((self.fits | self.pdfs).items()))
+        for other in others:
+            if other.is_polarised != first.is_polarised:
+                raise InputError(
+                    f"Only one of {first.name} and {other.name} is polarised. Compare PDFs of one "
+                    "kind."
+                )
+        return first.is_polarised
+
     @property
     def has_prior(self) -> bool:
         """Whether the fit's replicas were minimised to the end, and not stopped by look-back."""

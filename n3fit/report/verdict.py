@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from n3fit.errors import InputError, listed
+from n3fit.flavours import AXIAL_CHARGES
 from n3fit.report import data, pdfs
 from n3fit.report.document import Check, Grade
 from n3fit.report.outliers import FALSE_ALARMS, OutlierSearch
@@ -18,7 +19,7 @@ ENOUGH_REPLICAS = 50
 GOOD_CHI2, BAD_CHI2 = 1.3, 1.5
 OVERFITTING = 1.2
 LATE_EPOCH, LATE_SHARE = 0.95, 0.5
-SUM_RULE_TOLERANCE = 0.005
+SUM_RULE_TOLERANCE, CHARGE_PULL = 0.005, 3
 CHI2_TOLERANCE = 0.005
 
 #: Returns a grade, and what it found in words.
@@ -187,9 +188,17 @@ def _positivity(shown: ShownPdfs) -> tuple[Grade, str]:
 
 @_check(
     "Sum rules",
-    f"Fails if a replica misses by over {SUM_RULE_TOLERANCE}; warns if not all were imposed.",
+    f"Fails if a replica misses by over {SUM_RULE_TOLERANCE}; warns if not all were imposed. "
+    f"Polarised PDFs warn if their mean is {CHARGE_PULL} errors from baryon decays.",
 )
 def _sum_rules(shown: ShownPdfs) -> tuple[Grade, str]:
+    if shown.is_polarised:
+        fit, parts, pulls = shown.require_replicas(), [], []
+        for name, (measured, error) in AXIAL_CHARGES.items():
+            moment = fit.moment(name, fit.q0)
+            parts.append(f"Δ{name.upper()} is {moment.central:.4f} against {measured} ± {error}")
+            pulls.append(abs(moment.central - measured) / error)
+        return Grade.of(warn=max(pulls) > CHARGE_PULL), f"{', and '.join(parts)}."
     integrals = pdfs.sum_rule_integrals(shown.require_replicas(), shown.fit.q0)
     misses = abs(integrals - list(pdfs.SUM_RULES.values())).max(axis=0)
     text = f"The largest miss is {misses[0]:.1e} in momentum and {max(misses[1:]):.1e} in valence."

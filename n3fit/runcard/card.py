@@ -32,6 +32,8 @@ from n3fit.runcard.inputs import (
     DatasetInput,
     FilterRule,
     IntegrabilitySets,
+    Photon,
+    PositivityBound,
     PositivitySets,
     TheoryChoice,
 )
@@ -107,6 +109,8 @@ class Runcard(RuncardBlock):
     integrability: IntegrabilitySets = IntegrabilitySets()
     parameters: Parameters = NNPDF40_PARAMETERS
     fitting: Fitting = Fitting()
+    positivity_bound: PositivityBound | None = None
+    fiatlux: Photon | None = None
 
     solver: Literal["look-back", "gauss-newton"] = "look-back"
     """How the weights are found: by gradient descent with look-back stopping, or by minimising χ²
@@ -211,6 +215,18 @@ class Runcard(RuncardBlock):
         """The theory of each entry of `cuts_intersection_spec`, if the cuts use them."""
         own = self.theory.theoryid
         return [own if spec.theoryid is None else spec.theoryid for spec in self.datacuts.specs]
+
+    @property
+    def is_polarised(self) -> bool:
+        """Whether the fit is of helicity distributions."""
+        return self.fitting.fitbasis.startswith("POLARIZED")
+
+    @property
+    def unpolarised_sets(self) -> list[str]:
+        """The distinct names under `unpolarized_bc`. A valid runcard has at most one."""
+        blocks = self.datacuts, self.positivity_bound, self.theorycovmatconfig
+        names = (getattr(block, "unpolarized_bc", None) for block in blocks)
+        return list(dict.fromkeys(filter(None, names)))
 
     @property
     def has_weights(self) -> bool:

@@ -115,6 +115,25 @@ def _check_network_against_basis(card: Runcard) -> Contradictions:
                 yield path, "Required without `feature_scaling_points`. Add [low, high]."
 
 
+def _check_polarisation(card: Runcard) -> Contradictions:
+    rules, sets = card.fitting.sum_rules, card.unpolarised_sets
+    if not card.is_polarised:
+        if rules == "TSR" or sets or card.positivity_bound:
+            keys = "`TSR`, `unpolarized_bc` and `positivity_bound`"
+            message = f"Is unpolarised, but {keys} are for a basis such as POLARIZED_EVOL."
+            yield ("fitting", "fitbasis"), message
+        return
+    if rules not in ("TSR", "NONE"):
+        yield ("fitting", "sum_rules"), f"Polarised PDFs do not obey {rules}. Use `TSR`, or false."
+    if not sets:
+        yield ("datacuts",), "A polarised fit needs an unpolarised set. Add `unpolarized_bc: SET`."
+    if len(sets) > 1:
+        message = f"`unpolarized_bc` is both {sets[0]} and {sets[1]}. Name one set throughout."
+        yield ("datacuts",), message
+    if card.fiatlux:
+        yield ("fiatlux",), "A polarised fit has no photon. Delete this block."
+
+
 def _check_replicas(card: Runcard) -> Contradictions:
     if card.load and card.load_weights_from_fit:
         yield ("load",), "Cannot be combined with `load_weights_from_fit`. Keep only one."
@@ -231,6 +250,9 @@ _CHECKS = {
     _check_parameters: {"parameters", "trial_specs"},
     _check_basis: {"fitting"},
     _check_network_against_basis: {"parameters", "fitting"},
+    _check_polarisation: {
+        "fitting", "datacuts", "positivity_bound", "theorycovmatconfig", "fiatlux",
+    },
     _check_replicas: {"load", "load_weights_from_fit", "validation", "genrep"},
     _check_solver: {
         "solver", "parameters", "fitting", "validation", "genrep", "fixed_pdf_fit", "load",

@@ -12,6 +12,7 @@ from n3fit.runcard.block import (
     NonNegative,
     Positive,
     RuncardBlock,
+    Seed,
     Share,
     Text,
     Whole,
@@ -89,6 +90,8 @@ class DataCuts(CutConstants):
     """Datasets that `fromsimilarpredictions` cuts only under the fit's own theory."""
     pdf: Name | None = None
     """The `pdf` of `cuts_intersection_spec` and `theorycovmatconfig`, where these name none."""
+    unpolarized_bc: Name | None = None
+    """In a polarised fit, the LHAPDF set or the fit that the unpolarised legs of tables take."""
 
     @property
     def specs(self) -> tuple[CutTheory, ...]:
@@ -156,6 +159,31 @@ class PositivitySets(RuncardBlock):
 
     posdatasets: tuple[ConstraintSet, ...] = ()
     """The positivity sets. Without any, positivity is not imposed."""
+
+
+class PositivityBound(RuncardBlock):
+    """The bound |Δf| ≤ f + `n_std` σ of a polarised fit."""
+
+    unpolarized_bc: Name | None = None
+    """The set that gives f and σ. It is the one of `datacuts`, so one of the two keys is enough."""
+    n_std: NonNegative = 0.0
+    """By how many standard deviations of f the bound is loosened."""
+
+
+class Photon(RuncardBlock):
+    """The photon of a QED fit, from the LUXqed formula."""
+
+    luxset: Name
+    """The set of replicas, or the earlier fit, whose member k gives the photon of replica k."""
+    additional_errors: Flag = False
+    """Also vary the formula's other inputs, by members 101 to 107 of the set
+    `LUXqed17_plus_PDF4LHC15_nnlo_100`."""
+    luxseed: Seed = 0
+    """Seed of those variations."""
+    eps_base: Any = None
+    """Accepted, with no effect: the integrals have a fixed grid."""
+    compute_in_setupfit: Any = None
+    """Accepted, with no effect: the photons are computed once, and kept in the cache."""
 
 
 class IntegrabilitySets(RuncardBlock):

@@ -59,7 +59,7 @@ LayerType: TypeAlias = Literal["dense", "dense_per_flavour"]
 OptimizerName: TypeAlias = Literal[
     "Nadam", "Adam", "Amsgrad", "RMSprop", "Adadelta", "Adagrad", "Adamax", "SGD"
 ]
-SumRules: TypeAlias = Literal["ALL", "MSR", "VSR", "ALLBUTCSR", "NONE"]
+SumRules: TypeAlias = Literal["ALL", "MSR", "VSR", "ALLBUTCSR", "TSR", "NONE"]
 #: The width of Gauss–Newton's prior with the highest evidence: see docs/solvers.md.
 DEFAULT_PRIOR_GAIN = 1.4
 SELF_CONSISTENT_IS_GONE = (
@@ -82,6 +82,8 @@ FIT_BASES: dict[str, tuple[str, ...]] = {
     "FLAVOUR": (*_LIGHT_QUARKS, "c", "g"),
     "FLAVOURPC": (*_LIGHT_QUARKS, "g"),
     "CCBAR_ASYMM_FLAVOUR": (*_LIGHT_QUARKS, "c", "cbar", "g"),
+    "POLARIZED_EVOL": ("sng", "g", "t3", "t8"),
+    "POLARIZED_EVOL_CMP": ("sng", "g", "t3", "t8", "v", "v3"),
 }
 
 
@@ -233,14 +235,10 @@ NNPDF40_BASIS = tuple(
 
 
 def _known_basis(name: str) -> str:
-    if name.startswith("POLARIZED"):
-        raise ValueError(f"{name!r} is for polarised fits, which this version does not support.")
     return one_of("EVOL" if name == "evolution" else name, FIT_BASES)
 
 
 def _named_sum_rules(value: Any) -> Any:
-    if value == "TSR":
-        raise ValueError("'TSR' is for polarised fits, which this version does not support.")
     if isinstance(value, bool):
         return "ALL" if value else "NONE"
     return value.upper() if isinstance(value, str) else value
@@ -255,7 +253,8 @@ class Fitting(RuncardBlock):
     """Each flavour of `fitbasis` once, in the order of the network's outputs."""
     sum_rules: Annotated[SumRules, BeforeValidator(_named_sum_rules)] = "ALL"
     """Momentum (`MSR`), valence (`VSR`), both (`ALL` or true), both but for the charm valence
-    (`ALLBUTCSR`), or none (`NONE` or false)."""
+    (`ALLBUTCSR`), or none (`NONE` or false). A polarised fit takes `TSR`, for the axial charges,
+    or none."""
     savepseudodata: Flag = True
     """Write each replica's pseudodata and split."""
 
@@ -263,3 +262,7 @@ class Fitting(RuncardBlock):
     def flavours(self) -> tuple[str, ...]:
         """The names of the fitted flavours, in the order of the network's outputs."""
         return tuple(entry.fl for entry in self.basis)
+
+    def all_flavours(self, has_photon: bool) -> tuple[str, ...]:
+        """Return those, and then any photon, which is not fitted."""
+        return (*self.flavours, "photon") if has_photon else self.flavours

@@ -97,8 +97,6 @@ REFUSED_KEYS = {
         f"This setting no longer exists. {AS_IN_NNPDF}"
     ),
     # These change a fit in ways that we lack.
-    "fiatlux": "This version does not support QED fits with a photon.",
-    "positivity_bound unpolarized_bc": "This version does not support polarised fits.",
     "inconsistent_fakedata inconsistent_data_settings": (
         "NNPDF's inconsistent closure tests are not supported. `omitted_systematics` and "
         "`distortions` make other kinds."

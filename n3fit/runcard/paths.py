@@ -74,6 +74,7 @@ def keep_paths(card: Runcard, folder: Path) -> None:
     cuts, covmat = card.datacuts, card.theorycovmatconfig
     pdfs = [cuts.t0pdfset, card.closure.fakepdf if card.closure else None]
     pdfs += [spec.pdf or cuts.pdf for spec in cuts.similarity_specs]
+    pdfs += [*card.unpolarised_sets, card.fiatlux.luxset if card.fiatlux else None]
     others = [card.load, card.load_weights_from_fit]
     if covmat:
         pdfs.append(covmat.pdf if covmat.point_prescriptions else None)

@@ -103,7 +103,7 @@ def scan(
                 "A scan fits no parameters of the theory. Scan a runcard without them."
             )
         space = SearchSpace(card)
-        inputs = resolve_inputs(card, fallback=first_guess())
+        inputs = resolve_inputs(card, fallback=first_guess(card))
         problem = load_problem(inputs)
         holdout = choose_holdout(inputs, problem)
         check_loss(card, problem, holdout, replicas)

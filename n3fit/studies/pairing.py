@@ -74,7 +74,7 @@ def paired_card(first: Runcard, card: Runcard) -> Runcard:
 
 def without_datasets(card: Runcard, patterns: str | Sequence[str]) -> Runcard:
     """Return the runcard without the datasets that any of the patterns means."""
-    infos = [entry.info for entry in resolve_inputs(card, first_guess()).datasets]
+    infos = [entry.info for entry in resolve_inputs(card, first_guess(card)).datasets]
     is_kept = ~np.isin([info.name for info in infos], choose_datasets(infos, patterns))
     if not is_kept.any():
         raise InputError(f"{patterns!r} matches every dataset, which leaves nothing to fit.")

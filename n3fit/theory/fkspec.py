@@ -7,7 +7,6 @@ them, and applies in this order the C-factors, the shifts, the cuts and the oper
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 
@@ -15,8 +14,9 @@ from n3fit.arrays import Floats, Ints
 from n3fit.data import DatasetInfo, package_folder
 from n3fit.errors import InputError, listed
 from n3fit.resources import MissingResource, find_theory, parent_theories, parents_in, theory_copies
-from n3fit.theory.fktable import FKTable, Observable, add_tables, merge_grids
+from n3fit.theory.fktable import FKTable, Observable, TableTerm, merge_grids, signed_sum
 from n3fit.theory.made_for import check_made_for
+from n3fit.theory.polarised import BOUNDS, Unpolarised, polarised_observable
 from n3fit.theory.reader import read_cfactor, read_table
 from n3fit.theory.simu_factors import SimuFactors
 from n3fit.yaml_files import read_mapping
@@ -30,6 +30,7 @@ OPERATIONS: dict[str, tuple[tuple[int, ...], tuple[int, ...]]] = {
     "ASY": ((1, -1), (1, 1)),
     "SMN": ((1, 1, 0, 0), (0, 0, 1, 1)),
     "COM": ((1,) * 10 + (0,) * 10, (0,) * 10 + (1,) * 10),
+    **BOUNDS,
 }
 
 
@@ -60,6 +61,8 @@ class FKSpec:
     info: DatasetInfo | None = None
     #: For a dataset that needs no PDF and has no operands: its file of SMEFT factors.
     fixed_predictions: Path | None = None
+    #: In a polarised fit: the set that any unpolarised legs take.
+    unpolarised: Unpolarised | None = None
 
     @property
     def files(self) -> tuple[TableFile, ...]:
@@ -99,7 +102,13 @@ def find_table(info: DatasetInfo, stem: str, folders: Sequence[Path]) -> Path:
     return next((place / file for place in places if (place / file).is_file()), folders[0] / file)
 
 
-def find_fkspec(info: DatasetInfo, cfac: Sequence[str], folder: Path, q0: float) -> FKSpec:
+def find_fkspec(
+    info: DatasetInfo,
+    cfac: Sequence[str],
+    folder: Path,
+    q0: float,
+    unpolarised: Unpolarised | None = None,
+) -> FKSpec:
     """Locate a dataset's tables, and the C-factors named in `cfac`, in a theory's `folder`.
 
     What that lacks is taken from the theories that it extends.
@@ -133,7 +142,7 @@ def find_fkspec(info: DatasetInfo, cfac: Sequence[str], folder: Path, q0: float)
         )
 
     operands = tuple(tuple(map(locate, stems)) for stems in metadata.operands)
-    spec = FKSpec(info.name, info.ndata, q0, metadata.operation, operands, info)
+    spec = FKSpec(info.name, info.ndata, q0, metadata.operation, operands, info, None, unpolarised)
     _require_files(spec, folders)
     return spec
 
@@ -172,10 +181,6 @@ def _require_files(spec: FKSpec, folders: Sequence[Path]) -> None:
         raise MissingResource(f"{spec.name}: {' '.join(errors)}")
 
 
-#: One file's table, the kept point that each bin predicts (or −1), and each bin's factor.
-_Term: TypeAlias = tuple[FKTable, Ints, Floats]
-
-
 def load_observable(spec: FKSpec, kept: Ints) -> Observable:
     """Read a dataset's tables, and reduce them to one sum or one ratio.
 
@@ -199,18 +204,29 @@ def load_observable(spec: FKSpec, kept: Ints) -> Observable:
         constant = SimuFactors(spec.fixed_predictions, spec.ndata).fixed_predictions[kept]
         return Observable(spec.name, (zero,), operand_grids=(zero.x,), constant=constant)
     operands = [_load_operand(spec, index, kept) for index in range(len(spec.operands))]
-    numerator, denominator = (_signed_sum(operands, signs) for signs in OPERATIONS[spec.operation])
+    grids = tuple(merge_grids(term.table.x for term in operand) for operand in operands)
+    signs, is_bound = OPERATIONS[spec.operation], spec.operation in BOUNDS
+    if spec.unpolarised:
+        found = polarised_observable(
+            spec.name, operands, signs, spec.unpolarised, kept, is_bound=is_bound
+        )
+        return replace(found, operand_grids=grids)
+    if is_bound or any(any(term.table.polarised) for operand in operands for term in operand):
+        raise InputError(
+            f"{spec.name} needs polarised PDFs, and `fitting.fitbasis` is unpolarised. Remove the "
+            "dataset, or choose a basis such as POLARIZED_EVOL."
+        )
+    numerator, denominator = (signed_sum(operands, side) for side in signs)
     predicted = sum(table.values.reshape(table.bins, -1).any(axis=1) for table in denominator)
     if denominator and not np.all(predicted):
         raise InputError(
             f"{spec.name}: the denominator's FK tables are zero for point "
             f"{kept[np.argmin(predicted)]}. Cut the point, or compute the tables again."
         )
-    grids = tuple(merge_grids(table.x for table, _, _ in operand) for operand in operands)
     return Observable(spec.name, numerator, denominator, grids)
 
 
-def _load_operand(spec: FKSpec, index: int, kept: Ints) -> list[_Term]:
+def _load_operand(spec: FKSpec, index: int, kept: Ints) -> list[TableTerm]:
     files = spec.operands[index]
     tables = [read_table(file.path, spec.q0) for file in files]
 
@@ -218,7 +234,7 @@ def _load_operand(spec: FKSpec, index: int, kept: Ints) -> list[_Term]:
     may_be_total = spec.operation == "RATIO" and (index == 1 or spec.ndata == 1)
     if may_be_total and len(tables) == 1 and not tables[0].values[1:].any():
         total = replace(tables[0], values=tables[0].values[:1])
-        return [(total, np.array([0]), _factors(files[0], 1, tables[0].bins)[:1])]
+        return [TableTerm(total, np.array([0]), _factors(files[0], 1, tables[0].bins)[:1])]
 
     # For each file, the data points that its bins predict.
     points, uncomputed, end = [], [], 0
@@ -250,7 +266,7 @@ def _load_operand(spec: FKSpec, index: int, kept: Ints) -> list[_Term]:
     rows = np.full(spec.ndata, -1)
     rows[kept] = np.arange(len(kept))
     return [
-        (table, rows[covered], _factors(file, table.bins))
+        TableTerm(table, rows[covered], _factors(file, table.bins))
         for file, table, covered in zip(files, tables, points, strict=True)
     ]
 
@@ -267,16 +283,3 @@ def _factors(file: TableFile, *allowed_bins: int) -> Floats:
             )
         factors *= cfactor
     return factors
-
-
-def _signed_sum(operands: list[list[_Term]], signs: tuple[int, ...]) -> tuple[FKTable, ...]:
-    """Return the signed sum of the operands as one table, or two if DIS and hadronic are mixed."""
-    terms = [
-        (table, rows, sign * factors)
-        for sign, operand in zip(signs, operands, strict=False)
-        for table, rows, factors in operand
-        if sign
-    ]
-    bins = 1 + max((int(rows.max()) for _, rows, _ in terms), default=0)
-    kinds = ([term for term in terms if term[0].hadronic == kind] for kind in (False, True))
-    return tuple(add_tables(same_kind, bins) for same_kind in kinds if same_kind)

@@ -14,6 +14,7 @@ Both work in NumPy and double precision, and are the reference for the compresse
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -48,6 +49,8 @@ class FKTable:
     uncomputed: tuple[int, ...] = ()
     #: The record of made_for.py, if the table is as n3fit built it.
     made_for: str = ""
+    #: For each hadron, whether the file takes its polarised PDFs. If empty, it takes none.
+    polarised: tuple[bool, ...] = ()
 
     @property
     def hadronic(self) -> bool:
@@ -106,8 +109,10 @@ class Observable:
     denominator: tuple[FKTable, ...] = ()
     #: The x-grid of each operand before they were summed. Feature scaling counts their nodes.
     operand_grids: tuple[Floats, ...] = ()
-    #: The predictions (N,) of a dataset that needs no PDF. Its table is then zero.
+    #: What the numerator has without the fitted PDF, as a dataset that needs none does.
     constant: Floats | float = 0.0
+    #: A bound on a polarised PDF has 2N bins, one for each sign. It predicts the lesser of the two.
+    is_two_sided: bool = False
 
     def predict(self, x: Floats, xf: Floats) -> Floats:
         """Compute the predictions of M PDFs.
@@ -120,6 +125,8 @@ class Observable:
             The predictions (M, N).
         """
         numerator, denominator = self.sides(x, xf)
+        if self.is_two_sided:
+            return np.asarray(np.minimum(*np.hsplit(numerator, 2)))
         return numerator if denominator is None else numerator / denominator
 
     def sides(self, x: Floats, xf: Floats) -> tuple[Floats, Floats | None]:
@@ -150,6 +157,29 @@ def grid_indices(x: Floats, nodes: Floats) -> Ints:
     if (np.abs(x[indices] - nodes) > 10 * SAME_NODE * nodes).any():
         raise ValueError("The x-grid lacks nodes of an FK table; make it with common_grid.")
     return indices
+
+
+class TableTerm(NamedTuple):
+    """One file's table, the kept point that each bin predicts (or −1), and each bin's factor."""
+
+    table: FKTable
+    rows: Ints
+    factors: Floats
+
+
+def signed_sum(
+    operands: Sequence[Sequence[TableTerm]], signs: tuple[int, ...]
+) -> tuple[FKTable, ...]:
+    """Return the signed sum of the operands as one table, or two if DIS and hadronic are mixed."""
+    terms = [
+        (table, rows, sign * factors)
+        for sign, operand in zip(signs, operands, strict=False)
+        for table, rows, factors in operand
+        if sign
+    ]
+    bins = 1 + max((int(rows.max()) for _, rows, _ in terms), default=0)
+    kinds = ([term for term in terms if term[0].hadronic == kind] for kind in (False, True))
+    return tuple(add_tables(same_kind, bins) for same_kind in kinds if same_kind)
 
 
 def add_tables(terms: Sequence[tuple[FKTable, Ints, Floats]], bins: int) -> FKTable:

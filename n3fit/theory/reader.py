@@ -76,14 +76,22 @@ def from_pineappl(table: Any, widths: Floats) -> FKTable:
     channels = np.array([[_FLAVOUR_INDEX[pid] for pid in channel] for channel in table.channels()])
     uncomputed = table.metadata.get(UNCOMPUTED_KEY, "").split()
     made_for = table.metadata.get(MADE_FOR_KEY, "")
-    return FKTable(x, channels, values, tuple(map(int, uncomputed)), made_for)
+    return FKTable(
+        x, channels, values, tuple(map(int, uncomputed)), made_for, polarised_legs(table)
+    )
 
 
-def read_grid(path: Path) -> Any:
-    """Read a PineAPPL grid that takes one or two unpolarised protons or antiprotons.
+def polarised_legs(grid: Any) -> tuple[bool, ...]:
+    """Tell for each hadron of a grid or a table whether it takes polarised PDFs."""
+    return tuple(hadron.convolution_types.polarized for hadron in grid.convolutions)
+
+
+def read_grid(path: Path, *, polarised: bool = False) -> Any:
+    """Read a PineAPPL grid that takes one or two protons or antiprotons.
 
     Args:
         path: The file of a grid, or of an FK table.
+        polarised: Admit one that takes polarised PDFs.
 
     Returns:
         A `pineappl.grid.Grid`, as it is in the file.
@@ -96,27 +104,26 @@ def read_grid(path: Path) -> Any:
     path.stat()  # A missing file is reported as missing, and not as damaged.
     with panic_means(f"Cannot read {path}: it is truncated, damaged or not a PineAPPL grid."):
         grid = Grid.read(str(path))
-    check_hadrons(grid, path)
+    check_hadrons(grid, path, polarised=polarised)
     return grid
 
 
-def check_hadrons(grid: Any, path: Path) -> None:
-    """Refuse a grid unless it takes one or two unpolarised proton or antiproton PDFs."""
+def check_hadrons(grid: Any, path: Path, *, polarised: bool = False) -> None:
+    """Refuse a grid unless it takes one or two protons or antiprotons, which may be `polarised`."""
     kinds = [hadron.convolution_types for hadron in grid.convolutions]
     if (
         len(kinds) not in (1, 2)
-        or any(kind.polarized or kind.time_like for kind in kinds)
+        or any((kind.polarized and not polarised) or kind.time_like for kind in kinds)
         or any(abs(hadron.pid) != PROTON for hadron in grid.convolutions)
     ):
-        raise InputError(f"{path} must take one or two unpolarised proton or antiproton PDFs.")
+        kind = "" if polarised else "unpolarised "
+        raise InputError(f"{path} must take one or two {kind}proton or antiproton PDFs.")
 
 
 def _check_conventions(table: Any, path: Path, q0: float) -> None:
     for hadron in table.convolutions:
-        if hadron.convolution_types.polarized or hadron.convolution_types.time_like:
-            raise InputError(
-                f"{path} needs polarised PDFs or fragmentation functions, which are not supported."
-            )
+        if hadron.convolution_types.time_like:
+            raise InputError(f"{path} needs fragmentation functions, which are not supported.")
         if hadron.pid != PROTON:
             raise InputError(
                 f"{path} is for the hadron {hadron.pid}. Tables must take proton PDFs ({PROTON}), "

@@ -128,6 +128,8 @@ class Objective:
         """Return a replica's first weights: the `pdf`'s or a draw, then those of any parameters."""
         model = PROGRAMS.get(self.architecture, lambda: PdfModel(self.architecture))
         pdf = pdf or model.draw(replica.seed, self.card.parameters)
+        if not self.card.fixed_pdf_fit:
+            pdf = model.given(pdf, replica)
         return ParameterWeights.first(self.problem.response, replica).after(pdf)
 
     def compressed(self, accuracy: Accuracy, batch: int) -> CompressedModel:

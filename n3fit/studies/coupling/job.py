@@ -78,7 +78,7 @@ def alphas(
     check_replaceable(path / "alphas", force)
     build_what_is_missing(card.model_copy(update={"theorycovmatconfig": given.theorycovmatconfig}))
     for value in sets:  # A value beyond the theories is refused before the fit.
-        resolve_inputs(with_alphas(card, {"value": value}), fallback=first_guess())
+        resolve_inputs(with_alphas(card, {"value": value}), fallback=first_guess(card))
     covariance_card = None
     if cross_checks or prescription:
         covariance_card = _covariance_card(card, prescription, path)

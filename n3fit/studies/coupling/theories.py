@@ -19,12 +19,14 @@ OFFSETS = (-0.01, -0.005, 0.005, 0.01)
 
 def build_what_is_missing(card: Runcard) -> None:
     """Build the variations of α_s and of the scales, if n3fit built the runcard's own theory."""
-    inputs, own = Inputs(card, fallback=first_guess()), card.theory.theoryid
+    inputs, own = Inputs(card, fallback=first_guess(card)), card.theory.theoryid
     is_found = own in inputs.theories and own in installed_theories()
     if not (inputs.missing and is_found and is_our_theory(own)):
         return
     plain = card.model_copy(update={"theory_parameters": (), "theorycovmatconfig": None})
-    Inputs(plain, fallback=first_guess()).complete()  # Other faults come before minutes of work.
+    Inputs(
+        plain, fallback=first_guess(card)
+    ).complete()  # Other faults come before minutes of work.
 
     config, central = card.theorycovmatconfig, read_card(own).alphas
     values = list(config.alphas_values) if config else []

@@ -12,7 +12,7 @@ from keras import ops
 
 from n3fit.arrays import Floats, Ints, Tensor, Weights
 from n3fit.cache import cache_key
-from n3fit.flavours import evolution_from_fitted, sum_rule_coefficients
+from n3fit.flavours import sum_rule_coefficients
 from n3fit.model.architecture import Architecture, InputGrid
 from n3fit.model.pdf import PdfModel
 from n3fit.runcard import Parameters
@@ -70,6 +70,7 @@ class Network:
     ) -> None:
         self._prior, self._dtype = prior, architecture.dtype
         self._targets, _ = _sum_rules(architecture)
+        self._has_charges = architecture.fitting.sum_rules == "TSR"
         # The grid is compiled in, since each argument slows a call down.
         name = cache_key([each.tolist() for each in (*grid, flavours)])
         self._values, self._slopes = PROGRAMS.get(
@@ -79,7 +80,8 @@ class Network:
     def values(self, first: Floats, u: Floats, fixed: list[Floats]) -> tuple[Floats, Floats]:
         """Return f, and by how much each sum rule is missed, for a whole batch of replicas."""
         f, sums = self._values(self._prior.weights(first, u), fixed)
-        return np.asarray(f), np.asarray(sums, float) - self._targets
+        targets = fixed[-1] if self._has_charges else self._targets
+        return np.asarray(f), np.asarray(sums, float) - targets
 
     def slopes(
         self, first: Floats, u: Floats, fixed: list[Floats], in_f: Floats
@@ -96,8 +98,9 @@ def _sum_rules(architecture: Architecture) -> tuple[Floats, Floats]:
     constants, linear = sum_rule_coefficients(architecture.fitting.sum_rules)
     rules = (np.eye(14) - linear)[constants != 0]
     # Without heavy valence quarks, V15 is V, and so is its rule.
-    fitted = rules @ evolution_from_fitted(architecture.fitting.flavours)
-    _, distinct = np.unique(fitted, axis=0, return_index=True)
+    _, distinct = np.unique(rules @ architecture.rotation, axis=0, return_index=True)
+    if architecture.fitting.sum_rules == "TSR":  # They keep the order of a replica's charges.
+        distinct.sort()
     return constants[constants != 0][distinct], rules[distinct]
 
 
@@ -106,7 +109,7 @@ def _compile(
 ) -> tuple[Callable[..., Any], ...]:
     dtype, nodes = architecture.dtype, grid.weights.shape[1]
     points = grid.logs.shape[1] - nodes - 1
-    rotation = evolution_from_fitted(architecture.fitting.flavours)
+    rotation = architecture.rotation
     to_f = rotation[flavours].astype(dtype)
     # (rules, fitted flavours, nodes)
     rules = np.einsum("re,eq,ek->rkq", _sum_rules(architecture)[1], grid.weights, rotation)
@@ -120,7 +123,8 @@ def _compile(
         parts = zip(ops.split(weights, ends, axis=1), shapes, strict=True)
         trainable = [ops.reshape(part, (-1, *shape)) for part, shape in parts]
         at = np.r_[start:stop, -1]  # Each grid ends with x = 1.
-        part = to_tensors(InputGrid(grid.features[:, at], grid.logs[:, at], np.zeros(0)), dtype)
+        own = InputGrid(grid.features[:, at], grid.logs[:, at], np.zeros(0), grid.photon[:, at])
+        part = to_tensors(own, dtype)
         return model.stateless_call(trainable, fixed, part, normalise=False)[0][:, :, :-1]
 
     def values(weights: Tensor, fixed: list[Tensor]) -> tuple[Tensor, Tensor]:

@@ -17,7 +17,6 @@ from n3fit.compression.low_rank import prior_covariance
 from n3fit.compression.response import ResponseEntries
 from n3fit.compression.tables import CompressedTables
 from n3fit.errors import InputError
-from n3fit.flavours import EVOLUTION
 from n3fit.problem.masked_chi2 import MaskedChi2
 from n3fit.problem.problem import Problem
 
@@ -81,8 +80,7 @@ class WhitenedTables:
         at_t0 = Expansion(tables.constants, [])
         entries = np.arange(len(tables.numerators))
         centre = tables.centre.reshape(len(tables.flavours), -1)
-        singlet = problem.t0_pdf[:, EVOLUTION.index("sng")]
-        likely = np.linalg.cholesky(prior_covariance(problem.x, centre, singlet))
+        likely = np.linalg.cholesky(prior_covariance(problem.x, centre, problem.pdf_size))
         # Each term of the response has one leading direction: the one that it has at t0.
         likely = linalg.block_diag(likely, np.diag(tables.entries.offsets[:, 0]))
         changes = self.slopes(at_t0, entries) @ likely
