@@ -144,6 +144,8 @@ class TheoryCovmatConfig(PowerCorrections):
     the central, upper and lower α_s."""
     pdf: Name | None = None
     """The set with which the variations are computed. If unset, the t0 set."""
+    unpolarized_bc: Name | None = None
+    """In a polarised fit, the unpolarised set that goes with `pdf`."""
     use_thcovmat_in_fitting: Flag = True
     """Add it to the covariance of the χ²."""
     use_thcovmat_in_sampling: Flag = True
