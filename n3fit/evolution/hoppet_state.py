@@ -84,8 +84,8 @@ def _start_grid(theory: TheoryCard, x_min: float, q_min: float, q_max: float) ->
     step_in_q = _STEP / (2 if theory.QED else 4)
     with _muted():
         hoppet.DeleteAll()
-        # The terms of order α, those of order α α_s, and those of order α² that make leptons.
-        hoppet.SetQED(theory.QED > 0, theory.QED > 1, False)
+        # `QED: 1` has the terms of order α and α α_s. HOPPET lacks those of order α² of `QED: 2`.
+        hoppet.SetQED(theory.QED > 0, theory.QED > 0, False)
         if theory.mc:
             hoppet.SetPoleMassVFN(*map(min, thresholds(theory), never))
         else:

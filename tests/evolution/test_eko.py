@@ -13,6 +13,7 @@ import yaml
 from n3fit.errors import InputError
 from n3fit.evolution import Scale, evolver, interpolation
 from n3fit.fit.export import export
+from n3fit.flavours import PHOTON_FIRST_IDS
 from n3fit.pdf.lhagrid import read_info
 from n3fit.theory import read_card
 from n3fit.xgrids import EXPORT_X
@@ -45,14 +46,15 @@ def theory(tmp_path, monkeypatch):
     return read_card(THEORY_ID)
 
 
-def write_operator(path, theory, scales=SCALES):
-    """Write an archive whose operator multiplies by Q/Q0."""
+def write_operator(path, theory, scales=SCALES, mixing=None):
+    """Write an archive whose operator multiplies by Q/Q0, or else only mixes the partons."""
     x = computed.operator_nodes(40)
     cards = computed.theory_card(theory), computed.operator_card(theory, x, scales)
     with EKO.create(path) as builder:
         eko = builder.load_cards(*cards).build()
         for q, nf in scales:
-            eko[q**2, nf] = Operator(times(q / Q0, len(x)))
+            matrix = np.eye(14) * q / Q0 if mixing is None else mixing
+            eko[q**2, nf] = Operator(np.einsum("ab,ij->aibj", matrix, np.eye(len(x))))
     return path
 
 
@@ -105,6 +107,38 @@ def test_another_theorys_operator_is_refused(theory, tmp_path, changes, key):
     path = write_operator(tmp_path / "other.tar", replace(theory, **changes), SCALES[-1:])
     with pytest.raises(InputError, match=f"not an operator of theory {THEORY_ID}. It has {key}"):
         evolver(theory, EXPORT_X, path)
+
+
+N3LO, QED = {"PTO": 3}, {"QED": 2, "ModEv": "EXA", "alphaqed": 0.0077}
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes", "key"),
+    [
+        (N3LO, {"PTO": 2}, "PTO"), (N3LO, {"use_fhmruvv": False}, "use_fhmruvv"),
+        (N3LO, {"n3lo_ad_variation": (0, 1, 0, 0, 0, 0, 0)}, "n3lo_ad_variation"),
+        (QED, {"QED": 0}, "PTO and QED"), (QED, {"alphaqed": 0.0075}, "alphaqed"),
+        ({"polarised": True}, {"polarised": False}, "polarized"),
+    ],
+)  # fmt: skip
+def test_an_operator_serves_only_its_own_kind_of_theory(theory, tmp_path, kind, changes, key):
+    own = replace(theory, **kind)
+    path = write_operator(tmp_path / "own.tar", own, SCALES[-1:])
+    assert evolver(own, EXPORT_X, path).scales == (SCALES[-1],)
+    with pytest.raises(InputError, match=f"It has {key}"):
+        evolver(replace(own, **changes), EXPORT_X, path)
+
+
+def test_a_qed_operator_keeps_the_photon_and_tells_up_from_down(theory, tmp_path):
+    theory, mixing, at = replace(theory, **QED), np.eye(14), PHOTON_FIRST_IDS.index
+    for quark in (2, -2):
+        mixing[at(quark), at(quark)], mixing[at(22), at(quark)] = 0.9, 0.1
+    path = write_operator(tmp_path / "qed.tar", theory, SCALES[-1:], mixing)
+    initial = toy_partons(EXPORT_X)
+    initial[:, -1] = 0.01 * (1 - EXPORT_X) ** 4
+    found = evolver(theory, EXPORT_X, path).evolve(initial[None])[0, 0]
+    expected = np.roll(np.roll(initial, 1, axis=1) @ mixing.T, -1, axis=1)
+    np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-3)
 
 
 def as_of_0_13_4(path, **bases):
@@ -203,9 +237,10 @@ def test_an_operator_is_read_even_if_the_cache_is_unwritable(theory, tmp_path):
     np.testing.assert_allclose(xf[1], 4.92 / Q0 * initial, rtol=1e-2, atol=1e-3)
 
 
-def test_the_truncated_solution_is_the_expansion_of_the_ordered_one():
-    lo, u1, u2 = np.random.default_rng(1).normal(size=(3, 2, 2))
-    a1, a0 = 1e-4, 3e-4
-    after, before = (np.eye(2) + a * u1 + a**2 * u2 for a in (a1, a0))
+@pytest.mark.parametrize(("order", "tolerance"), [(2, 1e-9), (3, 5e-13)])
+def test_the_truncated_solution_is_the_expansion_of_the_ordered_one(order, tolerance):
+    lo, *higher = np.random.default_rng(1).normal(size=(1 + order, 2, 2))
+    u, a1, a0 = [np.eye(2), *higher], 1e-4, 3e-4
+    after, before = (sum(a**n * term for n, term in enumerate(u)) for a in (a1, a0))
     expected = after @ lo @ np.linalg.inv(before)
-    np.testing.assert_allclose(singlet_solution(lo, u1, u2, a1, a0), expected, rtol=0, atol=1e-9)
+    np.testing.assert_allclose(singlet_solution(lo, u, a1, a0), expected, rtol=0, atol=tolerance)
