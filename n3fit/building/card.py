@@ -1,7 +1,7 @@
 """A theory card, with the keys that building its tables needs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -41,7 +41,9 @@ Factor = Annotated[float, Field(ge=0.25, le=4)]
 #: (XIF, XIR) of the varied theories. A prescription of n points takes the first n − 1.
 VARIATIONS = ((2, 2), (0.5, 0.5), (2, 1), (0.5, 1), (1, 2), (1, 0.5), (2, 0.5), (0.5, 2))
 #: The perturbative orders at which each scheme is defined.
-SCHEMES = {"ZM-VFNS": (0, 1, 2), "FONLL-A": (0, 1), "FONLL-B": (1,), "FONLL-C": (2,)}
+SCHEMES = {
+    "ZM-VFNS": (0, 1, 2, 3), "FONLL-A": (0, 1), "FONLL-B": (1,), "FONLL-C": (2,), "FONLL-E": (3,),
+}  # fmt: skip
 
 
 class BuildCard(BaseModel):
@@ -51,8 +53,8 @@ class BuildCard(BaseModel):
 
     ID: NonNegativeInt
     extends: NonNegativeInt | None = None
-    PTO: Literal[0, 1, 2]
-    FNS: Literal["ZM-VFNS", "FONLL-A", "FONLL-B", "FONLL-C"]
+    PTO: Literal[0, 1, 2, 3]
+    FNS: Literal["ZM-VFNS", "FONLL-A", "FONLL-B", "FONLL-C", "FONLL-E"]
     IC: Literal[0, 1]
     mc: PositiveFloat
     mb: PositiveFloat
@@ -71,9 +73,11 @@ class BuildCard(BaseModel):
     ]
     #: Where μF is varied: `expanded` in the evolution, and `unvaried` in the cross sections.
     ModSV: str | None = None
+    QED: Literal[0, 1, 2] = 0
+    #: Which approximation of the massive terms at N3LO. `TheoryCard` records it, where it matters.
+    n3lo_cf_variation: Annotated[Literal[-1, 0, 1], Field(exclude=True)] = 0
     #: These are here to refuse what they could ask for.
     DAMP: Literal[0] = 0
-    QED: Literal[0] = 0
     PTODIS: int | None = None
     #: Definitions of further tables, by the names that datasets list under `FK_tables`.
     tables: dict[str, Definition] = {}
@@ -92,6 +96,12 @@ class BuildCard(BaseModel):
             raise ValueError("PTODIS follows from PTO and FNS: remove it")
         if self.XIF != 1 and self.ModSV not in (None, "unvaried", "expanded"):
             raise ValueError("with XIF, ModSV must be expanded or unvaried")
+        if self.PTO == 3 and self.in_cross_sections.XIF != 1:
+            raise ValueError("at N3LO, μF is varied only in the evolution: set ModSV: expanded")
+        if self.QED and self.varies_evolution:
+            raise ValueError(
+                "with QED, μF is varied only in the cross sections: use ModSV: unvaried"
+            )
         return self
 
     @property
@@ -123,7 +133,11 @@ class TheoryFile:
     @property
     def physics(self) -> dict[str, Any]:
         """The settings on which the tables depend."""
-        return asdict(self.evolution) | self.card.model_dump(exclude={"tables", "extends"})
+        return self.evolution.recorded() | self.card.model_dump(exclude={"tables", "extends"})
+
+    def central_evolution(self, *, polarised: bool = False) -> TheoryCard:
+        """Return the card by which the PDFs evolve, or their helicities, at the central scales."""
+        return replace(self.evolution, XIR=1.0, XIF=1.0, polarised=polarised)
 
     @cached_property
     def evolves_as(self) -> int:
@@ -209,8 +223,8 @@ def _parse(path: Path, text: str) -> TheoryFile:
         card = BuildCard.model_validate(keys)
     except ValidationError as error:
         raise bad_keys(path, error) from None
-    evolution = parse_card(keys, path)
-    check_settings(replace(evolution, XIR=1.0, XIF=1.0))
-    if card.varies_evolution and (obstacle := beyond_hoppet(evolution)):
+    theory = TheoryFile(path, text, parse_card(keys, path), card)
+    check_settings(theory.central_evolution())
+    if card.varies_evolution and (obstacle := beyond_hoppet(theory.evolution)):
         raise InputError(f"{path}: ModSV: expanded is not computed with {obstacle}. Use unvaried.")
-    return TheoryFile(path, text, evolution, card)
+    return theory

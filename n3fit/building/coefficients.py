@@ -7,8 +7,7 @@ minus its limit for Q ≫ m, which the massless one already holds::
 
 That difference begins at O(a_s) with the gluon, where the logarithms that relate the two schemes'
 a_s and gluon cancel, so through O(a_s²) it takes the ordinary PDFs. Fitted charm gains massive
-terms through O(a_s) (arXiv:1510.00009), and those take the charm PDF without its own matching
-logarithms.
+terms through O(a_s) (arXiv:1510.00009). Those, and the difference at O(a_s³), need `matching.py`.
 """
 
 import functools
@@ -26,25 +25,26 @@ from yadism.observable_name import ObservableName
 from n3fit.arrays import Floats
 from n3fit.building.card import BuildCard
 from n3fit.building.definitions import Scattering
-from n3fit.building.quadrature import FINE, TABLE_X_MIN, Z, as_matrix, distribution, plus, regular
+from n3fit.building.matching import match_fitted_charm, match_third_order
+from n3fit.building.quadrature import FINE, TABLE_X_MIN, Z, distribution, regular
 from n3fit.flavours import PARTON_IDS
 
-#: Powers of a_s = α_s/4π, from 0.
-ORDERS = 3
 CHARM, BOTTOM = 4, 5
 #: The heavy quarks whose production each flavour of an observable includes.
 _HEAVY_QUARKS = {"total": (CHARM, BOTTOM), "light": (), "charm": (CHARM,), "bottom": (BOTTOM,)}
-_GLUON, _CHARMS = PARTON_IDS.index(21), [PARTON_IDS.index(-CHARM), PARTON_IDS.index(CHARM)]
 #: The weights of massless coefficient functions, which do not depend on Q².
 _MASSLESS: dict[tuple[type, int, int], dict[float, Floats]] = {}
 
 
 class CoefficientSum:
-    """The sum over all indices of a_s^order weights[shift][order, parton, k] F(x shift/z_k)."""
+    """The sum over all indices of a_s^order weights[shift][order, parton, k] F(x shift/z_k).
 
-    def __init__(self, lowest_x: float) -> None:
-        self._lowest_x = lowest_x
-        self._weights: dict[float, Floats] = defaultdict(lambda: np.zeros((ORDERS, 14, len(Z))))
+    Here a_s = α_s/4π, and the powers from 0 are `orders` in number.
+    """
+
+    def __init__(self, lowest_x: float, orders: int) -> None:
+        self._lowest_x, self._orders = lowest_x, orders
+        self._weights: dict[float, Floats] = defaultdict(lambda: np.zeros((orders, 14, len(Z))))
         self._known: dict[tuple[type, int, int], dict[float, Floats]] = {}
 
     def add(self, channels: Iterable[Any], highest: int, sign: int = 1) -> None:
@@ -56,8 +56,8 @@ class CoefficientSum:
                     self._weights[shift][order] += np.outer(couplings, weights)
 
     def rows(self, x: Floats, factors: Floats) -> Floats:
-        """Return Σ_m factors[m] F(x[m]) as rows (ORDERS, 14, FINE) on the partons' xf."""
-        rows = np.zeros((ORDERS, 14, len(FINE.x)))
+        """Return Σ_m factors[m] F(x[m]) as rows (orders, 14, FINE) on the partons' xf."""
+        rows = np.zeros((self._orders, 14, len(FINE.x)))
         for shift, weights in self._weights.items():
             used = np.flatnonzero(weights.any(axis=(0, 1)) & (shift * x.min() < Z))
             rows += weights[..., used] @ FINE.sums(np.outer(shift / Z[used], x), factors)
@@ -89,18 +89,22 @@ def _tabulate(function: Any, order: int, lowest: float) -> dict[float, Floats]:
 
 
 class StructureFunction:
-    """F2, FL or xF3 (`kind`) at one Q² with `nf` active flavours, for x from `lowest_x`."""
+    """F2, FL, xF3 or 2x g1 (`kind`) at one Q² with `nf` active flavours, from `lowest_x` on."""
 
     def __init__(
         self, card: BuildCard, dis: Scattering, kind: str, q2: float, nf: int, lowest_x: float
     ) -> None:
         self._card, self._q2, self._nf = card, q2, nf
-        self._massless, self._massive, self._fitted = (CoefficientSum(lowest_x) for _ in range(3))
+        empty = functools.partial(CoefficientSum, lowest_x, card.massive_order + 1)
+        self._massless, self._fitted, both = empty(), empty(), empty()
+        # One sum for both quarks is quicker, and serves unless each has its own matching.
+        self._is_matched = card.massive_order == 3 and dis.current != "CC"
+        self._massive = {CHARM: both, BOTTOM: empty() if self._is_matched else both}
         point = _point(card, dis, kind, q2)
         if dis.flavour in ("total", "light"):
             self._massless.add(light.kernels.generate(point, nf), card.PTO)
         for quark in range(CHARM, nf + 1):
-            channels = kernels.generate_single_flavor_light(point, nf, quark)
+            channels = _single_flavour(point, nf, quark)
             if dis.flavour == "light":
                 self._massless.add(channels, card.PTO, -1)
             elif _HEAVY_QUARKS[dis.flavour] == (quark,):
@@ -115,25 +119,25 @@ class StructureFunction:
 
     def parts(self, x: Floats, factors: Floats) -> list[tuple[Floats, int]]:
         """Return the rows of the massless and the massive part, each with its highest order."""
-        fitted = self._fitted.rows(x, factors)
-        if self._card.PTO and self._nf >= CHARM and fitted.any():
-            log = np.log(self._q2 / self._card.mc**2)
-            from_gluon, from_charm, constant = _charm_matching()
-            leading = fitted[0, _CHARMS]
-            fitted[1, _GLUON] -= log * leading.sum(axis=0) @ from_gluon
-            fitted[1, _CHARMS] -= log * leading @ from_charm + leading @ constant
-        return [
-            (self._massless.rows(x, factors) + fitted, self._card.PTO),
-            (self._massive.rows(x, factors), self._card.massive_order),
-        ]
+        card, fitted = self._card, self._fitted.rows(x, factors)
+        logs = {CHARM: np.log(self._q2 / card.mc**2), BOTTOM: np.log(self._q2 / card.mb**2)}
+        if card.PTO and self._nf >= CHARM and fitted.any():
+            match_fitted_charm(fitted, logs[CHARM])
+        parts = [(self._massless.rows(x, factors) + fitted, card.PTO)]
+        for quark in (CHARM, BOTTOM) if self._is_matched else (CHARM,):
+            massive = self._massive[quark].rows(x, factors)
+            for active in range(quark, min(self._nf, BOTTOM) + 1) if self._is_matched else ():
+                match_third_order(massive, logs[active], active)
+            parts.append((massive, card.massive_order))
+        return parts
 
     def _add_production(self, point: Any, quark: int) -> None:
         """Add the mass terms of the diagrams in which the boson couples to the heavy quark."""
-        card, lighter = self._card, quark - 1
-        self._massive.add(heavy.kernels.generate(point, lighter, quark), card.massive_order)
+        card, lighter, massive = self._card, quark - 1, self._massive[quark]
+        massive.add(heavy.kernels.generate(point, lighter, quark), card.massive_order)
         if quark <= self._nf:
             limit = asy.kernels.generate_heavy_asy(point, lighter, card.PTO, quark)
-            self._massive.add(limit, card.massive_order, -1)
+            massive.add(limit, card.massive_order, -1)
         if quark == CHARM and card.IC:
             self._fitted.add(intrinsic.kernels.generate(point, quark), min(card.PTO, 1))
             if quark <= self._nf:
@@ -142,14 +146,24 @@ class StructureFunction:
 
     def _add_loops(self, point: Any, quark: int) -> None:
         """Add the heavy pairs that a struck light quark radiates."""
-        card, lighter = self._card, quark - 1
+        card, lighter, massive = self._card, quark - 1, self._massive[quark]
         for channel in heavy.kernels.generate_missing(point, lighter, quark):
-            self._massive.add([channel], card.massive_order)
+            massive.add([channel], card.massive_order)
             if quark <= self._nf:
                 # yadism's own couplings for this limit leave out the heaviest of the light quarks.
                 limit = asy.kernels.generate_missing_asy(point, lighter, quark, card.PTO)
                 channels = [kernels.Kernel(channel.partons, term.coeff) for term in limit]
-                self._massive.add(channels, card.massive_order, -1)
+                massive.add(channels, card.massive_order, -1)
+
+
+def _single_flavour(point: Any, nf: int, quark: int) -> Any:
+    """Return the massless channels in which the boson couples to `quark`."""
+    channels = kernels.generate_single_flavor_light(point, nf, quark)
+    for channel in channels:
+        # At N3LO xF3 has a term in Σ(q − q̄), which yadism's charged currents take as Σ(q + q̄).
+        if type(channel.coeff).__name__ == "Valence" and point.process == "CC":
+            channel.partons = {pid: np.sign(pid) * abs(w) for pid, w in channel.partons.items()}
+    return channels
 
 
 def _point(card: BuildCard, dis: Scattering, kind: str, q2: float) -> Any:
@@ -166,20 +180,6 @@ def _point(card: BuildCard, dis: Scattering, kind: str, q2: float) -> Any:
         obs_name=ObservableName(f"{kind}_{dis.flavour}"),
         coupling_constants=CouplingConstants.from_dict(electroweak, beam),
         m2hq=(card.mc**2, card.mb**2),
-        theory={"pto": card.PTO, "n3lo_cf_variation": (0,) * 4},
+        theory={"pto": card.PTO, "n3lo_cf_variation": (card.n3lo_cf_variation,) * 4},
     )
     return SimpleNamespace(x=TABLE_X_MIN, Q2=q2, process=dis.current, info=info)
-
-
-@functools.cache
-def _charm_matching() -> tuple[Floats, Floats, Floats]:
-    """Return G, C and K: active charm is c + a_s (L G g + L C c + K c), L = ln Q²/m²."""
-
-    def splitting(z: float) -> float:
-        return 8 / 3 * (1 + z * z) / (1 - z)
-
-    return (
-        as_matrix(regular(lambda z: z * z + (1 - z) ** 2)),
-        as_matrix(plus(splitting)),
-        as_matrix(plus(lambda z: -splitting(z) * (2 * np.log1p(-z) + 1))),
-    )

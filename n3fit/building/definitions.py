@@ -30,6 +30,8 @@ from n3fit.yaml_files import read_mapping
 
 BEAMS = {"electron": 11, "positron": -11, "neutrino": 12, "antineutrino": -12}
 STRUCTURE_FUNCTIONS = ("F2", "FL", "F3")
+#: These are computed as they are, while yadism's hold a factor 2x.
+WITHOUT_2X = ("F1", "g1")
 #: yadism's cross sections, with the currents for which each is defined.
 CROSS_SECTIONS = {
     **dict.fromkeys(("XSHERANC", "XSHERANCAVG"), ("NC", "EM")),
@@ -63,6 +65,11 @@ class _Definition(BaseModel):
     #: The number of points in this table, if its dataset is spread over several.
     bins: PositiveInt | None = None
 
+    def recorded(self) -> dict[str, Any]:
+        """Return the keys, less those of polarisation if they are idle, as older tables have it."""
+        keys = self.model_dump()
+        return {k: value for k, value in keys.items() if value or k not in ("d_wave", "polarised")}
+
 
 class Scattering(_Definition):
     """A DIS observable, by its name in yadism, such as `F2_total` or `XSNUTEVCC_charm`."""
@@ -77,10 +84,12 @@ class Scattering(_Definition):
     target_mass: bool = True
     #: The kinematic variable that holds Bjorken x.
     x: str = "x"
+    #: The probability ω_D of the deuteron's D wave, which multiplies g1 by 1 − 3ω_D/2.
+    d_wave: Annotated[float, Field(ge=0, le=0.2)] = 0.0
 
     @model_validator(mode="after")
     def _known(self) -> Self:
-        kinds = (*STRUCTURE_FUNCTIONS, *CROSS_SECTIONS)
+        kinds = (*STRUCTURE_FUNCTIONS, *WITHOUT_2X, *CROSS_SECTIONS)
         if self.kind not in kinds or self.flavour not in FLAVOURS:
             raise ValueError(
                 f"`observable` must be one of {', '.join(kinds)}, then _ and one of "
@@ -90,7 +99,15 @@ class Scattering(_Definition):
             raise ValueError(f"{self.kind} needs `current: {CROSS_SECTIONS[self.kind][0]}`")
         if self.charge and self.current == "CC":
             raise ValueError("`charge` is for neutral currents")
+        if self.polarised and self.current == "CC":
+            raise ValueError("g1 is computed only for `current: NC` or `EM`")
+        if self.d_wave and not (self.polarised and self.target == TARGETS["isoscalar"]):
+            raise ValueError("`d_wave` is for the deuteron's g1, with `target: isoscalar`")
         return self
+
+    @property
+    def polarised(self) -> bool:
+        return self.kind == "g1"
 
     @property
     def kind(self) -> str:
@@ -110,11 +127,13 @@ class Density(_Definition):
 
     variables: ClassVar[tuple[str, ...]] = ("x", "Q2")
     parton: str
+    #: True gives xΔf.
+    polarised: bool = False
 
     @field_validator("parton")
     @classmethod
     def _known(cls, name: str) -> str:
-        names = [known for known in dict.fromkeys([*PARTONS, *EVOLUTION]) if known != "photon"]
+        names = dict.fromkeys([*PARTONS, *EVOLUTION])
         if name not in names:
             raise ValueError(f"must be one of {', '.join(names)}")
         return name

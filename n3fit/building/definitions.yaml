@@ -93,3 +93,93 @@ NNPDF_INTEG_3GEV_XV3:
   NNPDF_INTEG_XV3_40: {parton: v3}
 NNPDF_INTEG_3GEV_XV8:
   NNPDF_INTEG_XV8_40: {parton: v8}
+
+# Polarised DIS. The deuteron's data are per nucleon, and are not corrected for its D wave.
+COMPASS15_NC_NOTFIXED_MUP_G1:
+  COMPASS15_NC_NOTFIXED_MUP_G1: {observable: g1_total, current: EM}
+COMPASS15_NC_NOTFIXED_MUD_G1:
+  COMPASS15_NC_NOTFIXED_MUD_G1: {observable: g1_total, current: EM, target: isoscalar, d_wave: 0.05}
+E142_NC_NOTFIXED_EN_G1:
+  E142_NC_NOTFIXED_EN_G1: {observable: g1_total, current: EM, target: neutron}
+E143_NC_NOTFIXED_EP_G1:
+  E143_NC_NOTFIXED_EP_G1: {observable: g1_total, current: EM}
+E143_NC_NOTFIXED_ED_G1:
+  E143_NC_NOTFIXED_ED_G1: {observable: g1_total, current: EM, target: isoscalar, d_wave: 0.05}
+E154_NC_9GEV_EN_G1:
+  E154_NC_9GEV_EN_G1: {observable: g1_total, current: EM, target: neutron}
+EMC_NC_NOTFIXED_MUP_G1:
+  EMC_NC_NOTFIXED_MUP_G1: {observable: g1_total, current: EM}
+HERMES97_NC_7GEV_EN_G1:
+  HERMES97_NC_7GEV_EN_G1: {observable: g1_total, current: EM, target: neutron}
+HERMES_NC_7GEV_EP_G1:
+  HERMES_NC_7GEV_EP_G1: {observable: g1_total, current: EM}
+HERMES_NC_7GEV_ED_G1:
+  HERMES_NC_7GEV_ED_G1: {observable: g1_total, current: EM, target: isoscalar, d_wave: 0.05}
+JLABE97_NC_NOTFIXED_EN_G1:
+  JLABE97_NC_NOTFIXED_EN_G1: {observable: g1_total, current: EM, target: neutron}
+SMC_NC_NOTFIXED_MUP_G1:
+  SMC_NC_NOTFIXED_MUP_G1: {observable: g1_total, current: EM}
+SMC_NC_NOTFIXED_MUD_G1:
+  SMC_NC_NOTFIXED_MUD_G1: {observable: g1_total, current: EM, target: isoscalar, d_wave: 0.05}
+E155_NC_9GEV_EP_G1F1RATIO:
+  E155_NC_9GEV_EP_G1: {observable: g1_total, current: EM}
+  E155_NC_9GEV_EP_F1: {observable: F1_total, current: EM}
+E155_NC_9GEV_EN_G1F1RATIO:
+  E155_NC_9GEV_EN_G1: {observable: g1_total, current: EM, target: neutron}
+  E155_NC_9GEV_EN_F1: {observable: F1_total, current: EM, target: neutron}
+JLABE06_NC_3GEV_EN_G1F1RATIO:
+  JLABE06_NC_3GEV_EN_G1: {observable: g1_total, current: EM, target: neutron}
+  JLABE06_NC_3GEV_EN_F1: {observable: F1_total, current: EM, target: neutron}
+JLABE99_NC_3GEV_EN_G1F1RATIO:
+  JLABE99_NC_3GEV_EN_G1: {observable: g1_total, current: EM, target: neutron}
+  JLABE99_NC_3GEV_EN_F1: {observable: F1_total, current: EM, target: neutron}
+JLABEG1B_NC_NOTFIXED_EP_G1F1RATIO:
+  JLABEG1B_NC_NOTFIXED_EP_G1: {observable: g1_total, current: EM}
+  JLABEG1B_NC_NOTFIXED_EP_F1: {observable: F1_total, current: EM}
+JLABEG1B_NC_NOTFIXED_ED_G1F1RATIO:
+  JLABEG1B_NC_NOTFIXED_ED_G1: {observable: g1_total, current: EM, target: isoscalar, d_wave: 0.05}
+  JLABEG1B_NC_NOTFIXED_ED_F1: {observable: F1_total, current: EM, target: isoscalar}
+JLABEG1DVCS_NC_3GEV_EP_G1F1RATIO:
+  JLABEG1DVCS_NC_3GEV_EP_G1: {observable: g1_total, current: EM}
+  JLABEG1DVCS_NC_3GEV_EP_F1: {observable: F1_total, current: EM}
+JLABEG1DVCS_NC_5GEV_ED_G1F1RATIO:
+  JLABEG1DVCS_NC_5GEV_ED_G1: {observable: g1_total, current: EM, target: isoscalar, d_wave: 0.05}
+  JLABEG1DVCS_NC_5GEV_ED_F1: {observable: F1_total, current: EM, target: isoscalar}
+SMCSX_NC_17GEV_MUP_G1F1RATIO:
+  SMCSX_NC_17GEV_MUP_G1: {observable: g1_total, current: EM}
+  SMCSX_NC_17GEV_MUP_F1: {observable: F1_total, current: EM}
+SMCSX_NC_24GEV_MUD_G1F1RATIO:
+  SMCSX_NC_24GEV_MUD_G1: {observable: g1_total, current: EM, target: isoscalar, d_wave: 0.05}
+  SMCSX_NC_24GEV_MUD_F1: {observable: F1_total, current: EM, target: isoscalar}
+
+# The bounds |Δf| ≤ f
+NNPDF_POS_2P24GEV_XGL-POLARIZED:
+  NNPDF_POS_GLUON: {parton: g}
+  NNPDF_POS_DGLUON: {parton: g, polarised: true}
+NNPDF_POS_2P24GEV_XUQ-POLARIZED:
+  NNPDF_POS_UP: {parton: u}
+  NNPDF_POS_DUP: {parton: u, polarised: true}
+NNPDF_POS_2P24GEV_XUB-POLARIZED:
+  NNPDF_POS_ANTI_UP: {parton: ubar}
+  NNPDF_POS_ANTI_DUP: {parton: ubar, polarised: true}
+NNPDF_POS_2P24GEV_XDQ-POLARIZED:
+  NNPDF_POS_DOWN: {parton: d}
+  NNPDF_POS_DDOWN: {parton: d, polarised: true}
+NNPDF_POS_2P24GEV_XDB-POLARIZED:
+  NNPDF_POS_ANTI_DOWN: {parton: dbar}
+  NNPDF_POS_ANTI_DDOWN: {parton: dbar, polarised: true}
+NNPDF_POS_2P24GEV_XSQSUM-POLARIZED:
+  NNPDF_POS_STRANGE: {parton: s}
+  NNPDF_POS_DSTRANGE: {parton: s, polarised: true}
+  NNPDF_POS_ANTI_STRANGE: {parton: sbar}
+  NNPDF_POS_ANTI_DSTRANGE: {parton: sbar, polarised: true}
+
+# Polarised integrability
+NNPDF_INTEG_1GEV_XGL-POLARIZED:
+  NNPDF_INTEG_DG: {parton: g, polarised: true}
+NNPDF_INTEG_1GEV_XSIGMA-POLARIZED:
+  NNPDF_INTEG_DSIGMA: {parton: sng, polarised: true}
+NNPDF_INTEG_1GEV_XV-POLARIZED:
+  NNPDF_INTEG_DV: {parton: v, polarised: true}
+NNPDF_INTEG_1GEV_XV3-POLARIZED:
+  NNPDF_INTEG_DV3: {parton: v3, polarised: true}

@@ -2,10 +2,12 @@
 
 Evolution is linear, so the matrix is found by evolving each node's interpolating polynomial, with
 the solver that an export uses. Flavours of different sectors do not mix, so one *run* of the solver
-evolves one flavour of every sector at once.
+evolves one flavour of every sector at once. QED tells the quarks apart by their charges, and leaves
+only two sectors: the valence distributions, and all the rest with the photon.
 """
 
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.integrate import solve_ivp
@@ -15,7 +17,15 @@ from n3fit.building.card import TheoryFile
 from n3fit.building.quadrature import DENSE, FINE, TABLE_X_MIN, USUAL
 from n3fit.cache import cache_key, cached
 from n3fit.errors import InputError
-from n3fit.evolution import SECTORS, Evolver, Scale, evolver, interpolation_in_q, scale_at
+from n3fit.evolution import (
+    QED_SECTORS,
+    SECTORS,
+    Evolver,
+    Scale,
+    evolver,
+    interpolation_in_q,
+    scale_at,
+)
 from n3fit.evolution.expanded import ExpandedEvolver
 from n3fit.flavours import EVOLUTION, EVOLUTION_FROM_PARTONS, PARTONS_FROM_EVOLUTION
 from n3fit.pdf.coupling import beta_coefficients
@@ -23,6 +33,7 @@ from n3fit.theory import FKTable, TheoryCard
 
 #: The PDF vanishes at the last node, x = 1.
 INPUT_X = DENSE.x[:-1]
+_PHOTON = EVOLUTION.index("photon")
 
 
 @dataclass(frozen=True)
@@ -77,7 +88,8 @@ class EvolutionKernel:
 
     def _by_flavour(self, by_run: Floats) -> Floats:
         """Turn (runs, 14, ..., x) into (..., flavours, x), summing each flavour's sector."""
-        sectors = [sector for flavour in self.flavours for sector in SECTORS if flavour in sector]
+        mixing = QED_SECTORS if _PHOTON in self.flavours else SECTORS
+        sectors = [sector for flavour in self.flavours for sector in mixing if flavour in sector]
         pairs = zip(self.runs, sectors, strict=True)
         return np.stack([by_run[run, sector].sum(axis=0) for run, sector in pairs], axis=-2)
 
@@ -94,11 +106,14 @@ def run_coupling(alphas: float, ratio: float, nf: int, order: int) -> float:
     return float(solution.y[0, -1]) if solution.success else np.nan
 
 
-def load_kernel(theory: TheoryFile, cores: int = 1, *, varied: bool = True) -> EvolutionKernel:
+def load_kernel(
+    theory: TheoryFile, cores: int = 1, *, varied: bool = True, polarised: bool = False
+) -> EvolutionKernel:
     """Return a theory's kernel, which is cached. Without `varied`, XIF counts as 1."""
     # Theories that evolve alike share an entry.
-    central = replace(theory.evolution, id=theory.evolves_as, XIR=1.0, XIF=1.0)
-    settings = asdict(central) | {"id": theory.operator_digest, "FNS": None}
+    central = replace(theory.central_evolution(polarised=polarised), id=theory.evolves_as)
+    idle = dict.fromkeys(("FNS", "n3lo_cf_variation"))
+    settings = central.recorded() | idle | {"id": theory.operator_digest}
     key, classes = cache_key(settings), [EvolutionKernel]
     kernel = cached("evolution", key, lambda: _evolve(central, cores), classes)
     if not (varied and theory.card.varies_evolution):
@@ -109,7 +124,8 @@ def load_kernel(theory: TheoryFile, cores: int = 1, *, varied: bool = True) -> E
 
 def _evolve(theory: TheoryCard, cores: int) -> EvolutionKernel:
     solver = evolver(theory, FINE.x, cores=cores)
-    flavours, runs, directions = _runs(max(scale_at(theory, theory.q0).nf, 3 + theory.IC))
+    quarks = max(scale_at(theory, theory.q0).nf, 3 + theory.IC)
+    flavours, runs, directions = _runs(quarks, QED_SECTORS if theory.QED else SECTORS)
     # Evolution looks only towards larger x, but its splines feel a step just below the first node.
     basis = DENSE.matrix(FINE.x.clip(TABLE_X_MIN / 2))[:, :-1]
     values = _evolved(solver, directions[:, :, None, None] * basis)
@@ -142,15 +158,17 @@ def _evolved(solver: Evolver, first: Floats) -> Floats:
     return values
 
 
-def _runs(quarks: int) -> tuple[Ints, Ints, Floats]:
+def _runs(quarks: int, sectors: Sequence[list[int]]) -> tuple[Ints, Ints, Floats]:
     """Return the flavours that `quarks` make, the run of each, and the runs' inputs (runs, 14)."""
     absent = [str(n * n - 1) for n in range(quarks + 1, 7)]
-    flavours, runs, directions = [], [], np.zeros((len(SECTORS[0]), 14))
-    for sector in SECTORS:
+    flavours, runs, directions = [], [], np.zeros((len(sectors[0]), 14))
+    for sector in sectors:
         # Without the heavy quarks, their T equals Σ and their V equals V.
         copies = [index for index in sector if EVOLUTION[index][1:] in absent]
         directions[0, copies] = 1
-        for run, flavour in enumerate(index for index in sector if index not in copies):
+        # So Σ and V must be in the first run, and the photon comes last.
+        others = sorted(set(sector) - set(copies), key=lambda index: (index == _PHOTON, index))
+        for run, flavour in enumerate(others):
             directions[run, flavour] = 1
             flavours.append(flavour)
             runs.append(run)

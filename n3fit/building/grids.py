@@ -26,23 +26,29 @@ from n3fit.building.evolution_kernel import INPUT_X, EvolutionKernel
 from n3fit.building.quadrature import TABLE_X_MIN
 from n3fit.errors import InputError
 from n3fit.files import staged
-from n3fit.flavours import EVOLUTION, EVOLUTION_IDS, PARTON_IDS
+from n3fit.flavours import EVOLUTION, EVOLUTION_IDS, PARTON_IDS, PARTONS
 from n3fit.theory import PROTON, UNCOMPUTED_KEY, FKTable, TheoryCard, from_pineappl, read_grid
+from n3fit.theory.reader import polarised_legs
 
 #: Entries below this share of their bin's largest are the ringing of splines, and are dropped.
 NEGLIGIBLE = 1e-10
+#: The entry of a prepared grid's metadata that tells which terms the theory cannot take.
+_LEFT_OUT_KEY = "left_out"
 _IDS = list(EVOLUTION_IDS.values())
 _IS_VALENCE = np.array([name.startswith("v") for name in EVOLUTION])
 
 
-def prepare_grid(path: Path, card: BuildCard, *, electroweak: bool = False) -> Any:
+def prepare_grid(
+    path: Path, card: BuildCard, *, electroweak: bool = False, polarised: bool = False
+) -> Any:
     """Return a grid without the orders that the theory leaves out, or refuse it."""
-    grid = read_grid(path)
+    grid = read_grid(path, polarised=polarised)
     if grid.pid_basis != PidBasis.Pdg:
         if is_fk_table(grid):
             raise InputError(f"{path} is already an FK table. Give the grid that it came from.")
         grid.rotate_pid_basis(PidBasis.Pdg)
     count = highest_order(grid, card) + 1
+    grid.set_metadata(_LEFT_OUT_KEY, _left_out(grid, card, count, electroweak))
     wanted = boc.Order.create_mask(grid.orders(), count, count if electroweak else 0, True)
     grid.delete_orders(np.flatnonzero(~np.asarray(wanted)).tolist())
     grid.optimize()
@@ -60,6 +66,17 @@ def prepare_grid(path: Path, card: BuildCard, *, electroweak: bool = False) -> A
         reason = f"reaches x = {lowest:g}, and tables start at {TABLE_X_MIN:g}"
         raise InputError(f"{path} {reason if lowest else 'is empty'}. Fill it again.")
     return grid
+
+
+def _left_out(grid: Any, card: BuildCard, count: int, electroweak: bool) -> str:
+    """Name the grid's terms of QED that its table will lack, if it keeps `count` orders."""
+    terms = []
+    if not card.QED and PARTONS["photon"] in grid.evolve_info([]).pids1:
+        terms.append("channels with a photon (the theory has QED: 0)")
+    qcd, whole = (boc.Order.create_mask(grid.orders(), count, n, True) for n in (0, count))
+    if not electroweak and sum(whole) > sum(qcd):
+        terms.append("electroweak corrections")
+    return " and ".join(terms)
 
 
 def is_fk_table(grid: Any) -> bool:
@@ -94,7 +111,9 @@ def grid_notes(grid: Any, theory: TheoryCard) -> Iterator[str]:
     powers = [order.as_tuple()[0] for order in grid.orders()]
     reached = max(powers) - min(powers)
     if reached < theory.PTO:
-        yield f"stops at {('LO', 'NLO')[reached]}; the higher orders need C-factors."
+        yield f"stops at {('LO', 'NLO', 'NNLO')[reached]}; the higher orders need C-factors."
+    if left_out := grid.metadata.get(_LEFT_OUT_KEY):
+        yield f"has {left_out}, which are left out."
     with suppress(ValueError, TypeError, AttributeError):
         recorded = json.loads(grid.metadata.get("theory", "{}"))
         keys = [key for key in ("mc", "mb", "kcThr", "kbThr") if key in recorded]
@@ -103,8 +122,12 @@ def grid_notes(grid: Any, theory: TheoryCard) -> Iterator[str]:
             yield f"was computed with {', '.join(other)}, but is evolved with the card's values."
 
 
-def evolve_grid(grid: Any, card: BuildCard, q0: float, kernel: EvolutionKernel) -> FKTable:
-    """Return a grid's FK table, with NaN in bins whose scale is below Q0. It alters the grid."""
+def evolve_grid(grid: Any, card: BuildCard, q0: float, *kernels: EvolutionKernel) -> FKTable:
+    """Return a grid's FK table, with NaN in bins whose scale is below Q0. It alters the grid.
+
+    There is a kernel for each hadron, polarised or not as it is, or else one that serves both.
+    """
+    kernel = kernels[0]
     # Evolution adds up bins with equal limits, such as one (x, Q²) at two beam energies.
     widths = grid.bin_normalizations()
     grid.set_bwfl(_numbered_bins(len(widths)))
@@ -112,10 +135,11 @@ def evolve_grid(grid: Any, card: BuildCard, q0: float, kernel: EvolutionKernel) 
     x, pids = np.array(needs.x1), [int(pid) for pid in needs.pids1]
     partons = [PARTON_IDS.index(pid or 21) for pid in pids]
     inputs = [_IDS[flavour] for flavour in kernel.flavours]
-    kind = grid.convolutions[0].convolution_types
+    by_kind = dict(zip(polarised_legs(grid), kernels, strict=False))
 
-    def slices() -> Iterator[tuple[Any, Floats]]:
+    def slices(polarised: bool) -> Iterator[tuple[Any, Floats]]:
         """Yield the evolution to each μF, as PineAPPL takes it: acting on f, and not on xf."""
+        kernel, kind = by_kind[polarised], ConvType(polarised, False)
         for q2 in card.XIF**2 * np.array(needs.fac1):
             operator = np.full((len(pids), len(x), len(inputs), len(INPUT_X)), np.nan)
             if kernel.covers(np.sqrt(q2)):
@@ -125,7 +149,8 @@ def evolve_grid(grid: Any, card: BuildCard, q0: float, kernel: EvolutionKernel) 
 
     scales = card.XIR**2 * np.array(needs.ren1)
     alphas = [kernel.alphas(q) if q <= kernel.q[-1] else np.nan for q in np.sqrt(scales)]
-    evolved = grid.evolve([slices()], [], (card.XIR, card.XIF, 1.0), scales.tolist(), alphas)
+    operators = list(map(slices, by_kind))
+    evolved = grid.evolve(operators, [], (card.XIR, card.XIF, 1.0), scales.tolist(), alphas)
     table = from_pineappl(evolved, widths)
     # An antiproton is a proton whose valence distributions have the other sign.
     for side, hadron in enumerate(evolved.convolutions):
@@ -148,7 +173,7 @@ def write_table(path: Path, table: FKTable, q0: float, metadata: Mapping[str, st
     hadrons = table.channels.shape[1]
     channels = [{tuple(_IDS[n] for n in channel): 1.0} for channel in table.channels]
     interpolations = [Interp(1, 1e4), *[Interp(1e-9, 1)] * hadrons]
-    grid = empty_grid(PidBasis.Evol, channels, table.bins, interpolations, alpha_power=0)
+    grid = empty_grid(PidBasis.Evol, channels, table.bins, interpolations, 0, table.polarised)
     nodes = [[q0**2], *[table.x.tolist()] * hadrons]
     for n, channel in np.ndindex(values.shape[:2]):
         if values[n, channel].any():
@@ -167,11 +192,17 @@ def write_grid(path: Path, grid: Any, metadata: Mapping[str, str]) -> None:
 
 
 def empty_grid(
-    basis: Any, channels: Sequence[Any], bins: int, interpolations: list[Any], alpha_power: int
+    basis: Any,
+    channels: Sequence[Any],
+    bins: int,
+    interpolations: list[Any],
+    alpha_power: int,
+    polarised: Sequence[bool] = (),
 ) -> Any:
     """Return a grid of protons with the one order α^alpha_power. An FK table has power 0.
 
     Each channel maps partons to their factor. `interpolations` are those in Q² and in each x.
+    `polarised` tells which of the protons are, if any.
     """
     hadrons = len(interpolations) - 1
     scale, none = boc.ScaleFuncForm.Scale(0), boc.ScaleFuncForm.NoScale(0)
@@ -180,7 +211,7 @@ def empty_grid(
         channels=[boc.Channel([(list(ids), v) for ids, v in c.items()]) for c in channels],
         orders=[boc.Order(0, alpha_power, 0, 0, 0)],
         bins=_numbered_bins(bins),
-        convolutions=[Conv(ConvType(False, False), PROTON)] * hadrons,
+        convolutions=[Conv(ConvType(leg, False), PROTON) for leg in polarised or [False] * hadrons],
         interpolations=interpolations,
         kinematics=[boc.Kinematics.Scale(0), *map(boc.Kinematics.X, range(hadrons))],
         scale_funcs=boc.Scales(ren=scale if alpha_power else none, fac=scale, frg=none),

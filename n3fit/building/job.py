@@ -44,8 +44,8 @@ def build_theory(
     """Compute a theory's FK tables, and install them.
 
     The theory gets the card's Drell–Yan tables, and those of `runcards` and `grids`. If there are
-    none of these, it gets all the DIS, positivity and integrability tables that n3fit knows. A
-    theory whose card `extends` another gets only those that the other lacks.
+    none of these, it gets all the unpolarised DIS, positivity and integrability tables that n3fit
+    knows. A theory whose card `extends` another gets only those that the other lacks.
     Processes are started, so a script must call this under `if __name__ == "__main__":`.
 
     Args:
@@ -115,7 +115,8 @@ def is_our_theory(theory_id: int) -> bool:
     """Tell whether n3fit built an installed theory's tables, and those of any that it extends."""
     folders = with_parent_folders(find_tables(theory_id))
     examples = (next(folder.glob("fastkernel/*.lz4"), None) for folder in folders)
-    return all(INPUTS_KEY in read_grid(path).metadata for path in filter(None, examples))
+    grids = (read_grid(path, polarised=True) for path in filter(None, examples))
+    return all(INPUTS_KEY in grid.metadata for grid in grids)
 
 
 def _build(
@@ -214,14 +215,17 @@ def _missing(theory: TheoryFile, tables: list[PlannedTable], target: Path) -> li
             path, is_ours = last, table.is_made(theory, target)
         else:
             missing.append(table)
-            path, is_ours = first, not os.path.lexists(first) or _is_its_grid(table, theory, target)
+            path, is_ours = first, not os.path.lexists(first) or _is_its_own(table, theory, target)
         if not is_ours:
             raise InputError(f"{path} was made from other inputs. Remove it to make it again.")
     return missing
 
 
-def _is_its_grid(table: PlannedTable, theory: TheoryFile, target: Path) -> bool:
-    """Tell whether a Drell–Yan grid without an FK table is the one that `table` makes."""
+def _is_its_own(table: PlannedTable, theory: TheoryFile, target: Path) -> bool:
+    """Tell whether a C-factor or a Drell–Yan grid, without an FK table, is what `table` makes."""
+    if table.unit_factors:
+        file = target / table.files[0]
+        return file.is_file() and file.read_bytes() == table.unit_factors.encode()
     assert isinstance(table.source, DrellYan)
     alone = replace(table, source=table.source.model_copy(update={"fk_table": False}))
     return table.is_made(theory, target, table.files[0]) or alone.is_made(theory, target)

@@ -10,12 +10,12 @@ import numpy as np
 
 from n3fit.arrays import Floats
 from n3fit.building.card import TheoryFile
-from n3fit.building.definitions import Density, DrellYan, Scattering, known_datasets
+from n3fit.building.definitions import WITHOUT_2X, Density, DrellYan, Scattering, known_datasets
 from n3fit.building.grids import check_logarithms, grid_notes, prepare_grid
 from n3fit.building.tables import PlannedTable
 from n3fit.data import DatasetInfo, find_dataset, find_entry, read_kinematics
-from n3fit.errors import InputError, listed, suggestion
-from n3fit.evolution import Q_MAX
+from n3fit.errors import InputError, listed, naming, suggestion
+from n3fit.evolution import Q_MAX, check_settings
 from n3fit.resources import data_roots
 from n3fit.runcard import Runcard
 from n3fit.theory import find_table, find_tables, with_parent_folders
@@ -30,8 +30,8 @@ def plan_tables(
 ) -> list[PlannedTable]:
     """Return the card's Drell–Yan tables, and those of the grids and of the runcards' datasets.
 
-    If there are none of these, return the tables of all the datasets that n3fit knows. A theory
-    that extends another takes from it the tables that its own card and grids do not define.
+    If there are none of these, return those of all the unpolarised datasets that n3fit knows. A
+    theory that extends another takes from it the tables that its own card and grids do not define.
     """
     files, tables = _grid_files(grids), {}
     definitions = {stem: d for known in known_datasets().values() for stem, d in known.items()}
@@ -45,6 +45,11 @@ def plan_tables(
         else:
             raise InputError(f"{theory.path}: `tables` needs `runcards=`, with one that uses them.")
     for stem, path in files.items():
+        if isinstance(known := definitions.get(stem), Scattering) and known.kind in WITHOUT_2X:
+            raise InputError(
+                f"{path} may hold 2x {known.kind}, as yadism's grids do, while the table {stem} "
+                f"must hold {known.kind}. Leave the grid out, and n3fit computes the table."
+            )
         tables[stem] = PlannedTable(stem, path, None, stem.startswith(("NNPDF_POS", "NNPDF_INTEG")))
 
     # These tables do not depend on a dataset's kinematics, and take precedence over a definition.
@@ -80,14 +85,18 @@ def plan_tables(
 
 
 def check_table(table: PlannedTable, theories: Sequence[TheoryFile]) -> None:
-    """Refuse a hadronic table that one of the theories cannot make. The first is the central one.
+    """Refuse a table that one of the theories cannot make. The first is the central one.
 
     A grid is read once for all the theories. It is not kept, as all the grids need not fit in
     memory together.
     """
     source = table.source
+    if any(table.legs):
+        _check_polarised(table, theories[0])
+    if isinstance(source, Density) and source.parton == "photon" and not theories[0].card.QED:
+        raise InputError(f"{theories[0].path}: tables.{table.stem} needs QED: 1 or 2.")
     if isinstance(source, Path) and not table.is_constraint:
-        grid = prepare_grid(source, theories[0].card.in_cross_sections)
+        grid = prepare_grid(source, theories[0].card.in_cross_sections, polarised=True)
         for note in grid_notes(grid, theories[0].evolution):
             log.info("Note: %s %s", source.name, note)
         for theory in theories[1:]:
@@ -104,10 +113,19 @@ def check_table(table: PlannedTable, theories: Sequence[TheoryFile]) -> None:
                 )
 
 
+def _check_polarised(table: PlannedTable, theory: TheoryFile) -> None:
+    with naming(f"{theory.path}: the table {table.stem} is polarised"):
+        if theory.card.massive_order > 1:
+            raise InputError("it needs PTO: 0 or 1, with FNS: ZM-VFNS or FONLL-A.")
+        check_settings(theory.central_evolution(polarised=True))
+
+
 def _datasets(runcards: Sequence[Runcard], *, all_known: bool) -> Iterator[DatasetInfo]:
     roots = data_roots()
     if all_known:
-        for name in known_datasets():
+        for name, tables in known_datasets().items():
+            if any(definition.polarised for definition in tables.values()):
+                continue
             # Those that need a variant for their uncertainties all have this one.
             yield find_dataset(name, () if name.startswith("NNPDF") else ("legacy",), roots=roots)
     for card in runcards:

@@ -147,17 +147,11 @@ def target_mass_terms(
     from F(ξ), and 3 in full.
     """
     mu = mu if method else 0.0
-    r = np.sqrt(1 + 4 * mu * x * x)
-    xi = 2 * x / (1 + r)
+    r, xi, u, h2 = _target_mass_rule(x, mu, method)
     if method in (1, 3):
-        u = xi ** ((1 - _GAUSS_NODES) / 2)
-        h2 = h3 = np.append(0, -np.log(xi) * _GAUSS_WEIGHTS / (2 * u))
-        u = np.append(xi, u)
-        g2 = (u - xi) * h2 * (method == 3)
+        h3, g2 = h2, (u - xi) * h2 * (method == 3)
     else:
-        u = np.array([xi])
-        h2, h3 = (1 - u) / u, -(1 - u) * np.log(u) / (2 * u)
-        g2 = -np.log(u) - 1 + u
+        h3, g2 = -(1 - u) * np.log(u) / (2 * u), -np.log(u) - 1 + u
     shifted = np.eye(len(u))[0] * (x / xi) ** 2
     integrals = 2 * mu * x**3 / r**2 * h2 + 4 * mu**2 * x**4 / r**3 * g2
     # The usual estimate for F2 allows for its fall towards x = 1, and has no g2.
@@ -168,3 +162,30 @@ def target_mass_terms(
         "FL": of_fl * shifted / r,
         "F3": of_f3 * (shifted / r**2 + 2 * mu * x**3 / r**3 * h3),
     }
+
+
+def g1_target_mass_terms(x: float, mu: float, method: int) -> tuple[Floats, Floats]:
+    """Write the corrected g1 as a sum of the uncorrected G = 2u g1(u); return u and the factors.
+
+    The corrections are those of hep-ph/9812478, in the notation of `target_mass_terms`::
+
+        2 g1 = x/(ξ²r³) G(ξ) + 4μx²/r⁴ [(x + ξ)/ξ h − (3 − r²)/(2r) k]
+        k = ∫_ξ du ln(u/ξ) G(u)/u²
+
+    `method` 1 leaves out k, and 2 estimates both integrals from G(ξ).
+    """
+    mu = mu if method else 0.0
+    r, xi, u, h = _target_mass_rule(x, mu, method)
+    k = np.log(u / xi) * h * (method == 3) if method in (1, 3) else h + np.log(xi)
+    integrals = 4 * mu * x**2 / r**4 * ((x + xi) / xi * h - (3 - r**2) / (2 * r) * k)
+    return u, (np.eye(len(u))[0] * x / (xi**2 * r**3) + integrals) / 2
+
+
+def _target_mass_rule(x: float, mu: float, method: int) -> tuple[float, float, Floats, Floats]:
+    """Return r, ξ, the points u, of which ξ is the first, and their weights in ∫_ξ du F(u)/u²."""
+    r = np.sqrt(1 + 4 * mu * x * x)
+    xi = 2 * x / (1 + r)
+    if method not in (1, 3):
+        return r, xi, np.array([xi]), np.array([(1 - xi) / xi])
+    u = xi ** ((1 - _GAUSS_NODES) / 2)
+    return r, xi, np.append(xi, u), np.append(0, -np.log(xi) * _GAUSS_WEIGHTS / (2 * u))

@@ -8,9 +8,10 @@ import signal
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
+from itertools import product
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -20,18 +21,19 @@ from threadpoolctl import threadpool_limits
 
 from n3fit.arrays import Floats
 from n3fit.building.card import TheoryFile
-from n3fit.building.definitions import Density, DrellYan, Scattering
+from n3fit.building.definitions import WITHOUT_2X, Density, DrellYan, Scattering
 from n3fit.building.drell_yan_grid import drell_yan_grid
 from n3fit.building.evolution_kernel import INPUT_X, EvolutionKernel, load_kernel
 from n3fit.building.grids import evolve_grid, highest_order, prepare_grid, write_grid, write_table
 from n3fit.building.quadrature import FINE, TABLE_X_MIN
 from n3fit.errors import InputError, naming
 from n3fit.evolution import beyond_hoppet
-from n3fit.files import digest
+from n3fit.files import digest, write_file
 from n3fit.flavours import COMBINATIONS, PARTONS_FROM_EVOLUTION
 from n3fit.resources import find_operator
 from n3fit.theory import MADE_FOR_KEY, FKTable, merge_grids, read_grid
 from n3fit.theory.made_for import made_for
+from n3fit.theory.reader import polarised_legs
 
 #: Raise this when the same inputs come to give another table.
 BUILD_FORMAT = 1
@@ -59,25 +61,41 @@ class PlannedTable:
     def has_fk_table(self) -> bool:
         return not isinstance(self.source, DrellYan) or self.source.fk_table
 
+    @cached_property
+    def legs(self) -> tuple[bool, ...]:
+        """For each hadron, whether the table takes its polarised PDFs."""
+        if isinstance(self.source, Path):
+            return polarised_legs(read_grid(self.source, polarised=True))
+        return (False, False) if isinstance(self.source, DrellYan) else (self.source.polarised,)
+
+    @property
+    def unit_factors(self) -> str | None:
+        """For g1 and F1, the text of the C-factor with which NNPDF's runcards would undo a 2x."""
+        if not (isinstance(self.source, Scattering) and self.source.kind in WITHOUT_2X):
+            return None
+        assert self.points is not None
+        header = f"***\nThe table holds {self.source.kind} itself, so these must stay 1.\n***\n"
+        return header + "1 0\n" * len(self.points)
+
     @property
     def files(self) -> list[Path]:
         """Its files within the theory's folder, in the order in which they are written."""
         grid, table = (Path(kind, f"{self.stem}.pineappl.lz4") for kind in ("grids", "fastkernel"))
         if isinstance(self.source, DrellYan):
             return [grid, table] if self.has_fk_table else [grid]
-        return [table]
+        return [Path("cfactor", f"CF_NRM_{self.stem}.dat"), table] if self.unit_factors else [table]
 
     def is_made(self, theory: TheoryFile, folder: Path, file: Path | None = None) -> bool:
         """Return whether `folder` holds this table, or one `file` of it, from the same inputs."""
         try:
-            recorded = read_grid(folder / (file or self.files[-1])).metadata.get(INPUTS_KEY)
+            grid = read_grid(folder / (file or self.files[-1]), polarised=True)
         except (InputError, OSError):
             return False
         accepted = [self.input_hash(theory)]
         # Up to version 0.4.0, a precomputed operator was recorded by its name and size.
         if operator := find_operator(theory.card.ID):
             accepted.append(self._hash(theory, [operator.name, operator.stat().st_size]))
-        return recorded in accepted
+        return grid.metadata.get(INPUTS_KEY) in accepted
 
     def input_hash(self, theory: TheoryFile) -> str:
         """Return a hash of all that the table depends on."""
@@ -91,30 +109,38 @@ class PlannedTable:
         # Earlier versions cut DIS grids off at PTO, so their FONLL-B tables must not pass.
         card = theory.card
         if isinstance(self.source, Path) and card.massive_order > card.PTO:
-            inputs += ["massive order"] * (highest_order(read_grid(self.source), card) > card.PTO)
+            grid = read_grid(self.source, polarised=True)
+            inputs += ["massive order"] * (highest_order(grid, card) > card.PTO)
         if operator:
             inputs.append(operator)
         return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
 
     @cached_property
     def _source_content(self) -> Any:
-        return digest(self.source) if isinstance(self.source, Path) else self.source.model_dump()
+        if isinstance(self.source, Path):
+            return digest(self.source)
+        source = self.source
+        return source.model_dump() if isinstance(source, DrellYan) else source.recorded()
 
 
 def make_table(table: PlannedTable, targets: Targets) -> None:
     """Compute and write a table in several theories, which differ only in α_s and the scales."""
-    theories = []
+    theories, varied = [], not table.is_constraint
     for theory, _ in targets:
         card = theory.card.in_cross_sections
         if table.is_constraint:
             card = card.model_copy(update={"XIR": 1.0, "XIF": 1.0})
-        theories.append((card, load_kernel(theory, varied=not table.is_constraint)))
+        kernels = [
+            load_kernel(theory, varied=varied, polarised=n) for n in dict.fromkeys(table.legs)
+        ]
+        theories.append((card, kernels))
     if isinstance(table.source, Scattering):
         from n3fit.building.dis import dis_tables  # This imports yadism, which is optional.
 
         assert table.points is not None
-        scattering = iter(dis_tables(table.source, table.points, theories))
-    for (theory, folder), (card, kernel) in zip(targets, theories, strict=True):
+        pairs = [(card, kernel) for card, (kernel,) in theories]
+        scattering = iter(dis_tables(table.source, table.points, pairs))
+    for (theory, folder), (card, kernels) in zip(targets, theories, strict=True):
         q0 = theory.evolution.q0
         metadata = {INPUTS_KEY: table.input_hash(theory), "n3fit_version": version("n3fit")}
         if isinstance(table.source, DrellYan):
@@ -124,12 +150,13 @@ def make_table(table: PlannedTable, targets: Targets) -> None:
             if not table.has_fk_table:
                 continue
             metadata |= {k: text for k, text in grid.metadata.items() if k.startswith("n3fit")}
-            result = evolve_grid(grid, card, q0, kernel)
+            result = evolve_grid(grid, card, q0, *kernels)
         elif isinstance(table.source, Path):
-            result = evolve_grid(prepare_grid(table.source, card), card, q0, kernel)
+            grid = prepare_grid(table.source, card, polarised=True)
+            result = evolve_grid(grid, card, q0, *kernels)
         elif isinstance(table.source, Density):
             assert table.points is not None
-            result = _density_table(table.source, table.points, kernel, table.is_at_q0)
+            result = _density_table(table.source, table.points, kernels[0], table.is_at_q0)
         else:
             result, metadata["yadism_version"] = next(scattering), version("yadism")
         _write(table, theory, result, folder, metadata)
@@ -148,7 +175,10 @@ def _write(
     if isinstance(table.source, Scattering | Density) and table.points is not None:
         kinematics = dict(zip(table.source.variables, table.points.T, strict=False))
     metadata[MADE_FOR_KEY] = made_for(theory.text, theory.path, kinematics)
-    write_table(folder / table.files[-1], result, q0, metadata)
+    if table.unit_factors:
+        (folder / "cfactor").mkdir(exist_ok=True)
+        write_file(folder / table.files[0], table.unit_factors)
+    write_table(folder / table.files[-1], replace(result, polarised=table.legs), q0, metadata)
 
 
 def _density_table(xf: Density, points: Floats, kernel: EvolutionKernel, at_q0: bool) -> FKTable:
@@ -170,11 +200,16 @@ def _density_table(xf: Density, points: Floats, kernel: EvolutionKernel, at_q0: 
 def make_tables(tables: Mapping[PlannedTable, Targets], cores: int) -> Iterator[None]:
     """Make the tables, yielding as each is done. yadism is Python, so cores need processes."""
     workers = min(cores, len(tables))
-    theories = {theory.card.ID: theory for each in tables.values() for theory, _ in each}
+    kernels = {
+        (theory.card.ID, polarised): (theory, polarised)
+        for table, targets in tables.items()
+        for (theory, _), polarised in product(targets, table.legs)
+    }
     # The kernels come first, and the tables then find them in the cache. eko uses all the cores.
-    for theory in theories.values():
-        if workers <= 1 or len(theories) == 1 or beyond_hoppet(theory.evolution):
-            load_kernel(theory, cores)
+    for theory, polarised in kernels.values():
+        needs_eko = beyond_hoppet(theory.central_evolution(polarised=polarised))
+        if workers <= 1 or len(kernels) == 1 or needs_eko:
+            load_kernel(theory, cores, polarised=polarised)
     if workers <= 1:
         for table, targets in tables.items():
             make_table(table, targets)
@@ -186,7 +221,7 @@ def make_tables(tables: Mapping[PlannedTable, Targets], cores: int) -> Iterator[
     # The pipe is closed first, so that after an error the pool need not wait for its workers.
     with ProcessPoolExecutor(workers, context, _start_worker, (reader,)) as pool, reader, writer:
         try:
-            list(pool.map(_prepare_kernel, theories.values()))
+            list(pool.map(_prepare_kernel, *zip(*kernels.values(), strict=True)))
             futures = [pool.submit(make_table, table, tables[table]) for table in longest_first]
             yield from (future.result() for future in as_completed(futures))
         except BrokenExecutor:
@@ -196,9 +231,9 @@ def make_tables(tables: Mapping[PlannedTable, Targets], cores: int) -> Iterator[
             ) from None
 
 
-def _prepare_kernel(theory: TheoryFile) -> None:
+def _prepare_kernel(theory: TheoryFile, polarised: bool) -> None:
     """Put it in the cache. It is too large to send back."""
-    load_kernel(theory)
+    load_kernel(theory, polarised=polarised)
 
 
 def _start_worker(pipe: Connection) -> None:

@@ -23,8 +23,8 @@ def theory(parser: ArgumentParser) -> Runner:
     """Compute a theory's FK tables: `n3fit theory build CARD`."""
     parser.epilog = (
         "Without --for and --grids the theory gets the Drell-Yan grids that its card defines, or "
-        "if there are none, all the DIS, positivity and integrability tables that n3fit knows. "
-        "One that extends another gets only the tables that the other lacks."
+        "if there are none, all the unpolarised DIS, positivity and integrability tables that "
+        "n3fit knows. One that extends another gets only the tables that the other lacks."
     )
     add, add_list = parser.add_argument, partial(parser.add_argument, nargs="+", default=[])
     add("action", choices=["build"], help="make a theory's folder from its card")

@@ -33,7 +33,9 @@ class Toy:
 
 def by_n3fit(theory, what, point, nf, xf=None, alphas=ALPHAS, **changes):
     card = theory.card.model_copy(update=changes)
-    rows = summed(dis_series(card, Scattering(**what), np.array([point]), nf), card, nf, alphas)
+    dis = Scattering(**what)
+    series = dis_series(card, dis, np.array([point]), nf)
+    rows = summed(series, card, nf, alphas, polarised=dis.polarised)
     return np.sum(rows[0].T * (toy_partons(FINE.x) if xf is None else xf))
 
 

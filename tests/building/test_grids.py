@@ -24,14 +24,14 @@ LO, NLO, LOG = (0, 2, 0, 0, 0), (1, 2, 0, 0, 0), (1, 2, 0, 1, 0)
 
 def write_grid(path, scales, hadrons=(2212, 2212), orders=(LO, NLO, LOG), polarized=False, first=2):
     """Write a smooth grid with one bin for each Q."""
-    kind, scale = convolutions.ConvType(polarized, False), boc.ScaleFuncForm.Scale(0)
-    sides = len(hadrons)
+    sides, scale = len(hadrons), boc.ScaleFuncForm.Scale(0)
+    kinds = [convolutions.ConvType(bool(leg), False) for leg in np.broadcast_to(polarized, sides)]
     grid = Grid(
         pid_basis=PidBasis.Pdg,
         channels=[boc.Channel([(ids[:sides], w)]) for ids, w in (([first, -1], 1), ([21, 1], 0.3))],
         orders=[boc.Order(*order) for order in orders],
         bins=boc.BinsWithFillLimits.from_fill_limits([0.5 * n for n in range(len(scales) + 1)]),
-        convolutions=[convolutions.Conv(kind, pid) for pid in hadrons],
+        convolutions=list(map(convolutions.Conv, kinds, hadrons)),
         interpolations=[interpolation.Interp(1, 1e4), *[interpolation.Interp(1e-9, 1)] * sides],
         kinematics=[boc.Kinematics.Scale(0), *map(boc.Kinematics.X, range(sides))],
         scale_funcs=boc.Scales(ren=scale, fac=scale, frg=boc.ScaleFuncForm.NoScale(0)),
