@@ -90,7 +90,10 @@ def write_fk_table(
         channels=[boc.Channel([(list(channel), 1.0)]) for channel in channels],
         orders=[boc.Order(0, 0, 0, 0, 0)],
         bins=boc.BinsWithFillLimits.from_fill_limits(np.cumsum([0.0, *widths]).tolist()),
-        convolutions=[convolutions.Conv(convolutions.ConvType(polarized, False), hadron)] * hadrons,
+        convolutions=[
+            convolutions.Conv(convolutions.ConvType(kind, False), hadron)
+            for kind in np.broadcast_to(polarized, hadrons).tolist()
+        ],
         interpolations=[interpolation.Interp(1, 1e4), *[interpolation.Interp(1e-9, 1)] * hadrons],
         kinematics=kinematics,
         scale_funcs=boc.Scales(ren=none, fac=scale, frg=none),

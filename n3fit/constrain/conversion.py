@@ -23,7 +23,7 @@ from n3fit.pdf.uncertainty import FEWEST_REPLICAS, ErrorRule, ErrorType, Uncerta
 from n3fit.report.document import Check
 
 #: What a conversion should keep. Asymmetries and ratios depend on the small differences.
-FLAVOURS = (*FITTED_PARTONS, "uv", "dv", "dbar - ubar")
+FLAVOURS = (*FITTED_PARTONS, "photon", "uv", "dv", "dbar - ubar")
 #: How much points outside the data region count.
 EXTRAPOLATION = 0.3
 

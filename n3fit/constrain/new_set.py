@@ -193,7 +193,8 @@ def write_page(folder: Path, new: NewSet, text: str, sections: dict[str, Iterabl
 def _compare(parent: ParentSet, name: str, samples: Uncertain) -> Iterator[Item]:
     """Yield the PDFs before and after, at the lowest and the highest scale."""
     yield "Bands are 68% intervals, divided by the old central value."
-    flavours, rows = (*FITTED_PARTONS, "sigma"), []
+    photon = ["photon"] * parent.pdf.has_photon
+    flavours, rows = (*FITTED_PARTONS, "sigma", *photon), []
     for index in (0, -1):
         q = parent.scales[index]
         before = parent.rule.band(combine_all(parent.samples[:, index], flavours))
@@ -217,5 +218,5 @@ def _compare(parent: ParentSet, name: str, samples: Uncertain) -> Iterator[Item]
         shifts = abs(after.central - before.central)[HAS_DATA] / sigma
         rows.append([f"Share of the uncertainty removed, {q:g} GeV", *gains.max(axis=0).tolist()])
         rows.append([f"Shift in old standard deviations, {q:g} GeV", *shifts.max(axis=0).tolist()])
-    header = ["", *FITTED_PARTONS, "singlet"]
+    header = ["", *FITTED_PARTONS, "singlet", *photon]
     yield Table("changes", "The largest changes for 0.0001 ≤ x ≤ 0.6.", header, rows, ".2f")

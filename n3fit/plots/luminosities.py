@@ -15,6 +15,7 @@ from n3fit.metrics import in_units
 from n3fit.plots import journal, style
 from n3fit.plots.curves import Abscissa, Curves, Kind, Quantity, require_errors
 from n3fit.plots.journal import Limits, Scale
+from n3fit.plots.pdfs import channel_latex
 from n3fit.plots.saving import keep_numbers
 
 _MASS = "$M$ (GeV)"
@@ -41,7 +42,7 @@ def plot_luminosity(
 
     Args:
         pdfs: Anything that `open_pdf` takes, or a list of such.
-        channel: "gg", "gq", "qq" or "qqbar". A list gives a panel for each.
+        channel: "gg", "gq", "qq", "qqbar", "gammagamma" or "gammaq". A list gives a panel for each.
         sqrts: The collider's energy √s in GeV.
         kind: "absolute", "ratio", "error", "pull" or "replicas", as for `plot`.
         ratio_to: The reference of a ratio or a pull, as for `plot`.
@@ -101,7 +102,7 @@ def plot_luminosity_map(
 
     Args:
         pdf: Anything that `open_pdf` takes.
-        channel: "gg", "gq", "qq" or "qqbar".
+        channel: "gg", "gq", "qq", "qqbar", "gammagamma" or "gammaq".
         sqrts: The collider's energy √s in GeV.
         ratio_to: Show the ratio of the central value to this PDF's, in place of the error. Nothing
             is drawn where this PDF's luminosity is within its error of zero.
@@ -203,7 +204,7 @@ def _ratio_levels(ratios: Floats) -> list[float]:
 
 
 def _symbol(channel: str) -> str:
-    return "$" + channel.replace("qbar", r"\bar{q}") + "$ luminosity"
+    return f"${channel_latex(channel)}$ luminosity"
 
 
 def _energy(sqrts: float) -> str:

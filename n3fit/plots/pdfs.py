@@ -191,13 +191,17 @@ def draw_ratio(ax: Axes, pdfs: Mapping[int, PDFSet], flavour: str, Q: float, rea
     style.logarithmic(ax, "x")
 
 
+def channel_latex(channel: str) -> str:
+    return channel.replace("qbar", r"\bar{q}").replace("gamma", r"\gamma ")
+
+
 def draw_luminosity(
     ax: Axes, pdfs: Mapping[int, PDFSet], channel: str, sqrts: float
 ) -> dict[int, Uncertain]:
     """Draw a luminosity over that of PDF 0. Return it at `MASSES`, undivided and in GeV⁻²."""
     values = {index: pdf.luminosity(channel, sqrts, MASSES) for index, pdf in pdfs.items()}
     draw_bands(ax, MASSES, values, ratio_to=values[0])
-    latex = channel.replace("qbar", r"\bar{q}")
+    latex = channel_latex(channel)
     ax.set(xlim=(MASSES[0], MASSES[-1]), ylim=(0.75, 1.25), xlabel="$M$ (GeV)")
     ax.set_ylabel(f"${latex}$ luminosity, ratio")
     style.logarithmic(ax, "x")

@@ -86,7 +86,7 @@ def _check_basis(card: Runcard) -> Contradictions:
         return
     yield from _repeats(path, given)
     for other, flavours in FIT_BASES.items():
-        if other != fitbasis and sorted(given) == sorted(flavours):
+        if sorted(flavours) == sorted(given) != sorted(needed):
             message = f"These are the flavours of {other}, not of {fitbasis}."
             yield path, f"{message} Set `fitbasis: {other}`, or list {', '.join(needed)}."
             return
