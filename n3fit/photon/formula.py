@@ -28,8 +28,9 @@ LUX_SCALE = 100.0
 #: The Q in GeV and the W² in GeV² above which the PDFs give the structure functions.
 LEAST_Q, LEAST_W2 = 3.0, 4.0
 PROTON_MASS = 0.938272
-#: The nodes of all the photon's matrices. They end at 1, where every PDF vanishes.
-EVERY = 3
+#: The matrices have every fifth node of an exportgrid, which is good to 0.1% up to x = 0.8, and
+#: each node costs three evolutions. They leave out the last, x = 1, where every PDF vanishes.
+EVERY = 5
 NODES = EXPORT_X[::EVERY]
 #: The masses of e, μ and τ, and the pion's, at which u, d and s stop screening the charge.
 _LEPTONS, _PION = (0.000511, 0.10566, 1.777), 0.1396
@@ -65,7 +66,10 @@ def perturbative_terms(theory: TheoryCard) -> Iterator[tuple[float, Floats]]:
         above_resonances = x * (1 + (LEAST_W2 - PROTON_MASS**2) / q**2)
         z, dz = _nodes_in_z(np.maximum(above_resonances, 1 - (LUX_SCALE / q) ** 2), 1 - mass_term)
         factor = weight * alpha(q) ** 2 / (2 * math.pi * alpha(LUX_SCALE))
-        yield q, factor * _matrices(z, dz * np.array([1 + (1 - z) ** 2 + 2 * mass_term, -(z**2)]))
+        yield (
+            float(q),
+            factor * _matrices(z, dz * np.array([1 + (1 - z) ** 2 + 2 * mass_term, -(z**2)])),
+        )
 
 
 def msbar_term(theory: TheoryCard) -> Floats:

@@ -3,11 +3,11 @@
 Let f be the quarks and the gluon at Q0, and γ the photon there. At 100 GeV the photon is given
 both by the LUXqed formula and by QED evolution, and both are linear::
 
-    c + L f + L' γ = E f + E' γ,     so     γ = (E' − L')⁻¹ (c + (L − E) f).
+    c + L f + L' γ = E f + E' γ,     so     γ = (c + (L − E) f) / (E' − L').
 
-The constant c is the measured part. L' is tiny: it counts the quarks that the photon itself
-makes. E' is close to a multiple of the unit matrix, since a photon does little but disappear into
-pairs. So nothing is evolved backwards, and the inverse amplifies no errors.
+The constant c is the measured part. L' counts the photons from quarks that the photon itself has
+made, and E' has nearly the same term. What is left is a number, the chance that a photon does not
+turn into a pair. So nothing is evolved backwards, and no matrix is inverted.
 """
 
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ import numpy as np
 from n3fit.arrays import Floats
 from n3fit.cache import cache_key, cached
 from n3fit.errors import InputError, require_packages
-from n3fit.evolution import Evolver, check_settings, evolver, interpolation, scale_at
+from n3fit.evolution import Evolver, check_settings, evolver, interpolation, require_eko, scale_at
 from n3fit.flavours import COMBINATIONS
 from n3fit.photon.coefficients import SOURCES, coefficients
 from n3fit.photon.formula import (
@@ -43,8 +43,8 @@ class PhotonMap:
     measured: Floats
     #: L − E (x, x', 14), which is zero for the photon.
     from_partons: Floats
-    #: E' − L' (x, x').
-    survival: Floats
+    #: E' − L'.
+    survival: float
 
 
 def lux_photons(theory: TheoryCard, partons: Floats, changes: Floats | None = None) -> Floats:
@@ -79,9 +79,8 @@ def lux_photons(theory: TheoryCard, partons: Floats, changes: Floats | None = No
             raise InputError(f"The photon needs finite `{name}` of the shape {expected}.")
     terms = _cached_map(theory)
     missing = np.tensordot(partons[:, :-1:EVERY], terms.from_partons, axes=((1, 2), (1, 2)))
-    missing += terms.measured + changes[:, :-1:EVERY]
-    photons = np.linalg.solve(terms.survival, missing.T)
-    return (interpolation(NODES, EXPORT_X)[:, :-1] @ photons).T * (EXPORT_X < 1)
+    missing = (missing + terms.measured) @ interpolation(NODES, EXPORT_X)[:, :-1].T
+    return np.asarray((missing + changes) / terms.survival * (EXPORT_X < 1))
 
 
 def check_photon(theory: TheoryCard) -> None:
@@ -97,6 +96,7 @@ def check_photon(theory: TheoryCard) -> None:
             f"{theory.id} has Q0: {theory.q0}. Choose a theory with a lower Q0."
         )
     check_settings(theory)
+    require_eko(theory)
     require_packages("The LUXqed photon", FIATLUX)
 
 
@@ -111,13 +111,17 @@ def _photon_map(theory: TheoryCard) -> PhotonMap:
     """Evolve each node of each kind of parton, and see what L − E makes of it."""
     evolution, size = evolver(theory, NODES), len(NODES) - 1
     excess = _formula_minus_photon(evolution)
-    matrix = np.zeros((size, size, 14))
-    for kind in _kinds(theory):
-        units = np.eye(size, size + 1)[..., None] * kind / kind.sum()
-        evolved = evolution.evolve(units)[:, :, :-1]
-        matrix += np.tensordot(excess, evolved, axes=((1, 2, 3), (1, 2, 3)))[..., None] * kind
-    photon = COMBINATIONS["photon"]
-    return PhotonMap(measured_part(theory), matrix * (1 - photon), -matrix @ photon)
+
+    def response(shapes: Floats, kind: Floats) -> Floats:
+        evolved = evolution.evolve(shapes[..., None] * kind / kind.sum())[:, :, :-1]
+        return np.tensordot(excess, evolved, axes=((1, 2, 3), (1, 2, 3)))
+
+    units = np.eye(size, size + 1)
+    matrix = np.sum([response(units, kind)[..., None] * kind for kind in _kinds(theory)], axis=0)
+    # Any smooth photon will do: for x above 1e-4 the result varies by 0.1%.
+    trial = (1 - NODES) ** 4
+    survival = -response(trial[None], COMBINATIONS["photon"])[:, 0] / trial[:-1]
+    return PhotonMap(measured_part(theory), matrix, float(np.median(survival)))
 
 
 def _kinds(theory: TheoryCard) -> list[Floats]:
@@ -125,7 +129,7 @@ def _kinds(theory: TheoryCard) -> list[Floats]:
     quarks = "duscbt"[: scale_at(theory, theory.q0).nf]
     active = sum(COMBINATIONS[f"{quark}plus"] for quark in quarks) + COMBINATIONS["g"]
     intrinsic = [COMBINATIONS["cplus"]] if theory.IC and "c" not in quarks else []
-    return [*(SOURCES * active), *intrinsic, COMBINATIONS["photon"]]
+    return [*(SOURCES * active), *intrinsic]
 
 
 def _formula_minus_photon(evolution: Evolver) -> Floats:

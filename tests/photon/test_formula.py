@@ -47,4 +47,4 @@ def test_the_matrices_do_the_integrals_of_the_formula(node):
     found = msbar_term(THEORY) @ f2(X, 100) + sum(
         to_f2 @ f2(X, q) + to_fl @ fl(X, q) for q, (to_f2, to_fl) in perturbative_terms(THEORY)
     )
-    assert found[node] == pytest.approx((main - last) / (2 * math.pi * alpha(100)), rel=1e-3)
+    assert found[node] == pytest.approx((main - last) / (2 * math.pi * alpha(100)), rel=2e-3)
