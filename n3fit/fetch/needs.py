@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from n3fit.errors import InputError
 from n3fit.fetch.resource import Resource
@@ -20,7 +21,9 @@ def needed_by(card: Runcard, failures: list[str]) -> Iterator[Resource]:
     """
     # These load HOPPET and PineAPPL, which a fetch by name does without.
     from n3fit.pdf.single import CUSTOM_PDFS
+    from n3fit.problem.whole_sets import LUX_ERRORS
     from n3fit.theory import alphas_theories, interpolated_theories, varied_theories
+    from n3fit.theory.ihou import ihou_theories
 
     @contextmanager
     def attempt() -> Iterator[None]:
@@ -44,6 +47,9 @@ def needed_by(card: Runcard, failures: list[str]) -> Iterator[Resource]:
         for number in sorted(varied_theories(card).values()):
             yield from _with_parents(number)
     with attempt():
+        for number in sorted({n for found in ihou_theories(card).values() for n in found}):
+            yield from _with_parents(number)
+    with attempt():
         values = covmat.alphas_values if covmat else ()
         for number in alphas_theories(card.theory.theoryid, values) if values else ():
             yield from _with_parents(number)
@@ -56,7 +62,10 @@ def needed_by(card: Runcard, failures: list[str]) -> Iterator[Resource]:
                 yield from _with_parents(number)
 
     truth = closure.fakepdf if closure and closure.fakepdf not in CUSTOM_PDFS else None
-    for name in filter(None, [cuts.t0pdfset, truth, covmat.pdf if covmat and is_varied else None]):
+    sets = [cuts.t0pdfset, truth, covmat.pdf if covmat and is_varied else None]
+    if lux := card.fiatlux:
+        sets += [lux.luxset, LUX_ERRORS if lux.additional_errors else None]
+    for name in filter(None, [*sets, *card.unpolarised_sets]):
         with attempt():
             place = locate_pdf(card, name)
             yield Resource("fit" if _is_fit(place) else "pdf", place)
@@ -76,7 +85,7 @@ def needed_by(card: Runcard, failures: list[str]) -> Iterator[Resource]:
         with attempt():
             if file:
                 find_file(card, file, key)
-    if _wants_operator(card.theory.theoryid):
+    if _wants_operator(card.theory.theoryid, polarised=card.is_polarised):
         own = card.theory.theoryid
         yield Resource("operator", own if find_operator(own) else [own, *parent_theories(own)][-1])
 
@@ -95,13 +104,13 @@ def _has_card(theory_id: int) -> bool:
     return False
 
 
-def _wants_operator(theory_id: int) -> bool:
+def _wants_operator(theory_id: int, *, polarised: bool) -> bool:
     """Return whether export would have to compute the theory's operator, for want of one."""
     from n3fit.evolution import beyond_hoppet, check_settings
     from n3fit.theory import read_card
 
     try:
-        theory = read_card(theory_id)
+        theory = replace(read_card(theory_id), polarised=polarised)
         check_settings(theory)
         return beyond_hoppet(theory) is not None
     except MissingResource:

@@ -46,6 +46,7 @@ from n3fit.theory import (
     varied_theories,
     with_parent_folders,
 )
+from n3fit.theory.ihou import ihou_theories
 from n3fit.theory.polarised import Unpolarised
 
 #: The runcard's three lists of datasets.
@@ -87,6 +88,7 @@ class Inputs:
         #: The closure test's `fakepdf`, and what `theorycovmatconfig` names.
         self.truth: PDF | None = None
         self.variations: dict[Scales, int] = {}
+        self.ihou_theories: dict[str, list[int]] = {}
         #: The theories of the prescription `alphas …`: the central, upper and lower one.
         self.alphas_theories: list[int] = []
         self.variations_pdf: PDF | None = None
@@ -255,6 +257,8 @@ class Inputs:
         if config and config.point_prescriptions:
             with self.attempt():
                 self.variations = varied_theories(self.card)
+            with self.attempt():
+                self.ihou_theories = ihou_theories(self.card)
             if config.alphas_values:
                 with self.attempt():
                     own = self.card.theory.theoryid
@@ -292,6 +296,7 @@ class Inputs:
         closure = self.card.closure
         with_tables = [self.theory_id, self.t0_theory_id, *sorted(self.variations.values())]
         with_tables += self.alphas_theories
+        with_tables += (n for theories in self.ihou_theories.values() for n in theories)
         with_tables += (n for theories in self.interpolated.values() for n in theories.values())
         if closure and closure.faketheoryid:
             with_tables.append(closure.faketheoryid)

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
-from functools import reduce
+from functools import cache, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +22,10 @@ from n3fit.theory import (
     Response,
     common_grid,
     load_observable,
+    needed_scales,
     scale_covariance,
 )
+from n3fit.theory.ihou import SPLITTING_PRESCRIPTIONS, splitting_sources
 from n3fit.theory.variations import Scales
 
 #: A hadronic table makes products of hundreds of kilobytes for each PDF, so they go in batches.
@@ -151,22 +153,27 @@ def theory_matrices(inputs: Inputs, datasets: Sequence[Dataset]) -> dict[str, An
     parts: dict[str, AnyMatrix] = {}
     if config and config.point_prescriptions:
         pdf = inputs.variations_pdf or inputs.t0
-        varied = {
-            scales: predict_data(inputs, datasets, pdf, theory_id)
-            for scales, theory_id in inputs.variations.items()
-        }
-        shifts = {scales: values - varied[CENTRAL] for scales, values in varied.items()}
+        predicted = cache(partial(predict_data, inputs, datasets, pdf))
         processes = [infos[index].process for index in dataset_of_point(datasets)]
-        build = scale_sources if is_large(datasets) else scale_covariance
-        matrices: list[AnyMatrix] = [
-            build(name, shifts, processes) for name in config.scale_prescriptions
-        ]
+        is_whole = not is_large(datasets)
+
+        def of_scales(name: str, theories: Mapping[Scales, int]) -> AnyMatrix:
+            shifts = {at: predicted(n) - predicted(theories[CENTRAL]) for at, n in theories.items()}
+            return (scale_covariance if is_whole else scale_sources)(name, shifts, processes)
+
+        def of_sources(rows: Floats) -> AnyMatrix:
+            return rows.T @ rows if is_whole else StructuredMatrix.of_shifts(rows.T)
+
+        matrices = [of_scales(name, inputs.variations) for name in config.scale_prescriptions]
+        for name, (central, *varied) in inputs.ihou_theories.items():
+            if name in SPLITTING_PRESCRIPTIONS:
+                shifts = np.array(list(map(predicted, varied))) - predicted(central)
+                matrices.append(of_sources(splitting_sources(shifts, varied)))
+            else:
+                pair = dict(zip(needed_scales(["3 point"]), varied, strict=True))
+                matrices.append(of_scales("3 point", {CENTRAL: central} | pair))
         if len(matrices) < len(config.point_prescriptions):
-            sources = nuisances(inputs, datasets).sources.T
-            is_whole = not is_large(datasets)
-            matrices.append(
-                sources @ sources.T if is_whole else StructuredMatrix.of_shifts(sources)
-            )
+            matrices.append(of_sources(nuisances(inputs, datasets).sources))
         parts["theory_covmat_custom"] = total_matrix(matrices)
     if config and inputs.user_matrix:
         matrix = read_user_matrix(inputs.user_matrix, datasets, infos)

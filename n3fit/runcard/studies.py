@@ -22,6 +22,8 @@ from n3fit.runcard.theory_parameters import Contamination, PowerCorrections
 SCALE_PRESCRIPTIONS = (
     "3 point", "3f point", "3r point", "5 point", "5bar point", "7 point", "9 point",
 )  # fmt: skip
+#: These estimate the incomplete higher orders.
+IHOU_PRESCRIPTIONS = ("fhmruvv ihou", "ad ihou", "dis ihou", "3pt missing", "3pt hadronic")
 POWER_PRESCRIPTION = "power corrections"
 MAX_VARIANTS = 20
 
@@ -123,11 +125,11 @@ def _known_prescription(name: str) -> str:
         central, up, down = values
         if up <= central or abs(up + down - 2 * central) > 1e-9:
             raise ValueError("Give the central α_s, one above it, and one as far below it.")
-    elif name not in (*SCALE_PRESCRIPTIONS, POWER_PRESCRIPTION):
+    elif name not in (known := (*SCALE_PRESCRIPTIONS, *IHOU_PRESCRIPTIONS, POWER_PRESCRIPTION)):
         raise ValueError(
             f"This version does not support the prescription {name!r}. Choose from "
-            f"{', '.join(SCALE_PRESCRIPTIONS)}, {POWER_PRESCRIPTION} and one such as alphas 0118 "
-            "0120 0116, or give its matrix as `user_covmat_path`."
+            f"{', '.join(known)} and one such as alphas 0118 0120 0116, or give its matrix as "
+            "`user_covmat_path`."
         )
     return name
 
@@ -140,8 +142,9 @@ class TheoryCovmatConfig(PowerCorrections):
 
     point_prescriptions: Annotated[tuple[Prescription, ...], AsList] = ()
     """The scale variations `3 point`, `3f point`, `3r point`, `5 point`, `5bar point`, `7 point` or
-    `9 point`; `power corrections`, which the keys `pc_…` define; or `alphas 0118 0120 0116`, with
-    the central, upper and lower α_s."""
+    `9 point`; the incomplete higher orders `fhmruvv ihou`, `ad ihou`, `dis ihou`, `3pt missing` or
+    `3pt hadronic`; `power corrections`, which the keys `pc_…` define; or `alphas 0118 0120 0116`,
+    with the central, upper and lower α_s."""
     pdf: Name | None = None
     """The set with which the variations are computed. If unset, the t0 set."""
     unpolarized_bc: Name | None = None
@@ -161,6 +164,10 @@ class TheoryCovmatConfig(PowerCorrections):
     @property
     def scale_prescriptions(self) -> list[str]:
         return [name for name in self.point_prescriptions if name in SCALE_PRESCRIPTIONS]
+
+    @property
+    def ihou_prescriptions(self) -> list[str]:
+        return [name for name in self.point_prescriptions if name in IHOU_PRESCRIPTIONS]
 
     @property
     def has_power_corrections(self) -> bool:

@@ -36,13 +36,24 @@ _PRESCRIPTIONS = {
     "7 point": (1 / 3, {"+0": 1 / 3, "-0": 1 / 3, "0+ 0-": 1 / 6, "++ --": 1 / 6}),
     "9 point": (1 / 4, {"+0 ++ +-": 1 / 12, "-0 -- -+": 1 / 12, "0+ 0-": 1 / 8}),
 }
-#: NNPDF 4.1.5's families in unpolarised QCD up to NNLO: the members, whose cards give their scales,
-#: and the theories that use them. Most of these differ from the central member in α_s or `ModEv`.
+#: NNPDF 4.1.5's families: the members, whose cards give their scales, and the theories that use
+#: them. Most of these differ from the central member in α_s, `ModEv` or `QED`.
 FAMILIES = {
-    tuple(range(704, 713)): (708, 807, 808, 809, 40_000_000, *range(40_008_001, 40_008_013)),
+    tuple(range(704, 713)): (
+        702, 708, 807, 808, 809, 40_000_000, 40_000_100,
+        *range(40_003_001, 40_003_012), *range(40_008_001, 40_008_013),
+    ),
     tuple(range(713, 722)): (717, 834, 835),
+    (722, *range(784, 792)): (
+        722, 824, *range(40_002_001, 40_002_013), *range(40_004_001, 40_004_012),
+        *range(40_007_001, 40_007_013),
+    ),
+    (1000, *range(1015, 1023)): (1000,),
+    (40_005_000, *range(40_005_019, 40_005_027)): (40_005_000,),
+    (40_005_027, *range(40_005_046, 40_005_054)): (40_005_027,),
     (41_000_000, *range(41_000_010, 41_000_016)): (41_000_000,),
-}
+    **{tuple(range(n, n + 9)): (n,) for n in (41_100_000, 41_100_010, 41_100_020)},
+}  # fmt: skip
 
 
 def needed_scales(prescriptions: Iterable[str]) -> list[Scales]:
@@ -68,18 +79,26 @@ def varied_theories(card: Runcard) -> dict[Scales, int]:
     config, theory = card.theorycovmatconfig, card.theory
     if not (config and config.scale_prescriptions):
         return {}
-    # NNPDF chooses the family by `t0theoryid`, so that fits at several α_s can share one.
-    is_nnpdfs = (package_folder() / "theory_cards" / f"{theory.theoryid}.yaml").is_file()
-    shared = _family(theory.t0theoryid) if is_nnpdfs else ()
-    listed = config.theoryids or shared
+    listed = config.theoryids or shared_family(card)
     return find_variations(theory.theoryid, needed_scales(config.scale_prescriptions), listed)
+
+
+def nnpdf_family(theory_id: int | None) -> tuple[int, ...]:
+    """Return the theories from which NNPDF takes this one's scale variations, if it has any."""
+    return next((members for members, users in FAMILIES.items() if theory_id in users), ())
+
+
+def shared_family(card: Runcard) -> tuple[int, ...]:
+    """Return the family of `t0theoryid`, with which NNPDF lets fits at several α_s share one."""
+    is_nnpdfs = (package_folder() / "theory_cards" / f"{card.theory.theoryid}.yaml").is_file()
+    return nnpdf_family(card.theory.t0theoryid) if is_nnpdfs else ()
 
 
 def find_variations(
     theory_id: int, needed: Sequence[Scales], listed: Sequence[int]
 ) -> dict[Scales, int]:
     """Return the theory of each variation, from those `listed`, NNPDF's family or all cards."""
-    central, listed = read_card(theory_id), listed or _family(theory_id)
+    central, listed = read_card(theory_id), listed or nnpdf_family(theory_id)
     if not listed and (parents := parent_theories(theory_id)):
         # Without variations of its own, the shifts are the parent's, from the parent's centre.
         built = installed_theories().intersection(varied_id(theory_id, n) for n in range(1, 9))
@@ -124,10 +143,6 @@ def varied_id(theory_id: int, variation: int) -> int:
 def _scales_of(theory_id: int) -> Scales:
     card = read_card(theory_id)
     return card.XIF, card.XIR
-
-
-def _family(theory_id: int | None) -> tuple[int, ...]:
-    return next((members for members, users in FAMILIES.items() if theory_id in users), ())
 
 
 def _scales(term: str) -> list[Scales]:
