@@ -22,7 +22,6 @@ from matplotlib.figure import Figure
 
 from n3fit.evolution import evolver, interpolation, interpolation_in_q, scale_at
 from n3fit.evolution.hoppet_state import hoppet
-from n3fit.flavours import PARTON_IDS
 from n3fit.pdf.member import Member
 from n3fit.photon import LUX_SCALE, lux_photons
 from n3fit.photon.measured import fiatlux_photon
@@ -37,7 +36,7 @@ def with_fiatlux(theory, scales, xf):
     """Return fiatlux's xγ at `X`, given the PDF (scales, EXPORT_X, 14)."""
     nodes, flavours = np.array(scales).T
     hoppet.SetPoleMassVFN(*theory.thresholds[:2], theory.mt if theory.MaxNfPdf == 6 else 1e10)
-    hoppet.StartExtended(13, 0.05, 2.9, 1e5, 0.025, theory.PTO + 1, -6, hoppet.factscheme_MSbar)
+    hoppet.StartExtended(13, 0.05, 2.9, 2e4, 0.025, theory.PTO + 1, -6, hoppet.factscheme_MSbar)
     hoppet.StartStrFct(theory.PTO + 1)
     hoppet.SetCoupling(theory.alphas, theory.Qref, theory.PTO + 1)
     asked = set()
@@ -52,11 +51,10 @@ def with_fiatlux(theory, scales, xf):
     hoppet.InitStrFct(theory.PTO + 1, True, 1.0, 1.0)
 
     def f2(x, q):
-        return hoppet.StrFct(x, q, q, q)[hoppet.iF2EM]
+        return hoppet.StrFct(x, *[min(q, 1e4)] * 3)[hoppet.iF2EM]
 
     def fl(x, q):
-        values = hoppet.StrFct(x, q, q, q)
-        return values[hoppet.iF2EM] - 2 * x * values[hoppet.iF1EM]
+        return f2(x, q) - 2 * x * hoppet.StrFct(x, *[min(q, 1e4)] * 3)[hoppet.iF1EM]
 
     def f2_lo(x, q):
         return hoppet.StrFctLO(x, q, q, q)[hoppet.iF2EM]
@@ -96,8 +94,6 @@ def main():
         (info := Path(folder, "set.info")).write_text("Format: lhagrid1\n")
         member = Member(info, arguments.member)
         partons, at_100 = (member.partons(EXPORT_X, q) for q in (theory.q0, LUX_SCALE))
-        if not theory.IC:
-            partons[:, np.abs(PARTON_IDS) == 4] = 0
         published = np.array([partons[:, 13], at_100[:, 13]])
         for cache in ("an empty", "a warm"):
             start = time.perf_counter()

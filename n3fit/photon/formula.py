@@ -12,7 +12,6 @@ W² > 4 GeV². This file integrates over that region, and `measured.py` over the
 """
 
 import math
-from bisect import bisect
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
@@ -32,29 +31,27 @@ PROTON_MASS = 0.938272
 #: each node costs three evolutions. They leave out the last, x = 1, where every PDF vanishes.
 EVERY = 5
 NODES = EXPORT_X[::EVERY]
-#: The masses of e, μ and τ, and the pion's, at which u, d and s stop screening the charge.
-_LEPTONS, _PION = (0.000511, 0.10566, 1.777), 0.1396
+#: The masses of e, μ and τ, and 1/α in the Thomson limit.
+_LEPTONS, _THOMSON = (0.000511, 0.10566, 1.777), 137.036
 
 
 def running_alpha(theory: TheoryCard) -> Callable[[float], float]:
     """Return α(Q), which runs at one loop from the card's value, and is constant below m_e.
 
-    Each fermion lighter than Q adds −(2/3π) N_c e² to the slope of 1/α in ln Q.
+    Each fermion lighter than Q adds −(2/3π) N_c e² to the slope of 1/α in ln Q. The quarks u, d
+    and s have the mass between 0.1 and 1 GeV that brings α(0) nearest to the Thomson limit.
     """
     assert theory.alphaqed, "a card with QED has it"
+    q_ref, unit = theory.Qedref or theory.Qref, 2 / (3 * math.pi)
     heavy = zip(theory.thresholds, (4 / 3, 1 / 3, 4 / 3)[: theory.MaxNfPdf - 3], strict=False)
-    masses, charges = zip(
-        *sorted([*((mass, 1.0) for mass in _LEPTONS), (_PION, 2.0), *heavy]), strict=True
-    )
-    # fiatlux calls it a million times, so the sums over the fermions are done beforehand.
-    steps = 2 / (3 * math.pi) * np.array(charges)
-    slopes, offsets = ([0.0, *np.cumsum(each).tolist()] for each in (steps, steps * np.log(masses)))
+    fermions = [(mass, unit) for mass in _LEPTONS] + [(mass, unit * e2) for mass, e2 in heavy]
 
     def screening(q: float) -> float:
-        active = bisect(masses, q)
-        return float(slopes[active] * math.log(q) - offsets[active])
+        return sum([slope * math.log(q / mass) for mass, slope in fermions if mass < q])
 
-    at_zero = 1 / theory.alphaqed + screening(theory.Qedref or theory.Qref)
+    missing = _THOMSON - 1 / theory.alphaqed - screening(q_ref)
+    fermions.append((min(max(q_ref * math.exp(-missing / (2 * unit)), 0.1), 1), 2 * unit))
+    at_zero = 1 / theory.alphaqed + screening(q_ref)
     return lambda q: 1 / (at_zero - screening(q))
 
 

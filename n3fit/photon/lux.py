@@ -69,7 +69,7 @@ def lux_photons(theory: TheoryCard, partons: Floats, changes: Floats | None = No
         >>> from n3fit.theory import read_card
         >>> photons = lux_photons(read_card(40000100), np.zeros((1, len(EXPORT_X), 14)))
         >>> print(f"{np.interp(0.01, EXPORT_X, photons[0]):.2f}")
-        0.03
+        0.02
     """
     check_photon(theory)
     shape = len(partons), len(EXPORT_X)
@@ -79,8 +79,8 @@ def lux_photons(theory: TheoryCard, partons: Floats, changes: Floats | None = No
             raise InputError(f"The photon needs finite `{name}` of the shape {expected}.")
     terms = _cached_map(theory)
     missing = np.tensordot(partons[:, :-1:EVERY], terms.from_partons, axes=((1, 2), (1, 2)))
-    missing = (missing + terms.measured) @ interpolation(NODES, EXPORT_X)[:, :-1].T
-    return np.asarray((missing + changes) / terms.survival * (EXPORT_X < 1))
+    on_grid = (missing + terms.measured) @ interpolation(NODES, EXPORT_X)[:, :-1].T
+    return np.asarray((on_grid + changes) / terms.survival * (EXPORT_X < 1))
 
 
 def check_photon(theory: TheoryCard) -> None:

@@ -49,7 +49,8 @@ StructureFunction = Callable[[float, float], float]
 
 def measured_part(theory: TheoryCard) -> Floats:
     """Return that part of xγ at `LUX_SCALE`, on `NODES` without the last."""
-    return in_child("fiatlux", partial(fiatlux_photon, theory, NODES[:-1], *[_nothing] * 3))
+    task = partial(fiatlux_photon, theory, NODES[:-1], _nothing, _nothing, _nothing)
+    return in_child("fiatlux", task)
 
 
 def fiatlux_photon(

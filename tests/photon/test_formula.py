@@ -15,12 +15,19 @@ X = NODES[:-1]
 def test_alpha_runs_from_the_z_to_the_thomson_limit():
     alpha = running_alpha(replace(THEORY, alphaqed=1 / 127.95))  # the MS-bar value of the PDG
     assert alpha(THEORY.Qref) == pytest.approx(1 / 127.95)
-    assert 1 / alpha(1e-9) == pytest.approx(137.036, rel=1.5e-3)
+    assert 1 / alpha(1e-9) == pytest.approx(137.036)
     # Three leptons and five quarks have Σ N_c e² = 20/3.
     assert 1 / alpha(10) - 1 / alpha(20) == pytest.approx(40 / (9 * math.pi) * math.log(2))
 
 
-@pytest.mark.parametrize("node", [20, 40, 58])
+def test_alpha_is_that_of_nnpdf():
+    # 1/α at these Q in GeV, as NNPDF 4.1.5 has it for this theory.
+    expected = {1e-4: 137.073, 0.1: 135.952, 1.0: 134.985, 3.0: 133.745, 100.0: 128.814}
+    alpha = running_alpha(THEORY)
+    assert {q: 1 / alpha(q) for q in expected} == pytest.approx(expected, rel=5e-4)
+
+
+@pytest.mark.parametrize("node", [12, 24, 33])
 def test_the_matrices_do_the_integrals_of_the_formula(node):
     x, alpha, m2 = X[node], running_alpha(THEORY), 0.938272**2
 
