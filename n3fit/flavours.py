@@ -132,13 +132,17 @@ def power_of_x(flavour: str | int) -> int | None:
     return next((n for n in (1, 0, 2, -1) if np.isclose(twice, 2.0**n * once, atol=0)), None)
 
 
-def flavour_latex(flavour: str) -> str:
+def flavour_latex(flavour: str, polarised: bool = False) -> str:
     r"""Write a flavour or a formula for Matplotlib's mathematics mode.
 
     >>> print(flavour_latex("dbar - ubar"), flavour_latex("T3 / uv"))
     \bar{d}-\bar{u} T_{3}/u_V
+    >>> print(flavour_latex("uplus / g", polarised=True))
+    {\Delta}u^+/{\Delta}g
     """
     text = "".join(flavour.lower().split()).replace("gluon", "g")
+    if polarised:
+        text = re.sub(r"(?<![\w.{])(?=[a-z])", r"{\\Delta}", text)
     for pattern, latex in (
         (r"\b([vt])(\d+)\b", lambda name: f"{name[1].upper()}_{{{name[2]}}}"),
         (r"\bv\b", "V"),

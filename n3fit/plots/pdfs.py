@@ -73,8 +73,9 @@ def plot(
     """
     journal.check_axis("y", yscale, ylim)
     along = _abscissa(xscale, xlim, 1e-5)
-    quantities = _quantities(flavour, along.points, Q)
     curves = Curves(pdfs, labels, kind, ratio_to)
+    polarised = all(pdf.is_polarised for pdf in curves.sets.values())
+    quantities = _quantities(flavour, along.points, Q, polarised)
     panels = curves.draw(quantities, along, f"$Q$ = {Q:g} GeV", yscale, ylim, ax)
     return panels[0] if np.ndim(flavour) == 0 else panels
 
@@ -113,8 +114,9 @@ def plot_flavours(
     """
     journal.check_axis("y", yscale, ylim)
     along = _abscissa(xscale, xlim, 1e-3)
-    x, quantities = along.points, _quantities(flavours, along.points, Q)
     ((name, opened),) = journal.open_labelled([pdf], label).items()
+    x, polarised = along.points, opened.is_polarised
+    quantities = _quantities(flavours, x, Q, polarised)
     bands = [quantity.of(opened).band for quantity in quantities]
     with journal.axes(ax, height=3.2) as ax:
         handles = []
@@ -127,8 +129,8 @@ def plot_flavours(
             keep_numbers(ax, {"pdf": name, **quantity.columns, "x": x, **band._asdict()})
         journal.set_axis(ax, "x", xscale, along.limits, [x])
         journal.set_axis(ax, "y", yscale, ylim, [fitting_range(along, bands, yscale, whole=True)])
-        ax.set(xlabel="$x$", ylabel="$xf(x, Q)$")
-        names = [f"${flavour_latex(quantity.columns['flavour'])}$" for quantity in quantities]
+        ax.set(xlabel="$x$", ylabel=f"$x{flavour_latex('f', polarised)}(x, Q)$")
+        names = [f"${flavour_latex(each.columns['flavour'], polarised)}$" for each in quantities]
         title = f"$Q$ = {Q:g} GeV, {journal.text(name)}"
         journal.legend(ax, handles, names, title, stretch=ylim is None, columns=3)
     return ax
@@ -143,7 +145,7 @@ def _abscissa(scale: str, limits: Limits, least: float) -> Abscissa:
     return Abscissa("x", "$x$", x_points(low or 1e-3 * high, high), scale, (low, high))
 
 
-def _quantities(flavours: Any, x: Floats, Q: float) -> list[Quantity]:
+def _quantities(flavours: Any, x: Floats, Q: float, polarised: bool) -> list[Quantity]:
     """Check a flavour or a list of them, and return how to compute and to name each."""
     if not (isinstance(Q, Real) and 0 < Q < np.inf):
         raise InputError(f"`Q=` is one positive number of GeV, not {Q!r}.")
@@ -151,7 +153,7 @@ def _quantities(flavours: Any, x: Floats, Q: float) -> list[Quantity]:
         raise InputError("Name at least one flavour.")
     return [
         Quantity(
-            axis_label(flavour),
+            axis_label(flavour, polarised),
             methodcaller("xf", flavour, x, Q),
             {"flavour": flavour_text(flavour), "Q": Q},
             regular=power_of_x(flavour) == 1 or in_data_region(x),
@@ -176,7 +178,7 @@ def draw_flavour(ax: Axes, pdfs: Mapping[int, PDFSet], flavour: str, Q: float) -
     """Draw xf of one flavour at `X`, for the scale Q in GeV."""
     draw_bands(ax, X, {index: pdf.xf(flavour, X, Q) for index, pdf in pdfs.items()})
     ax.axhline(0, color=style.GREY, linewidth=0.6)
-    ax.set(xlim=(X[0], 1), xlabel="$x$", ylabel=axis_label(flavour))
+    ax.set(xlim=(X[0], 1), xlabel="$x$", ylabel=axis_label(flavour, pdfs[0].is_polarised))
     ax.locator_params(axis="y", nbins=5, steps=[1, 2, 5, 10])
     style.logarithmic(ax, "x")
 
@@ -224,7 +226,7 @@ def x_points(low: float, high: float) -> Floats:
     return np.union1d(np.geomspace(low, high, 70), np.linspace(low, high, 50))
 
 
-def axis_label(flavour: str | int) -> str:
+def axis_label(flavour: str | int, polarised: bool = False) -> str:
     """Return such as $xg$ for a flavour, and $d/u$ for a ratio, in which the factors x cancel.
 
     >>> axis_label(21), axis_label("u - d"), axis_label("d/u"), axis_label("1/g")
@@ -232,8 +234,8 @@ def axis_label(flavour: str | int) -> str:
     """
     power, text = power_of_x(flavour), flavour_text(flavour).lower().strip()
     if power == 1:
-        latex = flavour_latex(text)
+        latex = flavour_latex(text, polarised)
         return f"$x{latex}$" if re.fullmatch(r"[a-z][\w\s/.]*", text) else f"$x({latex})$"
     if power != 0:
         text = re.sub(r"(?<![\w.])[a-z]\w*", r"({x}\g<0>)", text)
-    return "$" + flavour_latex(text).replace("{x}", "x") + "$"
+    return "$" + flavour_latex(text, polarised).replace("{x}", "x") + "$"

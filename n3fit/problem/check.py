@@ -96,6 +96,11 @@ def check(card: RuncardLike) -> Readiness:
             raise InputError(SELF_CONSISTENT_IS_GONE)
     if inputs.theory_id in inputs.theories:
         _check_evolution(replace(inputs.theory, polarised=card.is_polarised), notes, inputs.missing)
+        if card.fiatlux and inputs.theory.QED:
+            from n3fit.photon import check_photon
+
+            with inputs.attempt():
+                check_photon(inputs.theory)
     return Readiness(tuple(notes), tuple(counts), tuple(inputs.missing), tuple(inputs.faults))
 
 

@@ -17,7 +17,6 @@ from n3fit.arrays import Floats, Ints
 from n3fit.data import Covariance, split_by_dataset
 from n3fit.problem.inputs import Inputs
 from n3fit.problem.problem import Problem
-from n3fit.xgrids import EXPORT_X
 
 
 def fingerprints(problem: Problem, inputs: Inputs) -> dict[str, Any]:
@@ -36,7 +35,9 @@ def fingerprints(problem: Problem, inputs: Inputs) -> dict[str, Any]:
     for name, observable in zip(names, problem.all_observables, strict=True):
         found[f"the FK tables of {name}"] = fingerprint(observable.predict(problem.x, probe)[0])
     if problem.has_photon:
-        found["the photons"] = fingerprint(problem.photons[:, EXPORT_X < 0.8])
+        assert inputs.luxset is not None
+        # The photons' last digits differ between machines, so this takes what they are made from.
+        found["`luxset`"] = fingerprint(inputs.luxset.partons(np.array([0.1]), inputs.theory.q0))
     response = problem.response
     if response.parameters:
         rows = response.theory_rows(problem.x, probe)

@@ -144,6 +144,11 @@ def find_fkspec(
     operands = tuple(tuple(map(locate, stems)) for stems in metadata.operands)
     spec = FKSpec(info.name, info.ndata, q0, metadata.operation, operands, info, None, unpolarised)
     _require_files(spec, folders)
+    if info.is_polarised and "NRM" not in cfac:
+        for stem in (stem for stems in metadata.operands for stem in stems):
+            path = _cfactor_path(f"CF_NRM_{stem}.dat", folders)
+            if needed == 1 and path.is_file() and (read_cfactor(path) != 1).any():
+                raise InputError(f"{info.name}: its table needs {path}. Add `cfac: [NRM]`.")
     return spec
 
 
