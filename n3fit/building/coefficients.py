@@ -77,6 +77,9 @@ def _tabulate(function: Any, order: int, lowest: float) -> dict[float, Floats]:
     parts = function[order]()
     if parts is None:
         return {}
+    if order == 3 and not len(parts.args["loc"]):
+        # For charged-current FL, yadism does not hand nf to the local part, which reads it.
+        parts.args["loc"] = parts.args["reg"]
     if isinstance(function, NeutralCurrentBase):
         # The nodes end on the threshold of pair production. A virtual term has none.
         top = 1 / (1 + 4 * function.m2hq / function.ESF.Q2)
@@ -134,7 +137,12 @@ class StructureFunction:
     def _add_production(self, point: Any, quark: int) -> None:
         """Add the mass terms of the diagrams in which the boson couples to the heavy quark."""
         card, lighter, massive = self._card, quark - 1, self._massive[quark]
-        massive.add(heavy.kernels.generate(point, lighter, quark), card.massive_order)
+        channels = heavy.kernels.generate(point, lighter, quark)
+        named = {type(channel.coeff).__name__: channel.coeff for channel in channels}
+        if "SingletAA" in named:
+            # At N3LO yadism has this term's limit but not the term. The vector one has that limit.
+            named["SingletAA"][3] = named["SingletVV"][3]
+        massive.add(channels, card.massive_order)
         if quark <= self._nf:
             limit = asy.kernels.generate_heavy_asy(point, lighter, card.PTO, quark)
             massive.add(limit, card.massive_order, -1)

@@ -126,7 +126,7 @@ def test_tables_are_added_but_never_replaced(write_theory, tmp_path, capsys):
         ({"FNS": "FONLL-A"}, "FNS must be ZM-VFNS or FONLL-C"),
         ({"DAMP": 1}, "DAMP"),
         ({"xif": 2}, "write XIF for xif"),
-        ({"XIF": 2, "ModSV": "expanded"}, "remove ModSV"),
+        ({"XIF": 2, "ModSV": "exponentiated"}, "ModSV must be expanded or unvaried"),
         ({"MW": None}, "MW: Field required"),
         ({"HQ": "MSBAR"}, "HQ: MSBAR"),
         ({"tables": {"MINE": {"observable": "F4"}}}, "tables.MINE: `observable` must be one of"),
@@ -258,7 +258,7 @@ def test_a_table_records_the_content_of_its_operator(write_theory, tmp_path):
         build_theory(card, "fit.yml", into=".")
 
     # What version 0.4.0 recorded.
-    inputs = [1, theory.physics, table.source.model_dump(), table.points.tolist()]
+    inputs = [1, theory.physics, {"bins": None, "parton": "g"}, table.points.tolist()]
     text = json.dumps([*inputs, ["eko_7654321.tar", 3]], sort_keys=True)
     record(hashlib.sha256(text.encode()).hexdigest())
     assert build_theory(card, "fit.yml", into=".") == [folder]
@@ -266,7 +266,7 @@ def test_a_table_records_the_content_of_its_operator(write_theory, tmp_path):
 
 def test_a_grid_is_checked_once_for_all_variations(write_theory, tmp_path, monkeypatch):
     opened = []
-    monkeypatch.setattr(grids, "read_grid", lambda path: opened.append(path) or read_grid(path))
+    monkeypatch.setattr(grids, "read_grid", lambda p, **k: opened.append(p) or read_grid(p, **k))
     path = test_grids.write_grid(tmp_path / "W.pineappl.lz4", [80.0])
     for _ in range(2):
         build_theory(write_theory(), grids=[path], into=".", scale_variations=3)
