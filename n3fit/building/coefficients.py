@@ -126,7 +126,7 @@ class StructureFunction:
         logs = {CHARM: np.log(self._q2 / card.mc**2), BOTTOM: np.log(self._q2 / card.mb**2)}
         if card.PTO and self._nf >= CHARM and fitted.any():
             match_fitted_charm(fitted, logs[CHARM])
-        parts = [(self._massless.rows(x, factors) + fitted, card.PTO)]
+        parts: list[tuple[Floats, int]] = [(self._massless.rows(x, factors) + fitted, card.PTO)]
         for quark in (CHARM, BOTTOM) if self._is_matched else (CHARM,):
             massive = self._massive[quark].rows(x, factors)
             for active in range(quark, min(self._nf, BOTTOM) + 1) if self._is_matched else ():

@@ -68,9 +68,8 @@ def gluon_matching() -> Floats:
         [as_matrix(regular(functools.partial(part, n))) for part in (_from_gluon, _from_quark)]
         for n in range(3)
     ]
-    return _TF * np.array(
-        [(gg + end, gq) for (gg, gq), end in zip(matrices, singular, strict=True)]
-    )
+    whole = [(gg + end, gq) for (gg, gq), end in zip(matrices, singular, strict=True)]
+    return np.asarray(_TF * np.array(whole))
 
 
 def _from_gluon(power: int, z: float) -> float:

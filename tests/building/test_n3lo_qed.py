@@ -10,14 +10,15 @@ from scipy.interpolate import CubicSpline
 
 from n3fit.building import evolution_kernel
 from n3fit.building.card import read_theory
-from n3fit.building.matching import gluon_matching
+from n3fit.building.matching import gluon_matching, match_third_order
 from n3fit.building.plan import check_table, plan_tables
 from n3fit.building.quadrature import FINE
 from n3fit.errors import InputError
-from n3fit.evolution import evolver
+from n3fit.evolution import Scale, evolver
 from n3fit.flavours import EVOLUTION_FROM_PARTONS, PARTON_IDS
 from tests.building.test_dis import by_n3fit, by_yadism
 from tests.building.test_grids import LO, write_grid
+from tests.toy import toy_partons
 
 pytestmark = pytest.mark.filterwarnings("ignore::scipy.integrate.IntegrationWarning")
 
@@ -78,6 +79,30 @@ def test_the_gluons_matching_has_ekos_moments():
         gg, gq = (part(complex(n), cache.reset(), log).real for part in (as2.A_gg, as2.A_gq))
         found = [moment(xf, n) / moment(xg, n) for xf in ours]
         assert found == pytest.approx([gg - 4 / 9 * log**2, gq], rel=1e-4)
+
+
+def test_the_matching_joins_two_evolutions(theory):
+    """a_s g + a_s² Σ with three flavours, from the PDFs with four, at a small coupling."""
+    partons, values = toy_partons(FINE.x) * (np.abs(PARTON_IDS) != 4), []
+    rows = np.zeros((4, 14, len(FINE.x)))
+    rows[1, PARTON_IDS.index(21)] = rows[2, np.abs(PARTON_IDS) < 4] = FINE.matrix(np.array([0.05]))
+    matched = rows.copy()
+    match_third_order(matched, np.log(4.0**2 / theory.card.mc**2), 4)
+    for nf, series in ((3, [rows]), (4, [rows, matched])):
+        card = replace(theory.evolution, IC=0, q0=1.2, Qref=1.2, alphas=0.03, MaxNfPdf=nf)
+        solver = evolver(card, FINE.x, scales=[Scale(4.0, nf)])
+        powers = (solver.alphas[0] / (4 * np.pi)) ** np.arange(4)
+        xf = solver.evolve(partons[None])[0, 0]
+        values += [np.einsum("o,opx,xp", powers, each, xf) for each in series]
+    wanted, unmatched, found = values
+    assert abs(found - wanted) < 0.1 * abs(unmatched - wanted)
+
+
+def test_charms_xf3_does_not_see_equal_up_quarks_and_antiquarks(theory):
+    xf = toy_partons(FINE.x)[:, [PARTON_IDS.index(2)]] * (np.abs(PARTON_IDS) == 2)
+    what = {"observable": "F3_charm", "current": "CC"}
+    found = by_n3fit(theory, what, (0.05, 20.0, 0.0), 4, xf, **N3LO | {"FNS": "ZM-VFNS"})
+    assert found == pytest.approx(0, abs=1e-12)
 
 
 def test_variations_that_are_refused(write_theory):
