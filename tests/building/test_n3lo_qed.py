@@ -89,13 +89,13 @@ def test_the_matching_joins_two_evolutions(theory):
     matched = rows.copy()
     match_third_order(matched, np.log(4.0**2 / theory.card.mc**2), 4)
     for nf, series in ((3, [rows]), (4, [rows, matched])):
-        card = replace(theory.evolution, IC=0, q0=1.2, Qref=1.2, alphas=0.03, MaxNfPdf=nf)
+        card = replace(theory.evolution, IC=0, q0=1.2, Qref=1.2, alphas=0.004, MaxNfPdf=nf)
         solver = evolver(card, FINE.x, scales=[Scale(4.0, nf)])
         powers = (solver.alphas[0] / (4 * np.pi)) ** np.arange(4)
         xf = solver.evolve(partons[None])[0, 0]
         values += [np.einsum("o,opx,xp", powers, each, xf) for each in series]
     wanted, unmatched, found = values
-    assert abs(found - wanted) < 0.1 * abs(unmatched - wanted)
+    assert abs(found - wanted) < 0.04 * abs(unmatched - wanted)  # The rest is of order a_s⁴.
 
 
 def test_charms_xf3_does_not_see_equal_up_quarks_and_antiquarks(theory):
