@@ -5,8 +5,9 @@
 It builds a small theory with its eight scale variations and two of α_s. NNPDF takes its varied
 theories from a table of its own, so these tables are also installed under the numbers of its family
 708. That theory has only DIS: `--jets CARD` also compares the power corrections on a runcard of
-yours, whose theory and t0 set both programs have. Each line ends with the largest difference of two
-entries S_ij, divided by √(S_ii S_jj).
+yours, whose theory and t0 set both programs have. `--ihou` compares only the prescriptions for
+incomplete higher orders, on made-up theories: the embedded tables, with random K-factors. Each line
+ends with the largest difference of two entries S_ij, divided by √(S_ii S_jj).
 """
 
 import argparse
@@ -17,12 +18,14 @@ from pathlib import Path
 
 import numpy as np
 import yaml
+from pineappl.fk_table import FkTable
 from speed import peer_command, timed
 
 from n3fit.building.job import build_theory
+from n3fit.data import find_entry
 from n3fit.fit.setup_files import set_up_fit
 from n3fit.resources import embedded_folder, runcards_folder
-from n3fit.runcard import read_unchecked
+from n3fit.runcard import parse_runcard, read_unchecked
 from n3fit.runcard.studies import SCALE_PRESCRIPTIONS
 
 THEORY_ID = 9_000_002
@@ -34,6 +37,9 @@ DATASETS = (
     "HERA_CC_318GEV_EP-SIGMARED",
 )  # fmt: skip
 PRESCRIPTIONS = (*SCALE_PRESCRIPTIONS, "alphas 0118 0120 0116")
+#: A theory of NNPDF's that has each prescription.
+IHOU = {"dis ihou": 1000, "3pt hadronic": 1000, "3pt missing": 722, "fhmruvv ihou": 1000}
+IHOU |= {"ad ihou": 722}
 #: Some points lie beyond these nodes, and the widths are large enough to bend the ratio's shift.
 FUNCTIONS = {
     "f2p": {"nodes": [0.02, 0.1, 0.5, 0.7], "yshift": [0.5, 1.0, 2.0, 3.0]},
@@ -81,11 +87,42 @@ def compare(name: str, card: dict, config: dict, peer_id: int, peer: list[str]) 
             print(f"{name:22}{path.stem:58}{len(found):5} points {error:9.1e}")
 
 
+def build_variations(card: dict, work: Path) -> None:
+    Path("data.yml").write_text(yaml.safe_dump(card))
+    theory = read_unchecked(embedded_folder() / "theory.yaml").content
+    theory |= {"ID": THEORY_ID, "PTO": 1, "FNS": "ZM-VFNS", "TMC": 0}
+    Path("theory.yaml").write_text(yaml.safe_dump(theory))
+    build_theory("theory.yaml", ["data.yml"], into=work, scale_variations=9, alphas=[0.12, 0.116])
+    for digits, number in FAMILY.items():
+        source = f"theories/theory_{THEORY_ID}{digits}/fastkernel"
+        shutil.copytree(source, f"peer/theory_{number}/fastkernel", dirs_exist_ok=True)
+
+
+def make_up_theories(card: dict) -> None:
+    """Install the embedded tables under NNPDF's numbers, each with K-factors of its own."""
+    source, random = embedded_folder() / "theories/theory_90000001", np.random.default_rng(1)
+    parsed = parse_runcard(card)
+    specs = [find_entry(parsed, entry).theory for entry in parsed.dataset_inputs]
+    stems = {stem for spec in specs for stems in spec.operands for stem in stems}
+    for number in (*range(722, 798), *range(1000, 1027)):
+        tables, folder = (Path(f"theories/theory_{number}", n) for n in ("fastkernel", "cfactor"))
+        for each in (tables, folder):
+            each.mkdir(parents=True, exist_ok=True)
+        for stem in sorted(stems):
+            table = shutil.copy(source / f"fastkernel/{stem}.pineappl.lz4", tables)
+            bins = FkTable.read(str(table)).bins()
+            lines = "".join(f"{factor} 0\n" for factor in random.normal(1, 0.02, bins))
+            (folder / f"CF_QCD_{stem}.dat").write_text(f"****\nRandom\n****\n{lines}")
+    for entry in card["dataset_inputs"]:
+        entry["cfac"] = ["QCD"]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--peer-activate", type=Path, required=True)
     parser.add_argument("--work", type=Path, required=True, help="a scratch folder")
     parser.add_argument("--jets", type=Path, metavar="CARD", help="a runcard with jets")
+    parser.add_argument("--ihou", action="store_true", help="the incomplete higher orders")
     arguments = parser.parse_args()
     jets = arguments.jets and read_unchecked(arguments.jets).content
     activate, work = arguments.peer_activate.resolve(), arguments.work.resolve()
@@ -103,26 +140,30 @@ def main() -> None:
     card["parameters"] |= {"layer_type": "dense", "dropout": 0.0}
     card["datacuts"] |= {"q2min": 11.0, "w2min": 4.0}
     card |= {"theory": {"theoryid": THEORY_ID}}
-    Path("data.yml").write_text(yaml.safe_dump(card))
-    theory = read_unchecked(embedded_folder() / "theory.yaml").content
-    theory |= {"ID": THEORY_ID, "PTO": 1, "FNS": "ZM-VFNS", "TMC": 0}
-    Path("theory.yaml").write_text(yaml.safe_dump(theory))
-    build_theory("theory.yaml", ["data.yml"], into=work, scale_variations=9, alphas=[0.12, 0.116])
-    for digits, number in FAMILY.items():
-        source = f"theories/theory_{THEORY_ID}{digits}/fastkernel"
-        shutil.copytree(source, f"peer/theory_{number}/fastkernel", dirs_exist_ok=True)
+    if arguments.ihou:
+        make_up_theories(card)
+    else:
+        build_variations(card, work)
     servers = ("fit", "hyperscan", "theory", "eko", "photon_qed", "lhapdf", "nnpdf_pdfs")
-    profile = {"nnpdf_share": str(work / "share"), "theories_path": str(work / "peer")}
+    theories = work / ("theories" if arguments.ihou else "peer")
+    profile = {"nnpdf_share": str(work / "share"), "theories_path": str(theories)}
     Path("profile.yaml").write_text(yaml.safe_dump(profile | {f"{s}_urls": [] for s in servers}))
     sets = embedded_folder() / "pdfs"
     variables = f"NNPDF_PROFILE_PATH={work / 'profile.yaml'}", f"LHAPDF_DATA_PATH={sets}"
+
+    peer = peer_command(activate, "env", *variables)
+    if arguments.ihou:
+        for name, number in IHOU.items():
+            own, config = card | {"theory": {"theoryid": number}}, {"point_prescriptions": [name]}
+            compare(name.replace(" ", "_"), own, config, number, peer)
+        return
 
     cases = {name.replace(" ", "_"): {"point_prescriptions": [name]} for name in PRESCRIPTIONS}
     cases["power_corrections"] = power_corrections(FUNCTIONS)
     table = Path("nnpdf_9_point") / TABLE.format("theory_covmat_custom")
     cases["user"] = {"user_covmat_path": str(table), "mult_factor": 2.0}
     for name, config in cases.items():
-        compare(name, card, config, FAMILY[""], peer_command(activate, "env", *variables))
+        compare(name, card, config, FAMILY[""], peer)
     if jets:
         for name, functions in (("jets", FUNCTIONS), ("jets_with_yb", FUNCTIONS | BOOST)):
             config = power_corrections(functions)

@@ -209,11 +209,6 @@ class HoppetEvolver(Evolver):
         self._set_up = theory, float(x[0]), min(ends), max(ends)
         self._to_nodes = interpolation(x, np.array(start_hoppet(*self._set_up)))
         self.alphas = np.array([hoppet.AlphaS(off_threshold(theory, scale)) for scale in scales])
-        if not ((self.alphas > 0) & (self.alphas < 2)).all():
-            raise InputError(
-                f"With alphas: {theory.alphas:g}, the coupling of theory {theory.id} diverges "
-                f"above {min(ends):g} GeV. Lower it, or raise Q0."
-            )
         if theory.QED:
             # HOPPET's α is fixed. If it evolves γ/r, the quarks radiate γ as they do with r α.
             self._ratio = theory.alphaqed / hoppet.AlphaQED(theory.Qedref or theory.Qref)

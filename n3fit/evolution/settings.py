@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from n3fit.errors import InputError, require_packages
+from n3fit.pdf.coupling import beta_coefficients
 from n3fit.resources import find_operator
 from n3fit.theory import TheoryCard
 
@@ -95,7 +96,7 @@ def check_settings(theory: TheoryCard) -> None:
     for key, q in (("Q0", theory.q0), ("Qref", theory.Qref)):
         if not 0.9 <= q < Q_MAX:
             errors.append(f"{key}: {q} (supported: 0.9 to {Q_MAX:g} GeV)")
-    if not errors and not 0 < theory.alphas < _largest_coupling(theory.Qref):
+    if not errors and not (0 < theory.alphas < _largest_coupling(theory.Qref) and _is_tame(theory)):
         errors.append(f"alphas: {theory.alphas} (not perturbative down to Q0)")
     if errors:
         what = "helicity distributions " if theory.polarised else ""
@@ -108,6 +109,19 @@ def check_settings(theory: TheoryCard) -> None:
 def _largest_coupling(q: float) -> float:
     """Return α_s(Q) as it runs at one loop from 1 at 1 GeV, with a slope that errs on safety."""
     return 1 / (1 + 1.46 * math.log(q))
+
+
+def _is_tame(theory: TheoryCard) -> bool:
+    """Return whether α_s stays below 1 down to Q0 at N3LO, where it can diverge above 1 GeV."""
+    if theory.PTO < 3:
+        return True
+    inverse, steps = 1 / theory.alphas, np.geomspace(theory.Qref, theory.q0, 200)
+    for high, low in pairwise(steps):
+        betas = beta_coefficients(scale_at(theory, low).nf)[:4]
+        inverse += 2 * math.log(low / high) * sum(b / inverse**n for n, b in enumerate(betas))
+        if inverse < 1:
+            return False
+    return True
 
 
 def require_eko(theory: TheoryCard, operator_file: Path | None = None) -> None:

@@ -75,7 +75,8 @@ def fetch(
         except InputError as error:
             is_optional = resource.kind == "operator" and resource not in named
             if is_optional and isinstance(error, NotOffered):
-                log.info("Note: %s is on no server that answered, so export computes it.", resource)
+                note = "Note: %s is on no server that answered, so export computes it if it can."
+                log.info(note, resource)
             else:
                 failures.append(str(error))
         except OSError as error:

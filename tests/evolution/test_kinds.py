@@ -119,8 +119,8 @@ def test_the_photon_evolves_down_to_where_it_came_from():
 
 
 def test_a_coupling_that_diverges_at_four_loops_is_refused():
-    with pytest.raises(InputError, match=r"diverges above 0\.9 GeV"):
-        evolver(replace(N3LO, q0=0.9, IC=0, alphas=0.1317), EXPORT_X[-20:])
+    with pytest.raises(InputError, match="not perturbative"):
+        evolver(replace(N3LO, q0=0.9, IC=0, alphas=0.1317), EXPORT_X)
 
 
 def test_a_photon_is_not_dropped():

@@ -99,6 +99,21 @@ def test_what_a_card_needs(tmp_path):
     assert plain == [("theory", THEORY_ID), ("fit", str(tmp_path / "earlier"))]
 
 
+def test_what_polarised_n3lo_and_qed_cards_need(web):
+    def needs(**keys):
+        return {(resource.kind, resource.key) for resource in needed_by(card(**keys), [])}
+
+    config = {"point_prescriptions": ["dis ihou"]}
+    found = needs(theory={"theoryid": 1000}, theorycovmatconfig=config)
+    assert found == {("theory", 1000), ("theory", 1023), ("theory", 1024), ("operator", 1000)}
+    found = needs(theory={"theoryid": 40_000_100}, fiatlux={"luxset": "before"})
+    assert found == {("theory", 40_000_100), ("pdf", "before")}
+    # HOPPET evolves this theory, but not helicity distributions at its order.
+    keys = {"theory": {"theoryid": 41_000_000}, "datacuts": {"unpolarized_bc": "bound"}}
+    found = needs(fitting={"fitbasis": "POLARIZED_EVOL_CMP"}, **keys)
+    assert found == {("theory", 41_000_000), ("operator", 41_000_000), ("pdf", "bound")}
+
+
 def test_nnpdfs_varied_theories_are_fetched_or_reported(web):
     config = {"point_prescriptions": ["7 point"], "pdf": "n3fit_dis_t0"}
     official = card(theory={"theoryid": 40_000_000}, theorycovmatconfig=config)
@@ -140,8 +155,11 @@ def test_a_cards_scan_and_fit_are_fetched(web):
 
 @pytest.mark.parametrize(
     ("keys", "wanted"),
-    [({}, False), ({"ModEv": "TRN"}, True), ({"kbThr": 2}, True), ({"ModEv": "EXP"}, False)],
-)
+    [
+        ({}, False), ({"ModEv": "TRN"}, True), ({"kbThr": 2}, True), ({"ModEv": "EXP"}, False),
+        ({"PTO": 3}, False), ({"PTO": 3, "use_fhmruvv": False}, True),
+    ],
+)  # fmt: skip
 def test_a_card_gets_an_operator_only_if_export_would_use_it(keys, wanted, web, root):
     publish_theory(web, **keys)
     web.publish("ekos", "ekodata.json", {f"eko_{THEORY_ID}.tar": OPERATOR})

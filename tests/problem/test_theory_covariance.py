@@ -13,6 +13,7 @@ from n3fit.cli.main import main_vp_setupfit
 from n3fit.data import StructuredMatrix
 from n3fit.errors import InputError
 from n3fit.runcard import load_runcard, parse_runcard
+from n3fit.theory.ihou import ihou_theories, splitting_sources
 from n3fit.theory.variations import CENTRAL, varied_theories
 from tests.toy import THEORY_CARD, THEORY_ID, problem_of
 
@@ -23,14 +24,24 @@ SHIFTS = {
 }  # fmt: skip
 
 
+#: The keys of the theories from 200 on, which are at N3LO, and by how much each changes Z.
+N3LO = [({}, 0), ({"n3lo_cf_variation": 1}, 0.03), ({"n3lo_cf_variation": -1}, -0.01)]
+N3LO += [
+    ({"n3lo_ad_variation": [value * (k == place) for k in range(7)]}, 0.002 * (place - 3 * value))
+    for place in range(7)
+    for value in (1, 2)
+]
+
+
 @pytest.fixture(scope="module")
 def varied(toy_world, tmp_path_factory):
     """Theories that shift the Z prediction, and F2 by half as much, through their K-factors."""
     root = tmp_path_factory.mktemp("varied")
-    for number, ((xif, xir), shift) in enumerate({(1, 1): 0, **SHIFTS}.items(), start=100):
+    scales = [({"XIF": f, "XIR": r}, shift) for (f, r), shift in {(1, 1): 0, **SHIFTS}.items()]
+    for number, (keys, shift) in (*enumerate(scales, start=100), *enumerate(N3LO, start=200)):
         folder = root / f"theories/theory_{number}"
         shutil.copytree(toy_world[0] / f"theories/theory_{THEORY_ID}", folder)
-        card = THEORY_CARD | {"ID": number, "XIF": xif, "XIR": xir}
+        card = THEORY_CARD | {"ID": number, "PTO": 2 if number < 200 else 3} | keys
         (folder / "theory.yaml").write_text(yaml.safe_dump(card))
         for stem, factor, size in (("Z", 1 + shift, 18), ("F2", 1 + shift / 2, 36)):
             (folder / f"cfactor/CF_QCD_{stem}.dat").write_text("*\nK\n*\n" + f"{factor} 0\n" * size)
@@ -39,10 +50,10 @@ def varied(toy_world, tmp_path_factory):
 
 @pytest.fixture
 def card(write_card, toy_card, toy_world, varied, monkeypatch):
-    def write(**config):
+    def write(number=100, **config):
         datasets = toy_card()["dataset_inputs"]
         datasets[0]["cfac"] = ["QCD"]
-        keys = {"dataset_inputs": datasets, "theory": {"theoryid": 100}, "diagonal_basis": False}
+        keys = {"dataset_inputs": datasets, "theory": {"theoryid": number}, "diagonal_basis": False}
         path = write_card(theorycovmatconfig=config, **keys)
         monkeypatch.setenv("N3FIT_PATH", f"{toy_world[0]}:{varied}")
         return load_runcard(path)
@@ -92,6 +103,52 @@ def test_prescriptions(card, name, is_large, request):
     assert isinstance(problem.fitting_theory, StructuredMatrix) == is_large
 
 
+@pytest.mark.parametrize("is_large", [False, True])
+def test_incomplete_higher_orders(card, is_large, request):
+    if is_large:
+        request.getfixturevalue("large_toy")
+    plain = problem_of(card(200))
+    problem = problem_of(card(200, point_prescriptions=["dis ihou", "fhmruvv ihou"]))
+    z, f2 = (plain.t0_predictions * plain.by_point(np.arange(5) == n) for n in (3, 0))
+    _, up, down, *splitting = (shift for _, shift in N3LO)
+    expected = sum(np.square(splitting)) / 2 * np.outer(z + f2 / 2, z + f2 / 2)
+    expected += (up**2 + down**2) / 2 * (np.outer(z, z) + np.outer(f2, f2) / 4)
+    expected += (up + down) ** 2 / 4 * (np.outer(z, f2) + np.outer(f2, z)) / 2
+    added = problem.covariance.dense() - plain.covariance.dense()
+    assert added == pytest.approx(expected, rel=1e-6, abs=1e-12)
+
+
+def test_nnpdfs_own_approximations_are_averaged_for_each_splitting_function():
+    weights = splitting_sources(np.ones((61, 1)), range(723, 784))[:, 0] ** -2
+    assert weights == pytest.approx(np.repeat(*[[19, 21, 15, 6]] * 2))
+
+
+@pytest.mark.parametrize(
+    ("number", "name", "expected"),
+    [
+        (824, "dis ihou", [722, 792, 793]),
+        (40_007_005, "3pt missing", [722, 794, 795]),
+        (1000, "3pt hadronic", [1000, 1025, 1026]),
+        (40_005_000, "dis ihou", [40_005_000, 40_005_015, 40_005_016]),
+        (40_005_027, "fhmruvv ihou", list(range(40_005_027, 40_005_042))),
+        (41_100_000, "3pt missing", [41_100_000, 41_100_054, 41_100_055]),
+    ],
+)
+def test_nnpdfs_theories_of_incomplete_orders(toy_card, number, name, expected):
+    """The expected theories are those that NNPDF 4.1.5 takes."""
+    keys = toy_card(theory={"theoryid": number}, theorycovmatconfig={"point_prescriptions": name})
+    assert ihou_theories(parse_runcard(keys)) == {name: expected}
+
+
+@pytest.mark.parametrize(
+    ("number", "name", "remedy"),
+    [(100, "dis ihou", "PTO: 3"), (200, "ad ihou", "fhmruvv: false"), (200, "3pt missing", "3r")],
+)
+def test_a_prescription_without_its_theories_is_refused(card, number, name, remedy):
+    with pytest.raises(InputError, match=f"lacks the variations of `{name}`.*{remedy}"):
+        problem_of(card(number, point_prescriptions=name))
+
+
 def test_varied_theories_are_found_or_listed(card):
     assert list(varied_theories(card(point_prescriptions="3 point")).values()) == [100, 101, 102]
     with pytest.raises(InputError, match=r"among 101, 103 is 100 with XIF = 0\.5 and XIR = 0\.5"):
@@ -107,6 +164,12 @@ def test_varied_theories_are_found_or_listed(card):
         ({"theoryid": 811, "t0theoryid": 708}, [708, 712, 705, 707]),
         ({"theoryid": 835}, [717, 721, 714, 716]),
         ({"theoryid": 41_000_000}, [41_000_000, 41_000_015, 41_000_011, 41_000_010]),
+        ({"theoryid": 40_000_100}, [708, 712, 705, 707]),
+        ({"theoryid": 824}, [722, 791, 784, 787]),
+        ({"theoryid": 1000}, [1000, 1022, 1015, 1018]),
+        ({"theoryid": 40_005_027}, [40_005_027, 40_005_053, 40_005_046, 40_005_049]),
+        ({"theoryid": 41_100_000}, [41_100_000, 41_100_008, 41_100_002, 41_100_004]),
+        ({"theoryid": 41_100_010}, [41_100_010, 41_100_018, 41_100_012, 41_100_014]),
     ],
 )
 def test_nnpdfs_families(toy_card, theory, expected):
