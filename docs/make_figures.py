@@ -3,7 +3,8 @@
 It takes about four minutes. WORLD is the folder of a fit with the hadronic data that the gallery in
 figures.md names. Without it, those figures stay as they are. closure_pulls.svg is copied from the
 report of the study in faithfulness.md, and solvers.svg is `n3fit plot pdf` of the two global fits
-in solvers.md. alphas_profiles.svg and power_corrections.svg are from the fit in alphas.md.
+in solvers.md. alphas_profiles.svg and power_corrections.svg are from the fit in alphas.md,
+polarised.svg is the figure in polarised.md, and photon.svg is from `benchmarks/photon.py --figure`.
 """
 
 import io

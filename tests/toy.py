@@ -54,11 +54,11 @@ def toy_partons(x, member=0):
     return np.stack(columns, axis=1)
 
 
-def write_pdf_set(folder, members=3, partons=toy_partons, **info):
+def write_pdf_set(folder, members=3, partons=toy_partons, ids=(), **info):
     """Write an LHAPDF set, named after `folder`, that is `partons(x, member)` at Q0."""
     x = np.concatenate([np.geomspace(1e-9, 0.1, 60, endpoint=False), np.linspace(0.1, 1, 46)])
     scales = np.array([1.3, Q0, 3, 10, 100])
-    pids = [-4, -3, -2, -1, 21, 1, 2, 3, 4]
+    pids = list(ids or [-4, -3, -2, -1, 21, 1, 2, 3, 4])
     folder.mkdir(parents=True)
     defaults = {
         "SetDesc": "A toy", "SetIndex": 0, "Format": "lhagrid1", "NumMembers": members,

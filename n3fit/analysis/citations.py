@@ -116,12 +116,14 @@ def cite(fit: Fit | RuncardLike) -> Citations:
     # The replicas of NNPDF's code name no version of n3fit.
     versions = [r.summary.get("version") for r in (opened.replicas if opened is not None else ())]
     used = {str(v["n3fit"]) for v in versions if isinstance(v, dict) and "n3fit" in v}
+    theory = inputs.theories.get(inputs.theory_id)
+    theory = theory and replace(theory, polarised=card.is_polarised)
     programs = (f"n3fit {number}" for number in sorted(used) or [version("n3fit")])
     sections = {
         "Data": _data(inputs.infos[DATA], found.notes),
         "Method": dict(_method(inputs)),
         "Theory": _theory(inputs, found.notes),
-        "Evolution": _evolution(opened, inputs.theories.get(inputs.theory_id), found.notes),
+        "Evolution": _evolution(opened, theory, found.notes),
         "The t0 PDF": _t0(inputs, found.notes),
         "Software": {
             "n3fit": [Reference(published=program) for program in programs],
@@ -177,6 +179,12 @@ def _method(inputs: Inputs) -> Iterator[tuple[str, list[Reference]]]:
         yield "The theory covariance from scale variations", _papers("1906.10698")
     if card.theorycovmatconfig and card.theorycovmatconfig.alphas_values:
         yield "α_s from a theory covariance", _papers("2105.05114", "2506.13871")
+    if card.theorycovmatconfig and card.theorycovmatconfig.ihou_prescriptions:
+        yield "The theory covariance from incomplete higher orders", _papers("2402.18635")
+    if card.is_polarised:
+        yield "The polarised fit of NNPDFpol2.0", _papers("2503.11814")
+    if card.fiatlux:
+        yield "The LUXqed photon, and fiatlux", _papers("1607.04266", "1708.01256", "1712.07053")
     if card.simu_parameters:
         yield "SIMUnet's fits of the SMEFT", _papers("2402.03308")
     if card.trial_specs:
@@ -192,7 +200,7 @@ def _theory(inputs: Inputs, notes: list[str]) -> dict[str, list[Reference]]:
     computed = {*_MARKS, _OWN_GRID} - {"eko_version", "pineko_version"}
     for entry in inputs.all_entries:
         files = entry.tables[inputs.theory_id].files
-        keys = {key for file in files for key in read_grid(file.path).metadata}
+        keys = {key for file in files for key in read_grid(file.path, polarised=True).metadata}
         programs |= {_MARKS[key] for key in keys & _MARKS.keys()}
         if entry.info in inputs.infos[DATA] and not keys & computed:
             unknown.append(entry.info.name)
@@ -211,6 +219,8 @@ def _theory(inputs: Inputs, notes: list[str]) -> dict[str, list[Reference]]:
         notes.append(f"Cite also the sources of the C-factors of {listed(corrected, 100)}.")
     found = {name: _papers(*numbers) for name, numbers in PROGRAMS.items() if name in programs}
     theory = inputs.theories.get(inputs.theory_id)
+    if theory and theory.PTO == 3:
+        found["Splitting functions and matching at N3LO"] = _papers("2410.08089", "2510.02175")
     has_dis = any(info.process_type.startswith("DIS") for info in inputs.infos[DATA])
     if theory and has_dis and theory.FNS.startswith("FONLL"):
         found["The FONLL scheme"] = _papers("1001.2312")

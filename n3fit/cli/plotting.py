@@ -79,7 +79,7 @@ _ARGUMENTS = {
     "flavours": _argument("--flavours", "F", "(default: g/10 uv dv ubar dbar s c)", nargs="+"),
     "function": _argument("--function", "H", "such as f2d or dis_cc (default: f2p)"),
     "Q": _argument("-Q", "GEV", "the scale (default: 100)", type=float),
-    "channel": _argument("--channel", "C", "gg, gq, qq or qqbar (default: gg)"),
+    "channel": _argument("--channel", "C", "gg (default), gq, qq, qqbar, gammagamma or gammaq"),
     "sqrts": _argument("--sqrts", "GEV", "the collider's energy (default: 13600)", type=float),
     "kind": _argument("--kind", "KIND", "absolute (the default), ratio, error, pull or replicas"),
     "ratio_to": _argument("--ratio-to", "PDF", "the reference; this alone asks for a ratio"),

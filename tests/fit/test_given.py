@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +13,15 @@ from n3fit.fit.next_runcard import next_runcard
 from n3fit.flavours import PARTON_IDS
 from n3fit.problem.replica import make_replica
 from n3fit.xgrids import EXPORT_X
-from tests.toy import THEORY_CARD, THEORY_ID, toy_partons, write_fk_table, write_toy
+from tests.toy import (
+    THEORY_CARD,
+    THEORY_ID,
+    problem_of,
+    toy_partons,
+    write_fk_table,
+    write_pdf_set,
+    write_toy,
+)
 
 QUIET = {"report": False, "progress": False}
 QED_KEYS = {"QED": 2, "alphaqed": 0.0077553, "MaxNfPdf": 5}
@@ -107,6 +116,22 @@ def test_each_replica_keeps_its_photon_and_leaves_it_its_momentum(qed_card, solv
     fitted = np.array([r.predictions for r in sorted(results, key=lambda r: r.member.number)])
     assert fit.compare().predictions.members == pytest.approx(fitted, rel=1e-3, abs=1e-4)
     assert fit.luminosity("gammagamma", 13_000, 100).central > 0
+
+
+def test_additional_errors_mix_seven_members_of_luxqed(qed_card, monkeypatch):
+    def with_photon(x, member):
+        return toy_partons(x) + np.eye(14)[13] * (1 + 0.01 * (member > 100) * (1 - x[:, None]))
+
+    folder = Path("world/pdfs/LUXqed17_plus_PDF4LHC15_nnlo_100")
+    write_pdf_set(folder, 108, with_photon, ids=[21, 22])
+    write_pdf_set(Path("world/pdfs/many"), 61)
+    monkeypatch.setattr("n3fit.photon.lux_photons", lambda theory, partons, changes: changes)
+    card = qed_card() | {"fiatlux": {"luxset": "many", "additional_errors": True}}
+    changes = (
+        problem_of(card).photons[:, 100] / (1 - EXPORT_X[100]) / (1 + 0.1 * np.log(100 / 1.65))
+    )
+    assert changes.std() == pytest.approx(0.01 * np.sqrt(7), rel=0.25)
+    assert abs(changes.mean()) < 0.01
 
 
 def test_a_photon_and_a_qed_theory_go_together(qed_card, toy_world, monkeypatch):
