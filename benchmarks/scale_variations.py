@@ -5,8 +5,8 @@
 Both orders are built with `ModSV: expanded`, and take the embedded PDF set at Q0.
 """
 
+import argparse
 import os
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +38,9 @@ def relative_errors(keys: dict, work: Path) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    work = Path(sys.argv[1]).absolute()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path, help="a folder for the theories")
+    work = parser.parse_args().work.absolute()
     os.environ["N3FIT_PATH"] = str(work)
     found = [relative_errors(keys, work) for keys in ORDERS.values()]
     print(f"{'':40}", *(f"{order:>7}" for order in ORDERS))

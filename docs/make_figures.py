@@ -72,7 +72,7 @@ def draw_gallery(fit, cut, world):
     if world:
         world.name = "world"
     for name, code in gallery().items():
-        if world or "world" not in code:
+        if (world or "world" not in code) and "dis_alphas" not in code:
             exec(code, {"n3fit": n3fit, "fit": fit, "cut": cut, "world": world})
             save(pyplot.gcf(), name)
             pyplot.close()

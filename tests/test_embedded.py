@@ -65,7 +65,7 @@ def test_a_users_copy_comes_before_the_shipped_runcard(tmp_path, monkeypatch):
 
 def test_the_runcards_are_these():
     names = {path.stem for path in runcards_folder().iterdir()}
-    assert names == {"quickstart", "dis", "closure_test", "nnpdf40", "w_mass"}
+    assert names == {"quickstart", "dis", "dis_alphas", "closure_test", "nnpdf40", "w_mass"}
 
 
 @pytest.mark.slow

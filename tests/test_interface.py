@@ -11,10 +11,11 @@ import n3fit
 from n3fit.cli.main import main
 
 PUBLIC = """
-    ClusterConfig Fit InputError JobRequest PDFSet Runcard Thresholds Uncertain check chi2_table
-    cite datasets fit_replicas impact load_runcard open_fit open_pdf parse_runcard plot
+    ClusterConfig Fit InputError JobRequest PDFSet Runcard Thresholds Uncertain alphas check
+    chi2_table cite datasets fit_replicas impact load_runcard open_fit open_pdf parse_runcard plot
     plot_correlation plot_coverage plot_data plot_flavours plot_luminosity plot_luminosity_map
-    plot_systematics predict register_activation register_pdf run save tensions
+    plot_power_corrections plot_systematics predict register_activation register_pdf run save
+    tensions
 """
 #: What else the manual shows, and the release 0.4.0 did too.
 DOCUMENTED = """

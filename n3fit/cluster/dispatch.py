@@ -277,9 +277,19 @@ def _size(cluster: ClusterConfig, max_cores: int | None) -> tuple[int, int]:
     return cluster.workers or WORKERS, min(cores, max_cores or cores)
 
 
+class _ClosedOnFailure(Client):
+    def start(self, **options: Any) -> None:
+        """Dask leaves that to the garbage collector, which can deadlock the next pool's start."""
+        try:
+            super().start(**options)
+        except Exception:
+            self.close()
+            raise
+
+
 def _connect(address: str) -> Any:
     try:
-        return Client(address, timeout=CONNECT, set_as_default=False)
+        return _ClosedOnFailure(address, timeout=CONNECT, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(
             f"Cannot reach a Dask scheduler at {address}: {error}. Give the address that "

@@ -126,7 +126,7 @@ def test_tables_are_added_but_never_replaced(write_theory, tmp_path, capsys):
         ({"FNS": "FONLL-A"}, "FNS must be ZM-VFNS or FONLL-C"),
         ({"DAMP": 1}, "DAMP"),
         ({"xif": 2}, "write XIF for xif"),
-        ({"XIF": 2, "ModSV": "expanded"}, "remove ModSV"),
+        ({"XIF": 2, "ModSV": "exponentiated"}, "ModSV must be expanded or unvaried"),
         ({"MW": None}, "MW: Field required"),
         ({"HQ": "MSBAR"}, "HQ: MSBAR"),
         ({"tables": {"MINE": {"observable": "F4"}}}, "tables.MINE: `observable` must be one of"),

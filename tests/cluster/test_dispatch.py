@@ -222,6 +222,8 @@ def test_a_running_scheduler_is_used_if_its_workers_are_fit_and_left_running(tmp
 
 
 def test_an_address_without_a_scheduler_is_refused(tmp_path, monkeypatch):
+    from distributed import Client
+
     monkeypatch.setattr("n3fit.cluster.dispatch.CONNECT", 0.2)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
@@ -231,6 +233,7 @@ def test_an_address_without_a_scheduler_is_refused(tmp_path, monkeypatch):
                 open_executor(ClusterConfig("scheduler", address), tmp_path),
             ):
                 pass
+            assert {client.status for client in Client._instances} <= {"closed"}
 
 
 def test_missing_packages_are_named(tmp_path, monkeypatch):

@@ -113,7 +113,7 @@ def test_a_plan_that_cannot_be_read_is_named(trainer, card, tmp_path, text, mess
 def test_tasks_are_whole_batches_and_cover_the_round(card, numbers, batch, cores):
     parts = []
     executor = SimpleNamespace(cores=cores, map=lambda _, tasks, watch: parts.extend(tasks))
-    rounds._fit_on_cluster(
+    rounds.fit_on_cluster(
         executor, FitJob.open(card, card.parent / "toy"), Round(tuple(numbers), batch), print
     )
     assert [number for part in parts for number in part] == numbers

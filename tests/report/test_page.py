@@ -97,8 +97,8 @@ def test_in_a_browser(page, tmp_path):
     seen = json.loads(html.unescape(re.search("<pre>(.*?)</pre>", dom, re.S)[1]))
     assert (seen["title"], seen["scripts"], seen["description"]) == ("fit: fit report", 0, SCRIPT)
     assert DATASET in seen["text"]
-    # That section is only for fits by Gauss–Newton.
-    titles = [title for title in SECTIONS if title != "Effective parameters"]
+    only_for_some = "Effective parameters", "Parameters of the theory"
+    titles = [title for title in SECTIONS if title not in only_for_some]
     assert seen["headings"] == titles
     assert seen["drawn"] == [True] * len(list(page.parent.glob("figures/*")))
     assert set(seen["sources"]) == {"data:"}

@@ -58,7 +58,13 @@ def test_a_page_has_the_sections_that_it_can_fill(sets, make_fit, world_card):
     assert set(titles(*sets, runcard=world_card)) == {*of_sets, *data}
     assert set(titles(sets[0], fit)) == {*of_sets, *data}
     assert set(titles(fit, sets[0], runcard=world_card)) == {*of_sets, *data, "Runcards"}
-    absent = {"Summary", "Runcards", "Distances", "Effective parameters"}
+    absent = {
+        "Summary",
+        "Runcards",
+        "Distances",
+        "Effective parameters",
+        "Parameters of the theory",
+    }
     assert set(titles(fit)) == set(page.SECTIONS) - absent
 
 

@@ -31,7 +31,7 @@ def public(shared):
     "name", ["2025_basic", "2026_dropout", "2025_smeft_fork", "2026_theory_covmat"]
 )
 def test_valid_cards(public, name):
-    assert load_runcard(public(name)).save == "weights.weights.h5"
+    assert load_runcard(public(name)).save == (None if "covmat" in name else "weights.weights.h5")
 
 
 @pytest.mark.parametrize("name", VERDICTS)

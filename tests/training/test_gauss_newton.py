@@ -205,7 +205,8 @@ def test_the_tables_give_the_exact_chi2_and_its_slopes(card):
     ((target, rest),) = residuals.targets(replica.data[None])
 
     def at(f, is_linear=False):
-        z, expansion = residuals.predict(f[:, None], tables.constants[:, None], np.r_[is_linear])
+        columns = f[:, None], np.zeros((0, 1)), tables.constants[:, None]
+        z, expansion = residuals.predict(*columns, np.r_[is_linear])
         return z[:, 0], expansion.of_replica(0), residuals.whitening @ z[:, 0] - target
 
     z0, at_t0, r = at(tables.centre)
