@@ -96,7 +96,7 @@ class Fit(PDFSet):
         """The files that its runcard names, with the t0 PDF that its folder keeps."""
         if self._job:
             return self._job.inputs
-        return resolve_inputs(self.runcard, stored_t0(self.runcard, self.path))
+        return resolve_inputs(self.runcard, stored_t0(self.runcard, self.path), folder=self.path)
 
     @property
     def theory(self) -> TheoryCard:
@@ -153,7 +153,11 @@ class Fit(PDFSet):
         own = theory_id, *parent_theories(theory_id)
         if self.replicas[0].parameters and self.stored.theory_id in own:
             return own_changes(self.runcard, self.replicas, inputs, theory_id, problem)
-        return super().own_changes(inputs, theory_id)
+        return np.zeros((len(self), 1))
+
+    @property
+    def has_own_alphas(self) -> bool:
+        return len({replica.parameters.get("alphas") for replica in self.replicas}) > 1
 
     def load_problem(self) -> Problem:
         """Return the data and tables of the fit, or raise `ChangedInputs` if they have changed."""

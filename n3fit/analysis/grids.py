@@ -55,6 +55,12 @@ class Grids:
         return [f"The predictions are at {order}." for order in dict.fromkeys(orders) if order]
 
     @property
+    def has_fk_table(self) -> bool:
+        """Whether any takes no α_s, and the PDFs at one low scale."""
+        sparse = (file.sparse for file in self.files)
+        return any(not len(s.ren) and len(set(s.q)) == 1 and s.q[0] < 5 for s in sparse)
+
+    @property
     def points(self) -> Floats:
         """The x and the Q (2, points) at which the grids take a PDF, at their central scales."""
         return np.hstack([[file.sparse.x, file.sparse.q] for file in self.files])

@@ -13,7 +13,7 @@ from n3fit.arrays import Floats
 from n3fit.errors import InputError
 from n3fit.files import digest
 from n3fit.pdf.interpolation import Points
-from n3fit.pdf.keys import Settings
+from n3fit.pdf.keys import OWN_ALPHAS_KEY, Settings
 from n3fit.pdf.lhagrid import MAX_MEMBER, member_path, read_info
 from n3fit.pdf.member import Member, find_member
 from n3fit.pdf.uncertainty import FEWEST_REPLICAS, ErrorRule, ErrorType, error_rule
@@ -82,6 +82,10 @@ class LhapdfSet(PDFSet):
 
     def varied_members(self) -> Iterator[Member]:
         return map(self.member, range(self.total - self.rule.varied_members, self.total))
+
+    @cached_property
+    def has_own_alphas(self) -> bool:
+        return len(self) > 1 and bool(self.info.get(OWN_ALPHAS_KEY))
 
     @cached_property
     def fingerprint(self) -> str:

@@ -11,7 +11,8 @@ from n3fit.problem.inputs import Inputs
 from n3fit.problem.parameters import load_response
 from n3fit.problem.problem import Problem
 from n3fit.replicas.stored import StoredReplica, replica_partons
-from n3fit.runcard import Runcard
+from n3fit.runcard import POWER_CORRECTIONS, Runcard
+from n3fit.runcard.theory_parameters import PowerCorrection
 from n3fit.theory import Response, load_observable
 
 _KEYS = ("theory_parameters", "power_corrections", "simu_parameters")
@@ -32,7 +33,7 @@ def own_changes(
     """
     merged = _with_parameters_of(card, inputs.card, theory_id)
     is_same = all(
-        getattr(merged, key) == getattr(inputs.card, key)
+        getattr(card if key in _KEYS else merged, key) == getattr(inputs.card, key)
         for key in (*_KEYS, "dataset_inputs", "theory")
     )
     response = problem.response if problem and is_same else _load(Inputs(merged, inputs.t0))
@@ -58,6 +59,11 @@ def _with_parameters_of(fitted: Runcard, data: Runcard, theory_id: int) -> Runca
         for entry in data.dataset_inputs
     )
     keys: dict[str, Any] = {key: getattr(fitted, key) for key in _KEYS}
+    if config := fitted.power_corrections:  # An H that was not fitted is zero.
+        zero = PowerCorrection(nodes=(0, 1), yshift=(0, 0))
+        lacking = {name: zero for name in POWER_CORRECTIONS if name != "H2j_yb"}
+        functions = config.pc_parameters | (lacking | config.pc_parameters)
+        keys["power_corrections"] = config.model_copy(update={"pc_parameters": functions})
     unused = dict.fromkeys(("closuretest", "theorycovmatconfig"))
     theory = data.theory.model_copy(update={"theoryid": theory_id})
     return data.model_copy(update=keys | unused | {"dataset_inputs": entries, "theory": theory})

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from n3fit.analysis.free_pdfs import Estimates, FreeEstimates, free_estimates, place_of
+from n3fit.analysis.flexible_pdfs import Estimates, FlexibleEstimates, flexible_estimates, place_of
 from n3fit.arrays import Floats
 from n3fit.data import split_by_dataset
 from n3fit.errors import InputError
@@ -79,20 +79,23 @@ class FittedParameters:
         found = self.estimates
         return pd.DataFrame({"value": found.values, "error": found.errors}, self.names)
 
-    def with_free_pdfs(self) -> FreeEstimates:
+    def with_flexible_pdfs(self, flexibility: float = 1.0) -> FlexibleEstimates:
         """Return the fitted parameters without the pull of the network's smoothness and positivity.
 
         Their errors are as a rule larger. See docs/parameters.md.
 
+        Args:
+            flexibility: A factor on how far the PDFs may change.
+
         Returns:
             Their `names`, `values`, `errors` and `covariance`, and the `parts` of the errors.
         """
-        if not self.can_free_pdfs:
+        if not self.is_joint:
             raise InputError(f"{self._fit.name} has fitted no parameter together with its PDFs.")
-        return free_estimates(self._fit)
+        return flexible_estimates(self._fit, flexibility)
 
     @property
-    def can_free_pdfs(self) -> bool:
+    def is_joint(self) -> bool:
         return bool(self.fitted) and not self._fit.runcard.fixed_pdf_fit
 
     def correlations(self) -> "pd.DataFrame":
@@ -122,6 +125,9 @@ class FittedParameters:
         problem, predictions, own = comparison.problem, comparison.predictions, self._fitted()
         in_errors = rule.deviations(own.members) / own.error
         moves = in_errors.T @ rule.deviations(predictions.members)  # (K, N)
+        if not self.is_joint:  # Fixed PDFs vary between the replicas, but do not follow the data.
+            slopes = problem.response.slopes(problem.x, comparison.xf.mean(axis=0))
+            moves = in_errors.T @ rule.deviations(self.members) @ slopes
         terms = moves * problem.covariance.solve(problem.data - predictions.central)
         pulls = [part.sum(axis=1) for part in split_by_dataset(problem.datasets, terms)]
         return pd.DataFrame(pulls, [dataset.name for dataset in problem.datasets], self.fitted)
@@ -141,10 +147,10 @@ class FittedParameters:
                 "pdf_correlations": {"Q": self._fit.q0, "x": CORRELATION_X, **by_flavour},
                 "pulls": pulls[name].to_dict(),
             }
-        if self.can_free_pdfs:
-            free = self.with_free_pdfs()
+        if self.is_joint:
+            free = self.with_flexible_pdfs()
             for name in free.names:
-                found[name]["with_free_pdfs"] = free[name]._asdict()
+                found[name]["with_flexible_pdfs"] = free[name]._asdict()
         return found
 
     def _fitted(self) -> Uncertain:

@@ -256,6 +256,8 @@ class PDFSet(ABC):
 
     def convolve(self, grids: "Grids") -> Uncertain:
         """Return what `predict` does, for grids that have been read."""
+        if grids.has_fk_table:
+            self.require_one_alphas()
         grids.predict(self.member(0))  # It names any grid that is out of range.
         x, q = grids.points
         return self._uncertain(grids.predict_many(self._members_at(q), self._evaluate(x, q)))
@@ -340,7 +342,21 @@ class PDFSet(ABC):
 
     def own_changes(self, inputs: Inputs, theory_id: int, problem: Problem | None = None) -> Floats:
         """Return what each member's own parameters add to a theory's predictions (M, N)."""
+        self.require_one_alphas()
         return np.zeros((len(self), 1))
+
+    @property
+    def has_own_alphas(self) -> bool:
+        """Whether α_s was fitted, so that each replica has its own."""
+        return False
+
+    def require_one_alphas(self) -> None:
+        """Refuse to put such replicas through FK tables, which hold the evolution at one α_s."""
+        if self.has_own_alphas:
+            raise InputError(
+                f"Each replica of {self.name} has its own α_s, and an FK table has only one. Use "
+                "grids, a set from `n3fit alphas --sets`, or the fit's folder with `chi2`."
+            )
 
     def __len__(self) -> int:
         return self.rule.size

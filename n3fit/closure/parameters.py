@@ -44,10 +44,10 @@ def parameter_findings(fits: Sequence[Fit], response: Response) -> dict[str, Par
     # Each kind of estimate has a suffix to its name, and the Monte Carlo variances of its values.
     own = [each.estimates for each in parameters]
     kinds = [("", own, [each.errors**2 / len(fit) for each, fit in zip(own, fits, strict=True)])]
-    if is_joint := parameters[0].can_free_pdfs:
-        free = [each.with_free_pdfs() for each in parameters]
+    if is_joint := parameters[0].is_joint:
+        free = [each.with_flexible_pdfs() for each in parameters]
         noise = [each.parts["network"] ** 2 / len(each.members) for each in free]
-        kinds.append((" with free PDFs", [*free], noise))
+        kinds.append((" with flexible PDFs", [*free], noise))
     found = {}
     for name in parameters[0].fitted:
         place = response.names.index(name)

@@ -164,10 +164,11 @@ def _parameters(first: Findings) -> Iterator[Item]:
         for name, each in first.parameters.items()
     ]  # fmt: skip
     caption = (
-        "Bias and scatter are in units of the quoted error. With free PDFs they should be 0 and 1. "
-        "The replicas' own values share the pull of the network, so that only the sum of the two "
-        "squares should be 1. The coverage is the share of fits within their error of the truth. A "
-        "parameter with a prior is not judged, since it is faithful only to truths from that prior."
+        "Bias and scatter are in units of the quoted error. With flexible PDFs they should be 0 "
+        "and 1. The replicas' own values share the pull of the network, so that only the sum of "
+        "the two squares should be 1. The coverage is the share of fits within their error of the "
+        "truth. A parameter with a prior is not judged, since it is faithful only to truths from "
+        "that prior."
     )
     header = ["Parameter", "Truth", "Mean", "Quoted error", "Bias", "Error", "Scatter", "Error"]
     yield Table("parameters", caption, [*header, "Coverage", "Error"], rows, ".2f")

@@ -277,7 +277,7 @@ def _size(cluster: ClusterConfig, max_cores: int | None) -> tuple[int, int]:
     return cluster.workers or WORKERS, min(cores, max_cores or cores)
 
 
-class _ClosedOnFailure(Client):
+class _ClosedOnFailure(Client):  # type: ignore[misc]
     def start(self, **options: Any) -> None:
         """Dask leaves that to the garbage collector, which can deadlock the next pool's start."""
         try:

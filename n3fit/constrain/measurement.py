@@ -25,6 +25,7 @@ from n3fit.likelihood.base import Gaussian, Likelihood, Origin, data_fingerprint
 from n3fit.likelihood.model_files import MODEL_SUFFIXES, read_model
 from n3fit.likelihood.workspace import Workspace
 from n3fit.likelihood.workspace_files import read_json, read_workspace
+from n3fit.pdf.single import require_polarisation
 from n3fit.problem.inputs import Inputs
 from n3fit.problem.problem import load_problem
 from n3fit.report.document import Check
@@ -245,7 +246,12 @@ class Measurement(TableOptions):
 
     def _of_runcard(self, parent: ParentSet) -> Gaussian:
         """Predictions are exact at any coordinates. t0 is the card's, or else member 0."""
+        parent.pdf.require_one_alphas()
         inputs = Inputs(self.runcard(), fallback=parent.pdf.member(0)).complete()
+        polarised = inputs.card.is_polarised
+        require_polarisation(
+            parent.pdf.member(0), inputs.theory.q0, polarised=polarised, user=str(self.file)
+        )
         names = tuple(entry.info.name for entry in inputs.datasets)
         # The names are enough to refuse most repeats, before the slow part.
         parent.refuse_repeats(Origin(names), self.file)
@@ -347,4 +353,4 @@ def chosen_datasets(runcard: RuncardLike, patterns: Sequence[str]) -> Runcard:
 def _predict(grids: Grids, parent: ParentSet) -> Floats:
     for note in grids.notes:
         log.info("Note: %s", note)
-    return parent.evaluate(grids.predict)
+    return parent.predict(grids)

@@ -69,6 +69,12 @@ class ParentSet:
         require_proton(self.pdf.member(0))
         return self._read(function)
 
+    def predict(self, grids: Grids) -> Floats:
+        """Return each member's predictions (M, bins)."""
+        if grids.has_fk_table:
+            self.pdf.require_one_alphas()
+        return self.evaluate(grids.predict)
+
     def _read(self, function: Callable[[Member], Floats]) -> Floats:
         """Reading is slow, so each pass through the members takes their `samples` too."""
         values, samples = [], []
@@ -207,6 +213,6 @@ def grid_predictions(pdf: PdfLike, grids: Sequence[Path | str]) -> Floats:
         >>> grid_predictions(fit, [table]).shape
         (11, 42)
     """
-    parent, predict = ParentSet(pdf), Grids(grids).predict
-    values = parent.evaluate(predict)
-    return np.vstack([predict(parent.pdf.member(0)), values]) if parent.is_replicas else values
+    parent, read = ParentSet(pdf), Grids(grids)
+    values = parent.predict(read)
+    return np.vstack([read.predict(parent.pdf.member(0)), values]) if parent.is_replicas else values

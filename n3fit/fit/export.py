@@ -23,7 +23,7 @@ from n3fit.fit.set_folder import (
     writing,
 )
 from n3fit.flavours import PHOTON_FIRST_IDS
-from n3fit.pdf.keys import FORMAT_VERSION
+from n3fit.pdf.keys import FORMAT_VERSION, OWN_ALPHAS_KEY
 from n3fit.pdf.lhagrid import MAX_MEMBER, member_path
 from n3fit.replicas.selection import DEFAULT_THRESHOLDS, Selection, Thresholds, select
 from n3fit.replicas.stored import StoredFit, StoredReplica, read_fit
@@ -155,6 +155,7 @@ def set_info(fit: StoredFit, evolution: Evolver) -> dict[str, Any]:
     q = [float(f"{scale.q:.6e}") for scale in evolution.scales]
     description = " ".join(str(card.get("description") or fit.name).split())
     description += ": helicity distributions xΔf" * theory.polarised
+    couplings = {replica.parameters.get("alphas") for replica in fit.replicas}
     entries = card.get("dataset_inputs")
     datasets = [
         str(entry.get("dataset") if isinstance(entry, dict) else entry)
@@ -201,6 +202,7 @@ def set_info(fit: StoredFit, evolution: Evolver) -> dict[str, Any]:
         "N3fitQ0": theory.q0,
         "N3fitEvolution": evolution.method,
         "N3fitDatasets": datasets,
+        **({OWN_ALPHAS_KEY: True} if len(couplings) > 1 else {}),
         **({"OrderQED": theory.QED} if theory.QED else {}),
     }
 

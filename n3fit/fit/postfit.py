@@ -83,6 +83,9 @@ def postfit(
                 raise InputError(f"{file} has other nodes than {files[0]}. {_evolve_again(fit)}")
             total += other.values
         mean = MemberFile(member_header(None), first.subgrids, total / len(files))
+        if "AlphaS_Vals" in first.header:  # The set's α_s is the mean of its own members'.
+            own = FitEvolution(fit).own_evolver(chosen)
+            info |= {"AlphaS_MZ": own.theory.alphas, "AlphaS_Vals": own.alphas.tolist()}
         with new_set(fit, selection, chosen, info, source, force=force) as folder:
             member_path(folder, 0).write_text(mean.text())
             for member, file in enumerate(files, start=1):

@@ -67,7 +67,7 @@ def inputs_with_t0(
     `t0` is another fit's, and is then stored in place of the one that the card would give.
     """
     stored = stored_t0(card, folder) if has_begun else None
-    inputs = resolve_inputs(card, stored or t0, fallback=first_guess(card))
+    inputs = resolve_inputs(card, stored or t0, first_guess(card), folder if has_begun else None)
     if stored or not isinstance(inputs.t0, GridPdf):
         return inputs
     problem = load_problem(inputs)

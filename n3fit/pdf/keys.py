@@ -19,6 +19,8 @@ from n3fit.files import checksum
 #: The version of the keys that we add, all of which start with `N3fit`. 2 has checksums.
 FORMAT_VERSION = 2
 CHECKSUM_KEY = "N3fitChecksum"
+#: True in a set whose replicas each have their own α_s.
+OWN_ALPHAS_KEY = "N3fitOwnAlphas"
 QUARKS = ("Down", "Up", "Strange", "Charm", "Bottom", "Top")
 #: What holds unless a set says otherwise, as in the `lhapdf.conf` that comes with LHAPDF 6.5.
 DEFAULTS = {

@@ -191,4 +191,4 @@ def _axes(
             return x, []
     if info.ndata == 1:
         return replace(variables["index"], symbol="", words=("",)), []
-    return variables["index"], []
+    return variables["x" if names == ("x", "Q2") else "index"], []

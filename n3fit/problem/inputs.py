@@ -28,6 +28,7 @@ from n3fit.pdf.single import PDF, require_polarisation
 from n3fit.problem.named_pdfs import find_set_or_fit, find_truth, first_guess
 from n3fit.problem.similarity import SimilarityCuts
 from n3fit.problem.whole_sets import LUX_ERRORS, WholeSet
+from n3fit.replicas.provenance import Provenance
 from n3fit.resources import MissingResource, parent_theories
 from n3fit.runcard import DatasetInput, Runcard, dataset_roots, find_file, fits_charm, locate_pdf
 from n3fit.theory import (
@@ -76,9 +77,16 @@ class Inputs:
     """What a runcard names. The search goes on after a failure, so that all are reported at once.
 
     `t0` takes the place of the card's `t0pdfset`, and `fallback` serves if the card names none.
+    The fit in `folder` keeps the varied theories with which it began.
     """
 
-    def __init__(self, card: Runcard, t0: PDF | None = None, fallback: PDF | None = None) -> None:
+    def __init__(
+        self,
+        card: Runcard,
+        t0: PDF | None = None,
+        fallback: PDF | None = None,
+        folder: Path | None = None,
+    ) -> None:
         self.card = card
         #: Resources that are not on this machine.
         self.missing: list[str] = []
@@ -99,7 +107,7 @@ class Inputs:
         self._find_theory_covariance()
         #: For each parameter that is interpolated: the theories by its value, the fit's first.
         self.interpolated: dict[str, dict[float, int]] = {}
-        self._find_interpolated_theories()
+        self._find_interpolated_theories(folder)
 
         self.theory_id = card.theory.theoryid
         t0_theory = card.theory.t0theoryid
@@ -272,12 +280,14 @@ class Inputs:
             with self.attempt():
                 self.user_matrix = find_file(self.card, config.user_covmat_path, "user_covmat_path")
 
-    def _find_interpolated_theories(self) -> None:
+    def _find_interpolated_theories(self, folder: Path | None) -> None:
         card, closure = self.card, self.card.closure
         for entry in (entry for entry in card.theory_parameters if entry.is_interpolated):
             with self.attempt():
-                name = entry.name
-                theories = interpolated_theories(card.theory.theoryid, name, entry.theoryids)
+                name, stored = entry.name, folder and Provenance.read(folder)
+                theories = interpolated_theories(
+                    card.theory.theoryid, name, entry.theoryids, stored.theories if stored else ()
+                )
                 asked = {"value": entry.value, "prior": entry.prior.centre if entry.prior else None}
                 if closure:
                     asked["closuretest.true_parameters"] = closure.true_parameters.get(name)
@@ -393,8 +403,10 @@ def _list_for(info: DatasetInfo) -> str:
     return INTEGRABILITY if info.process_type.startswith("INTEG") else DATA
 
 
-def resolve_inputs(card: Runcard, t0: PDF | None = None, fallback: PDF | None = None) -> Inputs:
+def resolve_inputs(
+    card: Runcard, t0: PDF | None = None, fallback: PDF | None = None, folder: Path | None = None
+) -> Inputs:
     """Find all that a fit of `card` reads, or raise one error that lists all that is wrong."""
-    inputs = Inputs(card, t0, fallback)
+    inputs = Inputs(card, t0, fallback, folder)
     inputs.check_basis()
     return inputs.complete()

@@ -166,7 +166,14 @@ def require_constrained(response: Response, card: Runcard) -> None:
     _, is_free = starting_values(response, card)
     names, information = np.array(response.names), response.information
     # A node of a power correction may lie beyond the data. It then keeps its prior.
-    named = [e.name for e in card.theory_parameters] + [e.name for e in card.simu_parameters]
+    # So does a factor or a shift with a prior, if a study has left its datasets out.
+    datasets, named = (
+        {e.dataset for e in card.dataset_inputs},
+        [e.name for e in card.simu_parameters],
+    )
+    for entry in card.theory_parameters:
+        if not entry.prior or entry.is_interpolated or datasets & {*entry.factors, *entry.shifts}:
+            named.append(entry.name)
     is_named = np.isin(names, named)
     if idle := names[is_free & is_named & (information.diagonal() == 0)].tolist():
         raise InputError(

@@ -8,6 +8,7 @@ Folders that began before format 3 have nothing but those hashes.
 import hashlib
 import json
 import logging
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from operator import attrgetter
@@ -161,6 +162,11 @@ class Provenance:
     def method(self) -> dict[str, str]:
         """Those of the `inputs` that are no files, but tell how the replicas were trained."""
         return {label: text for label, text in self.inputs.items() if label.startswith(_METHOD)}
+
+    @property
+    def theories(self) -> set[int]:
+        """The theories of which the `inputs` have any file."""
+        return set(map(int, re.findall(r"theory/theory_(\d+)/", " ".join(self.inputs))))
 
     def check_theory(self, theory: TheoryCard, folder: Path) -> None:
         """Refuse a theory card that is not the one of the fit. It needs no data and no tables."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from n3fit.analysis.fit import Fit
-from n3fit.analysis.free_pdfs import Estimates
+from n3fit.analysis.flexible_pdfs import Estimates
 from n3fit.analysis.parameters import covariance_estimates
 from n3fit.plots.parameters import (
     X,
@@ -33,9 +33,11 @@ def parameter_items(fit: Fit) -> Iterator[Item]:
     """Yield the tables and figures of a fit's parameters."""
     if len(found := fit.parameters):
         caption = "The mean and the standard deviation of the replicas, each of which has its own."
-        if found.can_free_pdfs:
-            caption += " Free PDFs take out the pull of the network's smoothness and of positivity."
-        free = found.with_free_pdfs() if found.can_free_pdfs else None
+        if found.is_joint:
+            caption += (
+                " Flexible PDFs take out the pull of the network's smoothness and of positivity."
+            )
+        free = found.with_flexible_pdfs() if found.is_joint else None
         yield _values("parameters", caption, found.estimates, free)
     if _has_nuisances(fit):
         caption = "What the theory covariance stands for, found from the replicas' predictions."
@@ -70,7 +72,8 @@ def parameter_items(fit: Fit) -> Iterator[Item]:
         )
     caption = (
         "How each dataset pulls each parameter, in units of its error. If the dataset's points "
-        "were moved onto the fit's predictions, the parameter would move by minus that much."
+        "were moved onto the fit's predictions, the parameter would move by minus that much. "
+        f"Each pull has a Monte Carlo error of roughly {2 * len(fit) ** -0.5:.1f}."
     )
     rows = [list(row) for row in found.pulls().itertuples()]
     folded = "Each dataset's pulls" if is_many else ""
@@ -87,7 +90,7 @@ def _values(name: str, caption: str, found: Estimates, free: Estimates | None = 
     header = ["Parameter", "Value", "Error"]
     rows: list[list[Cell]] = [[key, *found[key]] for key in found.names]
     if free:
-        header += ["Value with free PDFs", "Error with free PDFs"]
+        header += ["Value with flexible PDFs", "Error with flexible PDFs"]
         for key, row in zip(found.names, rows, strict=True):
             row += free[key] if key in free.names else [None, None]
     return Table(name, caption, header, rows, ".4g")

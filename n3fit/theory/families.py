@@ -1,6 +1,6 @@
 """Theories that differ in one key of their cards, such as `alphas`, and in nothing else."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -37,8 +37,13 @@ def card_value(theory_id: int, key: str) -> float:
     return float(keys[key])
 
 
-def interpolated_theories(theory_id: int, key: str, given: Sequence[int] = ()) -> dict[float, int]:
-    """Return the theories between which `key` is interpolated, by their values, this one first."""
+def interpolated_theories(
+    theory_id: int, key: str, given: Sequence[int] = (), recorded: Collection[int] = ()
+) -> dict[float, int]:
+    """Return the theories between which `key` is interpolated, by their values, this one first.
+
+    A stored fit keeps to its `recorded` theories, whatever has been installed since.
+    """
     own = card_value(theory_id, key)
     card = read_card(theory_id)
     is_idle = key == "mt" and card.MaxNfPdf < 6
@@ -48,6 +53,8 @@ def interpolated_theories(theory_id: int, key: str, given: Sequence[int] = ()) -
             "has only one for its replicas, apart from α_s. Delete it."
         )
     found = _checked(theory_id, key, given) if given else family(theory_id, key)
+    if len(kept := {value: n for value, n in found.items() if n in recorded}) >= 3 and not given:
+        found = kept
     if len(found) < 3:
         build = f"`n3fit alphas CARD` or `n3fit theory build {theory_id} --alphas VALUE...`"
         raise MissingResource(

@@ -2,7 +2,7 @@
 
 A change of α_s can nearly be made up for by the gluon. Gradient descent hardly moves along such a
 valley, so replicas that all began at one value would stay near it, with far too small a spread.
-Each therefore starts at the least squares of its own pseudodata, with free PDFs.
+Each therefore starts at the least squares of its own pseudodata, with flexible PDFs.
 """
 
 from functools import cached_property
@@ -11,7 +11,7 @@ import numpy as np
 
 from n3fit.arrays import Floats, Weights
 from n3fit.cache import MemoryCache
-from n3fit.compression.free_pdfs import free_slopes, inverse_curvature
+from n3fit.compression.flexible_pdfs import flexible_slopes, inverse_curvature
 from n3fit.model.parameters import split_weights
 from n3fit.problem.problem import Problem
 from n3fit.problem.replica import ReplicaData, replica_chi2s
@@ -30,7 +30,7 @@ class FirstValues:
         chi2, _ = replica_chi2s(problem, replica)
 
         def gain() -> Floats:
-            whitened = chi2.whitened(free_slopes(problem, self._fitting, is_free).T).T
+            whitened = chi2.whitened(flexible_slopes(problem, self._fitting, is_free).T).T
             return inverse_curvature(whitened, response, is_free) @ whitened
 
         key = id(replica.modes), replica.split.training.tobytes(), is_free.tobytes()

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import optimize
 
 from n3fit.arrays import Floats, Weights
-from n3fit.errors import InputError
+from n3fit.errors import InputError, listed
 from n3fit.flavours import PARTON_IDS, PARTONS_FROM_EVOLUTION
 from n3fit.model.architecture import Architecture
 from n3fit.model.parameters import split_weights
@@ -45,6 +45,12 @@ def require_same_pdfs(
     first = next((r for r in fit.replicas if r.converged and r.number in weights), None)
     if first is None:
         return
+    own = [e.name for e in card.theory_parameters] + [e.name for e in card.simu_parameters]
+    if lost := [name for name in first.parameters if name == "alphas" or name not in own]:
+        raise InputError(
+            f"{where} has PDFs that belong to its own values of {listed(lost, 3)}, which this fit "
+            "would not keep. Name a fit without those parameters."
+        )
     if not np.isclose(first.q20, q0**2):
         raise InputError(
             f"{where} has its PDFs at Q0 = {first.q20**0.5:g} GeV, and this theory at {q0:g} GeV. "

@@ -24,9 +24,9 @@ def card(toy_card, tmp_path, monkeypatch):
     return toy_card(solver="gauss-newton", theory_parameters=PARAMETERS, closuretest=closure)
 
 
-def test_free_pdfs_cost_precision_only_where_they_can_mimic_a_parameter(card):
+def test_flexible_pdfs_cost_precision_only_where_they_can_mimic_a_parameter(card):
     fit = n3fit.run(card, 4, "fit", **QUIET)
-    free, problem = fit.parameters.with_free_pdfs(), fit.load_problem()
+    free, problem = fit.parameters.with_flexible_pdfs(), fit.load_problem()
     kept = problem.datasets[0].kept
     slope = np.zeros(len(problem.data))
     slope[: len(kept)] = ZIGZAG[kept] * problem.t0_predictions[: len(kept)]
@@ -41,22 +41,37 @@ def test_free_pdfs_cost_precision_only_where_they_can_mimic_a_parameter(card):
         free["zigzg"]
 
 
+def test_a_weight_does_not_make_the_data_more_precise(card):
+    errors = []
+    for weight in (1, 4):
+        card["dataset_inputs"][0]["weight"] = weight
+        fit = n3fit.run(card, 4, f"fit{weight}", **QUIET)
+        errors.append(fit.parameters.with_flexible_pdfs().parts["experimental"][0])
+    assert errors[1] == pytest.approx(errors[0], rel=0.1)
+
+
+def test_a_parameter_keeps_its_prior_when_its_data_are_left_out(card):
+    rest = {"dataset_inputs": card["dataset_inputs"][1:], "closuretest": None}
+    assert n3fit.check(card | rest | {"theory_parameters": PARAMETERS[1:]}).can_start
+    assert "depend on zigzag" in n3fit.check(card | rest).faults[0]
+
+
 @pytest.mark.slow
 def test_a_closure_study_judges_the_parameters_that_have_no_prior(card):
     card["closuretest"]["fakenoise"] = True
     study = closure_study(card, 12, 4, "study", lower_levels=False)
-    found = study.findings[0].parameters["zigzag with free PDFs"]
+    found = study.findings[0].parameters["zigzag with flexible PDFs"]
     assert found.truth == 0.02
     assert found.bias.value == pytest.approx((found.values.mean() - 0.02) / found.error)
     assert abs(found.bias.value) < 3 / np.sqrt(12)
     assert found.scatter.value == pytest.approx(1, abs=3 / np.sqrt(22))
     names = [check.name for check in study.checks if check.name.startswith("Parameter")]
-    assert names == ["Parameter zigzag", "Parameter zigzag with free PDFs"]
+    assert names == ["Parameter zigzag", "Parameter zigzag with flexible PDFs"]
 
 
 @pytest.mark.slow
 def test_fitted_power_corrections_are_those_of_the_prescription(tmp_path, monkeypatch):
-    """With free PDFs both solve the same linear problem, and the plot shows what was found."""
+    """With flexible PDFs both solve the same linear problem, and the plot shows what was found."""
     monkeypatch.chdir(tmp_path)
     function = {"nodes": [0, 0.1, 0.3, 1], "yshift": [0, 0, 1, 0]}
     corrections = {"pc_parameters": {"f2p": function}, "pc_included_procs": ["DIS NC"]}
@@ -75,6 +90,8 @@ def test_fitted_power_corrections_are_those_of_the_prescription(tmp_path, monkey
     assert implied.error < 0.5
     assert own.central == pytest.approx(implied.value, abs=3 * implied.error / np.sqrt(24))
     assert own.error == pytest.approx(implied.error, rel=0.4)
+
+    assert np.isfinite(fit.chi2("quickstart")["chi2"]).all()  # It has data that need other H.
 
     ax = n3fit.plot_power_corrections([fit, prescribed])
     x, curve = ax.lines[0].get_data()

@@ -68,9 +68,6 @@ def test_an_unknown_dataset_suggests_the_nearest():
         (("NMC_NC_NOTFIXED_EM-F2", ("legasy",)), "no variant 'legasy'.*legacy_dw"),
         (("NMC_NC_NOTFIXED_EM-F2",), "Set `variant` to one of: legacy"),
         (("LHCB_Z0_7TEV_DIELECTRON_Y", (), 10), "Remove `sys`"),
-        (("E143_NC_NOTFIXED_EP_G1",), "E143_NC_NOTFIXED_EP_G1 is polarised"),
-        (("STAR_WMWP_510GEV_WM-AL",), "is polarised"),
-        (("NNPDF_INTEG_1GEV_XV-POLARIZED",), "is polarised"),
     ],
 )
 def test_refusals(asked, message):

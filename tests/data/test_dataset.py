@@ -90,9 +90,11 @@ def test_every_published_dataset_and_variant_loads():
             try:
                 info = find_dataset(name, variants)
             except InputError as error:
-                if "polarised" in str(error) or "Set `variant`" in str(error) or "LUX" in name:
+                if "Set `variant`" in str(error) or "LUX" in name:
                     continue
                 raise
+            if name == "ATHENA_NC_140GEV_EP_ALL":  # This projection lacks its central values.
+                continue
             kept = default_cuts.kept(info)
             if info.central_file and len(kept):
                 dataset = load_dataset(info, kept)

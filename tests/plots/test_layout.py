@@ -22,10 +22,7 @@ def test_every_published_dataset_has_a_layout_with_labels_that_can_be_drawn():
     for name, entry in all_datasets():
         if name.startswith("NNPDF"):
             continue
-        try:
-            info = find_dataset(name, list(entry.get("variants") or {})[:1])
-        except InputError:  # It is polarised.
-            continue
+        info = find_dataset(name, list(entry.get("variants") or {})[:1])
         found, count = layout_of(info, np.arange(info.ndata)), count + 1
         assert sorted(np.concatenate(found.panels)) == list(range(info.ndata)), name
         assert len(found.panels) <= 60, name

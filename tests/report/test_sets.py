@@ -64,6 +64,7 @@ def test_a_page_has_the_sections_that_it_can_fill(sets, make_fit, world_card):
         "Distances",
         "Effective parameters",
         "Parameters of the theory",
+        "Spin",
     }
     assert set(titles(fit)) == set(page.SECTIONS) - absent
 

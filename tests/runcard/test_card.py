@@ -69,7 +69,6 @@ def test_seeds_are_32_bit(seed):
         ({"dataset_inputs": []}, "not be empty"),
         ({"dataset_inputs": ["A_B"]}, "a block of"),
         ({"theory": 200}, "a block of"),
-        ({"fitbasis": "POLARIZED_EVOL"}, "polarised"),
         ({"fitbasis": "evol"}, "Did you mean 'EVOL'?"),
         ({"sum_rules": "TSR"}, "polarised"),
         ({"parameters": {"optimizer": {"optimizer_name": "nadam"}}}, "Did you mean 'Nadam'?"),

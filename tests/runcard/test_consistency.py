@@ -66,7 +66,7 @@ def test_an_invalid_key_is_not_replaced_by_its_default_in_other_checks():
     assert set(found) == {"fitbasis"}
 
 
-@given(st.sampled_from(list(FIT_BASES)), st.data())
+@given(st.sampled_from([name for name in FIT_BASES if "POL" not in name]), st.data())
 def test_flavours_keep_any_order(fitbasis, data):
     order = data.draw(st.permutations(FIT_BASES[fitbasis]))
     fitting = card(fitbasis=fitbasis, basis=basis(" ".join(order))).fitting

@@ -23,4 +23,4 @@ def test_built_in_names_keep_their_meaning():
 
 def test_only_the_perturbative_charm_bases_lack_charm():
     without = {name for name in FIT_BASES if not fits_charm(name)}
-    assert without == {"NN31PC", "PDF4LHC20", "FLAVOURPC"}
+    assert without == {"NN31PC", "PDF4LHC20", "FLAVOURPC", "POLARIZED_EVOL", "POLARIZED_EVOL_CMP"}

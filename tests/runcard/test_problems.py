@@ -32,7 +32,6 @@ from tests.runcard.cards import MINIMAL, MINIMAL_TEXT, WHOLE, basis, card, probl
         ({"norm_threshold": 4}, "does not support"),
         ({"cuts_intersection_spec": [{"q2min": 4}]}, "another `q2min` here"),
         ({"parameters": {"nnseed": 1}}, "belongs at the top level"),
-        ({"fiatlux": {"luxset": "x"}}, "QED"),
         ({"positivity_bound": {}}, "polarised"),
         ({"closuretest": {"inconsistent_fakedata": True}}, "inconsistent closure"),
         ({"theorycovmatconfig": {"point_prescription": "3 point"}}, "`point_prescriptions`"),
@@ -81,9 +80,13 @@ def test_a_key_may_only_hold_an_anchor(tmp_path):
     assert load_runcard(path) == card()
     # Runcards that are derived from this one have no anchors.
     assert read_unchecked(path).content == MINIMAL
-    for slip in ("mcsed: &seed 5\nnnseed: *seed", "a: &b 5\nstray: *b", "fiatlux: &qed {a: 1}"):
+    for slip in (
+        "mcsed: &seed 5\nnnseed: *seed",
+        "a: &b 5\nstray: *b",
+        "norm_threshold: &a {a: 1}",
+    ):
         path.write_text(MINIMAL_TEXT + slip)
-        with pytest.raises(RuncardError, match=r"mcsed: Unknown|stray: Unknown|QED"):
+        with pytest.raises(RuncardError, match=r"mcsed: Unknown|stray: Unknown|not support"):
             load_runcard(path)
 
 

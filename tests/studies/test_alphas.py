@@ -1,6 +1,8 @@
 """`n3fit alphas`, and fits with their own α_s, on the toy world."""
 
 import json
+import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +12,12 @@ import yaml
 import n3fit
 from n3fit.arrays import Weights
 from n3fit.cli.main import main
+from n3fit.constrain import reweight
+from n3fit.metrics import Estimate
 from n3fit.model.parameters import ParameterWeights, split_weights
 from n3fit.pdf.lhagrid import MemberFile, read_info
 from n3fit.problem.replica import make_replica
+from n3fit.resources import find_theory
 from n3fit.runcard import as_runcard
 from n3fit.studies.coupling.result import CORRELATED, COVARIANCE, TOGETHER
 from n3fit.training.first_values import FirstValues
@@ -45,12 +50,15 @@ def test_the_three_methods_find_the_truth(alphas_card):
     assert parabola[0] * covariance.error**2 == pytest.approx(1, abs=0.4)
     stored = json.loads(Path("fit/alphas.json").read_text())
     assert np.mean(list(stored["replicas"].values())) == pytest.approx(together.value)
-    # The data have no noise, and with free PDFs that of the replicas drops out.
+    # The data have no noise, and with flexible PDFs that of the replicas drops out.
     assert stored["value"] == pytest.approx(0.123, abs=0.1 * stored["error"])
     assert stored["error"] == pytest.approx(covariance.error, rel=0.3)
     assert stored["errors"]["positivity"] == abs(stored["positivity_shift"]["value"]) > 0
     assert stored["pulls"].keys() == {entry["dataset"] for entry in card["dataset_inputs"]}
     assert "MSHT20" in result.report.read_text()
+    assert not stored["warning"]
+    moved = result.by_flexibility | {3: Estimate(result.value + 2 * result.error, result.error)}
+    assert "further than chance explains" in replace(result, by_flexibility=moved).warning
 
 
 @pytest.mark.slow
@@ -72,6 +80,15 @@ def test_the_command_exports_each_replicas_own_coupling_and_refitted_sets(alphas
     assert ratios == pytest.approx(np.array([alphas_factors(a, 36)[kept] for a in own]), abs=1e-7)
     predicted = n3fit.predict(fit.runcard, "toy")
     assert predicted.values.members == pytest.approx(comparison.predictions.members)
+
+    table = find_theory(THEORY_ID) / "fastkernel/F2.pineappl.lz4"
+    for refused in (
+        lambda: fit.predict(table),
+        lambda: written.chi2(fit.runcard),
+        lambda: reweight("toy", "toy.yml", "reweighted"),
+    ):
+        with pytest.raises(n3fit.InputError, match="has its own α_s, and an FK table has only one"):
+            refused()
 
     sets = Path("toy/alphas_fits")
     joined, low = sets / "toy_as_01180_pdfas", sets / "toy_as_01170/postfit/toy_as_01170"
@@ -110,6 +127,23 @@ def test_look_back_starts_each_replica_at_its_own_least_squares(alphas_card):
     at_fixed_pdfs = response.information[0, 0] ** -0.5
     assert np.mean(starts) == pytest.approx(0.123, abs=0.4 * at_fixed_pdfs)
     assert 0.9 < np.std(starts) / at_fixed_pdfs < 1.5
+
+
+def test_a_fit_keeps_its_theories_when_more_are_installed(alphas_card, alphas_world, monkeypatch):
+    wide = [f"theory_{10 * THEORY_ID + n}" for n in (0, 3)]
+    shutil.copytree(alphas_world, "world", ignore=shutil.ignore_patterns(*wide))
+    monkeypatch.setenv("N3FIT_PATH", "world")
+    card = alphas_card(save="weights")
+    n3fit.fit_replicas(card, [1, 2], "fit")
+    before = n3fit.open_fit("fit").chi2()
+    shutil.copytree(alphas_world, "world", dirs_exist_ok=True)
+    assert n3fit.open_fit("fit").chi2().equals(before)
+    assert len(n3fit.fit_replicas(card, [3], "fit")) == 1
+
+    factor = [{"name": "k", "factors": {"TOYDIS_NC_F2": 1}}]
+    fixed = alphas_card(theory_parameters=factor, fixed_pdf_fit=True, load_weights_from_fit="fit")
+    with pytest.raises(n3fit.InputError, match="belong to its own values of alphas"):
+        n3fit.fit_replicas(fixed, [1], "fixed")
 
 
 def test_replicas_beyond_the_theories_give_no_result(alphas_card):

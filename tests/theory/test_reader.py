@@ -46,7 +46,6 @@ def test_an_official_table(shared):
     [
         ({"q0": 1.0}, "Q0 = 1 GeV"),
         ({"hadron": -2212}, "hadron -2212"),
-        ({"polarized": True}, "polarised"),
         ({"channels": [[2]]}, "evolution basis"),
         ({"kernel": np.full((1, 1, 5), np.inf)}, "not finite"),
     ],

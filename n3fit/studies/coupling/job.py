@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 #: Paired replicas give differences precisely, so these many serve for each point of the profile,
 #: and for the shift from positivity.
 PROFILE_REPLICAS, POSITIVITY_REPLICAS = 6, 16
+#: The result is also found with these factors on the flexibility of the PDFs.
+FLEXIBILITIES = (0.3, 1, 3)
 _PRESCRIPTIONS = "theorycovmatconfig.point_prescriptions"
 
 
@@ -87,6 +89,8 @@ def alphas(
     source = runcard if card is given else card
     fit = run(source, replicas, path, cluster=cluster, export=export, report=report, **options)
     result = _study(fit, covariance_card, cluster)
+    if result.warning:
+        log.warning("%s", result.warning)
     result.sets.extend(write_sets(fit, sets, pdfas, cluster, **options))
     write_file(path / "alphas.json", as_json(result.as_json(), indent=1) + "\n")
     write_page(result, force)
@@ -112,6 +116,8 @@ def _main_card(card: Runcard, replicas: int) -> tuple[Runcard, str]:
 
 def _covariance_card(card: Runcard, prescription: str, path: Path) -> Runcard:
     """Return the runcard that has α_s in its theory covariance, and not as a parameter."""
+    if card.resample_negative_pseudodata:
+        raise InputError("The cross-checks need `resample_negative_pseudodata: false`. Set that.")
     if not prescription:
         central, *others = family(card.theory.theoryid, "alphas")
         steps = [v - central for v in others if v > central and round(2 * central - v, 6) in others]
@@ -146,11 +152,15 @@ def _study(
     card, own, count = fit.runcard, fit.parameters["alphas"], max(fit.labels)
     found = {TOGETHER: Estimate(float(own.central), float(own.error))}
     theories = fit.inputs.interpolated["alphas"]
+    by_flexibility = {k: fit.parameters.with_flexible_pdfs(k)["alphas"] for k in FLEXIBILITIES}
+    if not min(theories) <= (value := by_flexibility[1].value) <= max(theories):
+        raise InputError(
+            f"With flexible PDFs α_s is {value:.4f}, and the theories cover {min(theories):g} to "
+            f"{max(theories):g}. Add theories beyond that range, and fit into another folder."
+        )
     values = methods.fixed_values(*found[TOGETHER], min(theories), max(theories))
     each = count if covariance_card else min(count, PROFILE_REPLICAS)
-    cards = {
-        alphas_name(fit, value): (with_alphas(card, {"value": value}), each) for value in values
-    }
+    cards = {alphas_name(fit, at): (with_alphas(card, {"value": at}), each) for at in values}
     if card.positivity.posdatasets:
         unbound = changed(card, {"positivity": None}, "The runcard without positivity")
         cards["without_positivity"] = unbound, min(count, POSITIVITY_REPLICAS)
@@ -160,16 +170,16 @@ def _study(
     log.info("The profile and the checks take %d more replicas.", total)
     fits = refit_all(fit, cards, cluster)
 
-    fixed = {value: fits[alphas_name(fit, value)] for value in values}
+    fixed = {at: fits[alphas_name(fit, at)] for at in values}
     if covariance_card:
         minima = methods.correlated_replicas(fit, fixed)
         found[COVARIANCE] = covariance_estimates(fits["covariance"])["alphas"]
         found[CORRELATED] = Estimate(float(minima.mean()), float(minima.std(ddof=1)))
-    free, shifts = fit.parameters.with_free_pdfs(), None
+    free, shifts = fit.parameters.with_flexible_pdfs(), None
     index = free.names.index("alphas")
     errors = {name: float(part[index]) for name, part in free.parts.items()}
     if "without_positivity" in fits:
         shifts = methods.paired_shifts(fit, fits["without_positivity"])
         errors["positivity"] = abs(shifts[0].value)
     profiles = methods.profiles(fit, fixed)
-    return AlphasResult(fit, free["alphas"].value, errors, found, shifts, values, profiles)
+    return AlphasResult(fit, value, errors, found, by_flexibility, shifts, values, profiles)

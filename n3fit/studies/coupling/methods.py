@@ -31,15 +31,15 @@ def common_replicas(fits: Sequence[Fit]) -> list[Ints]:
 
 
 def paired_shifts(first: Fit, second: Fit) -> tuple[Estimate, Estimate]:
-    """Return the first fit's α_s minus the second's: with free PDFs, and the replicas' own."""
+    """Return the first fit's α_s minus the second's: with flexible PDFs, and the replicas' own."""
     values = []
     for fit, places in zip((first, second), common_replicas([first, second]), strict=True):
-        free, own = fit.parameters.with_free_pdfs(), fit.parameters["alphas"].members
+        free, own = fit.parameters.with_flexible_pdfs(), fit.parameters["alphas"].members
         values.append([free.members[places, free.names.index("alphas")], own[places]])
     shifts = np.subtract(values[0], values[1])
     errors = shifts.std(axis=1, ddof=1) / np.sqrt(shifts.shape[1])
-    with_free_pdfs, of_replicas = map(Estimate, shifts.mean(axis=1).tolist(), errors.tolist())
-    return with_free_pdfs, of_replicas
+    with_flexible_pdfs, of_replicas = map(Estimate, shifts.mean(axis=1).tolist(), errors.tolist())
+    return with_flexible_pdfs, of_replicas
 
 
 def profiles(main: Fit, fits: Mapping[float, Fit]) -> dict[str, Floats]:

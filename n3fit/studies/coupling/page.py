@@ -51,8 +51,10 @@ def _result(result: AlphasResult) -> Iterator[Item]:
     yield (
         f"Each of {len(result.fit)} replicas has its own α_s, which is fitted together with its "
         f"PDF. Those give {result.methods[TOGETHER]:.5f}, but the smoothness of the network pulls "
-        "them. The result is therefore the one with free PDFs, which rests on the data alone."
+        "them. The result is therefore the one with flexible PDFs, which assumes much less."
     )
+    if result.warning:
+        yield result.warning
     if result.positivity_shifts:
         free, own = result.positivity_shifts
         yield (
@@ -61,7 +63,11 @@ def _result(result: AlphasResult) -> Iterator[Item]:
         )
     if "theory" not in result.errors:
         yield "The χ² has no theory covariance, so the error lacks missing higher orders."
-    ours = [Published("The result, with free PDFs", result.value, result.error, result.error, "")]
+    ours = [
+        Published("The result, with flexible PDFs", result.value, result.error, result.error, "")
+    ]
+    others = ((k, estimate) for k, estimate in result.by_flexibility.items() if k != 1)
+    ours += [Published(f"With {k:g} times that flexibility", v, e, e, "") for k, (v, e) in others]
     ours += [Published(n[0].upper() + n[1:], v, e, e, "") for n, (v, e) in result.methods.items()]
     # Published values are at the Z mass.
     shown = [*ours, *PUBLISHED] if abs(result.fit.theory.Qref - 91.2) < 0.1 else ours

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from n3fit.building.card import VARIATIONS, built_scheme
 from n3fit.building.job import build_theory, is_our_theory
-from n3fit.problem.inputs import Inputs
+from n3fit.problem.inputs import DATA, Inputs
 from n3fit.problem.named_pdfs import first_guess
 from n3fit.resources import MissingResource, installed_theories
 from n3fit.runcard import Runcard
@@ -21,7 +21,7 @@ def build_what_is_missing(card: Runcard) -> None:
     """Build the variations of α_s and of the scales, if n3fit built the runcard's own theory."""
     inputs, own = Inputs(card, fallback=first_guess(card)), card.theory.theoryid
     is_found = own in inputs.theories and own in installed_theories()
-    if not (inputs.missing and is_found and is_our_theory(own)):
+    if not (is_found and is_our_theory(own)):
         return
     plain = card.model_copy(update={"theory_parameters": (), "theorycovmatconfig": None})
     Inputs(
@@ -34,8 +34,15 @@ def build_what_is_missing(card: Runcard) -> None:
     found = inputs.interpolated.get("alphas", {})
     if found:  # These may lack the tables of some datasets.
         values += [value for value, number in found.items() if number == alphas_id(own, value)]
-    elif not entry.theoryids:
-        values += [round(central + offset, 4) for offset in OFFSETS]
+    usual = [round(central + offset, 4) for offset in OFFSETS]
+    is_narrow = not (
+        entry.theoryids or (found and min(found) <= usual[0] and max(found) >= usual[-1])
+    )
+    # Tables from grids cannot be built here, so a fit of those makes do with the theories at hand.
+    can_build = all(info.process_type.startswith("DIS") for info in inputs.infos[DATA])
+    if not (inputs.missing or (is_narrow and can_build)):
+        return
+    values += usual * is_narrow
     points = _scale_points(card)
     if set(values) - {central} or points > 1:
         log.info("Theory %d lacks variations or their tables. Building them takes minutes.", own)

@@ -1,10 +1,10 @@
-"""The theory's parameters with free PDFs: what the data say without the network's assumptions.
+"""The theory's parameters with flexible PDFs: what the data say with few assumptions.
 
 A change of α_s can nearly be made up for by a change of the PDFs. Whatever keeps the PDFs smooth or
 positive therefore pulls α_s too, and in the same way in any experiment. One linear step from each
 replica takes that pull out. In this step the PDFs may change by several times their size::
 
-    θ_free = θ + G (D − T) + H (centre − θ)
+    θ_flexible = θ + G (D − T) + H (centre − θ)
 
 T are the replica's predictions. G and H give the least squares of the data and of the parameters'
 priors, with the slopes at the t0 PDF.
@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from n3fit.arrays import Floats
-from n3fit.compression.free_pdfs import free_slopes, inverse_curvature
+from n3fit.compression.flexible_pdfs import flexible_slopes, inverse_curvature
 from n3fit.errors import InputError, listed, suggestion
 from n3fit.metrics import Estimate
 from n3fit.problem.parameters import starting_values
@@ -54,21 +54,22 @@ class Estimates:
 
 
 @dataclass(frozen=True)
-class FreeEstimates(Estimates):
-    #: Each replica's θ_free (replicas, K). They have the same data D, so they differ only slightly.
+class FlexibleEstimates(Estimates):
+    #: Each replica's θ_flexible (replicas, K). They have the same data D, so they differ little.
     members: Floats
     #: The parts (K,) of the errors, which add in quadrature: "experimental", any "theory", "priors"
     #: for those of the parameters, and "network" for the spread of the `members`.
     parts: dict[str, Floats]
 
 
-def free_estimates(fit: "Fit") -> FreeEstimates:
-    """Return the parameters that a fit has fitted, as they are with free PDFs."""
+def flexible_estimates(fit: "Fit", flexibility: float) -> FlexibleEstimates:
+    """Return the parameters that a fit has fitted, as they are with flexible PDFs."""
     comparison, card = fit.compare(), fit.runcard
     problem = comparison.problem
     centres, is_fitted = starting_values(problem.response, card)
     units, widths = (problem.response.column(key)[is_fitted] for key in ("unit", "width"))
-    slopes = free_slopes(problem, card.fitting, is_fitted)
+    slopes = flexible_slopes(problem, card.fitting, is_fitted)
+    slopes = np.vstack([slopes[: len(units)], flexibility * slopes[len(units) :]])
     rows = inverse_curvature(problem.covariance.whiten(slopes), problem.response, is_fitted)
     # G (K, N), and H (K, K) times the priors' variances.
     gain = np.array([problem.covariance.solve(row) for row in units[:, None] * rows @ slopes])
@@ -78,7 +79,8 @@ def free_estimates(fit: "Fit") -> FreeEstimates:
     members += (problem.data - comparison.predictions.members) @ gain.T
     members += to_centres / widths**2 @ inverse
 
-    blocks = [(gain[:, block.points], block.matrix) for block in problem.covariance.blocks]
+    # A dataset's `weight` changes G, but not how much its data fluctuate.
+    blocks = [(gain[:, b.points], b.matrix) for b in problem.unweighted_covariance.blocks]
     parts = {"experimental": np.sum([part @ (matrix @ part.T) for part, matrix in blocks], axis=0)}
     if problem.fitting_theory is not None:
         parts["theory"] = gain @ (problem.fitting_theory @ gain.T)
@@ -87,7 +89,7 @@ def free_estimates(fit: "Fit") -> FreeEstimates:
         parts["priors"] = inverse / widths**2 @ inverse
     deviations = fit.rule.deviations(members)
     parts["network"] = deviations.T @ deviations
-    return FreeEstimates(
+    return FlexibleEstimates(
         names=np.array(problem.response.names)[is_fitted].tolist(),
         values=members.mean(axis=0),
         covariance=np.sum(list(parts.values()), axis=0),

@@ -1,7 +1,7 @@
 """Least squares for the theory's parameters, with PDFs that may change by several times their size.
 
 The predictions are taken to first order about the t0 PDF. Look-back starts from the solution, and
-`analysis/free_pdfs.py` corrects a fit's result with it.
+`analysis/flexible_pdfs.py` corrects a fit's result with it.
 """
 
 import numpy as np
@@ -22,7 +22,7 @@ FREEDOM = 30
 STEP = 1e-4
 
 
-def free_slopes(problem: Problem, fitting: Fitting, is_fitted: Mask) -> Floats:
+def flexible_slopes(problem: Problem, fitting: Fitting, is_fitted: Mask) -> Floats:
     """Return the predictions' slopes (K + P, N) in the fitted parameters, and then in the PDF.
 
     The parameters are in their units, and each of the PDF's P directions has a unit prior.
