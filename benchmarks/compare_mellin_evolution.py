@@ -7,6 +7,7 @@ with HOPPET. The input is that of the Les Houches tables, at 1.65 GeV and with a
 Each line has a PDF at 100 GeV from Mellin space, and then how far HOPPET's is from it, relatively.
 """
 
+import argparse
 from dataclasses import replace
 
 import numpy as np
@@ -129,6 +130,7 @@ def with_hoppet(theory):
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     theories = {"NNLO": NNLO}
     for n in range(3):
         theories[f"N3LO, variation {n}"] = replace(NNLO, PTO=3, n3lo_ad_variation=(n,) * 7)

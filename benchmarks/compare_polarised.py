@@ -51,7 +51,7 @@ def write_theory(folder: Path) -> None:
     sys.path.insert(0, str(Path(__file__).parents[1]))
     from tests.toy import write_fk_table
 
-    shutil.copytree(find_theory(90_000_002) / "fastkernel", folder / "fastkernel")
+    shutil.copytree(find_theory(90_000_101) / "fastkernel", folder / "fastkernel")
     x, random = np.geomspace(0.02, 0.5, 6), np.random.default_rng(1)
     channels = [[100, 21], [21, 100], [103, 100], [21, 21], [100, 108]]
     for name, legs in RHIC.items():

@@ -26,7 +26,7 @@ dataset_inputs:
 - {dataset: SMCSX_NC_24GEV_MUD_G1F1RATIO}
 - {dataset: SMCSX_NC_17GEV_MUP_G1F1RATIO}
 
-theory: {theoryid: 90_000_002}
+theory: {theoryid: 90_000_101}
 
 datacuts:
   t0pdfset: n3fit_polarised_t0

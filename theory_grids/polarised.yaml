@@ -1,4 +1,4 @@
-ID: 90_000_002
+ID: 90_000_101
 Comments: NLO QCD for polarised DIS, with FONLL-A, target-mass corrections and exact evolution.
 
 PTO: 1

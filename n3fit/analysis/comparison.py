@@ -64,9 +64,9 @@ class Comparison:
     ) -> None:
         self.pdf, self.inputs, self.problem = pdf, inputs, problem
         self.theory = theory or inputs.theory
-        require_polarisation(
-            pdf.member(0), self.theory.q0, polarised=inputs.card.is_polarised, user="The runcard"
-        )
+        if pdf.is_polarised != (polarised := inputs.card.is_polarised):
+            q0 = self.theory.q0
+            require_polarisation(pdf.member(0), q0, polarised=polarised, user="The runcard")
         if observables:
             problem = replace(problem, observables=tuple(observables), x=common_grid(observables))
         #: The FK tables of each dataset, in `theory`.

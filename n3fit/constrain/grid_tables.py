@@ -17,7 +17,7 @@ from n3fit.constrain.tables.table_data import Recipe
 from n3fit.errors import InputError, naming
 from n3fit.pdf.single import PDF, evolution_values
 from n3fit.theory import FKTable, TheoryCard, find_card, read_grid, read_table
-from n3fit.theory.fktable import add_tables
+from n3fit.theory.sums import add_tables
 
 log = logging.getLogger(__name__)
 

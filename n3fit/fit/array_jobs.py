@@ -12,7 +12,8 @@ from typing import Literal
 from n3fit.cluster import CORES, JobRequest, array_scripts, batch_path
 from n3fit.errors import InputError
 from n3fit.files import staged
-from n3fit.fit.job import MAX_REPLICA, FitJob
+from n3fit.fit.job import FitJob
+from n3fit.replicas.folders import MAX_REPLICA
 from n3fit.runcard import RuncardLike, find_runcard, keep_paths
 from n3fit.training.solver import LARGEST_BATCH
 

@@ -13,14 +13,16 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.lib.format import read_array
 
 from n3fit.files import DAMAGE, check_version, staged
-from n3fit.fit.folder import FitFolder
-from n3fit.problem.replica import ReplicaData
+
+if TYPE_CHECKING:
+    from n3fit.fit.folder import FitFolder
+    from n3fit.problem.replica import ReplicaData
 
 log = logging.getLogger(__name__)
 
@@ -50,11 +52,11 @@ class Checkpoints:
         for folder, numbers in self._finished.items():
             folder.tidy(numbers)
 
-    def add(self, replica: ReplicaData, folder: FitFolder, origin: Any) -> None:
+    def add(self, replica: "ReplicaData", folder: "FitFolder", origin: Any) -> None:
         """`origin` tells, as JSON data, what the replica is made from."""
         self._places[replica] = folder, origin
 
-    def load(self, replica: ReplicaData, initial: Any) -> Any:
+    def load(self, replica: "ReplicaData", initial: Any) -> Any:
         """Return the stored state. If there is none of use, `initial` leads to the same end."""
         folder, origin = self._places[replica]
         path = folder.checkpoint(replica.number)
@@ -77,12 +79,12 @@ class Checkpoints:
         self.resumed += 1
         return state
 
-    def keep(self, replica: ReplicaData, state: Any, steps: int) -> None:
+    def keep(self, replica: "ReplicaData", state: Any, steps: int) -> None:
         self._unsaved[replica] = state, steps
         if time.monotonic() >= self._due:
             self._save()
 
-    def discard(self, replica: ReplicaData) -> None:
+    def discard(self, replica: "ReplicaData") -> None:
         folder, _ = self._places[replica]
         self._finished.setdefault(folder, []).append(replica.number)
         self._unsaved.pop(replica, None)

@@ -34,7 +34,7 @@ from n3fit.problem.parameters import check_operators
 from n3fit.problem.problem import Problem, load_problem
 from n3fit.problem.replica import ReplicaData, make_replica
 from n3fit.problem.trial_specs import trial_cards, trial_hashes
-from n3fit.replicas.folders import ANOTHER_FOLDER, require_kind, with_stored_penalty
+from n3fit.replicas.folders import ANOTHER_FOLDER, MAX_REPLICA, require_kind, with_stored_penalty
 from n3fit.replicas.provenance import ChangedInputs, Provenance
 from n3fit.resources import MissingResource
 from n3fit.runcard import (
@@ -55,7 +55,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-MAX_REPLICA = 100_000
 #: Is told of all progress.
 Watcher: TypeAlias = Callable[[Event], None]
 

@@ -11,12 +11,10 @@ import numpy as np
 from n3fit.errors import InputError
 from n3fit.files import digest, write_file
 from n3fit.fit.evolve import FitEvolution
-from n3fit.fit.export import (
-    choose,
-    set_info,
-)
+from n3fit.fit.export import choose
 from n3fit.fit.folder import copy_linked_members
 from n3fit.fit.set_folder import is_up_to_date, new_set, set_folder, writing
+from n3fit.fit.set_info import set_info
 from n3fit.pdf.lhagrid import MemberFile, info_text, member_header, member_path, read_info
 from n3fit.replicas.selection import DEFAULT_THRESHOLDS, Thresholds
 from n3fit.replicas.stored import StoredFit, StoredReplica, read_fit

@@ -6,15 +6,15 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from n3fit.cluster import ClusterConfig, Context, Executor, available_cores, open_executor
 from n3fit.errors import InputError
-from n3fit.files import read_record, record_text, remove_drafts, write_file
+from n3fit.files import remove_drafts
 from n3fit.fit.folder import FitFolder
 from n3fit.fit.job import FitJob, Watcher, train_jobs
+from n3fit.fit.round_file import Round, round_path
 from n3fit.fit.t0 import stored_t0
 from n3fit.fit.user_code import RegisteredFunctions
 from n3fit.pdf.lhagrid import MAX_MEMBER
@@ -31,36 +31,6 @@ USUAL_PASS_RATE = 0.95
 MIN_TRIED, MIN_PASS_RATE = 10, 0.2
 #: The most replicas that are fitted before the vetoes are looked at: first, and later.
 FIRST_ROUND, LATER_ROUND = 128, 1024
-ROUND_FORMAT = 2
-
-
-@dataclass(frozen=True)
-class Round:
-    """The replicas that are being fitted. The folder keeps this until all of them are.
-
-    A rerun must not plan afresh: from a half-fitted round it would choose other replicas and
-    another batch size, and so end with other results than an uninterrupted run.
-    """
-
-    numbers: tuple[int, ...]
-    #: How many replicas train together.
-    batch: int
-    #: How many replicas were asked for. Format 1 does not say.
-    wanted: int | None = None
-
-    @classmethod
-    def read(cls, folder: Path) -> "Round | None":
-        path, remedy = _round_path(folder), "Remove it, and a new round is planned."
-        with suppress(FileNotFoundError), read_record(path, ROUND_FORMAT, remedy) as record:
-            if not all(type(n) is int and n > 0 for n in (*record["replicas"], record["batch"])):
-                raise ValueError
-            return cls(tuple(record["replicas"]), record["batch"], record.get("wanted"))
-        return None
-
-    def write(self, folder: Path) -> None:
-        record = {"format_version": ROUND_FORMAT, "replicas": self.numbers, "batch": self.batch}
-        _round_path(folder).parent.mkdir(parents=True, exist_ok=True)
-        write_file(_round_path(folder), record_text(record | {"wanted": self.wanted}))
 
 
 def fit_enough(
@@ -165,13 +135,9 @@ def _fit_part(
     train_jobs([(job, numbers)], batch, cores, context.report)
 
 
-def _round_path(folder: Path) -> Path:
-    return folder / "checkpoints" / "round.json"
-
-
 def _remove_round(folder: FitFolder, numbers: Iterable[int] = ()) -> None:
-    _round_path(folder.path).unlink(missing_ok=True)
-    remove_drafts(_round_path(folder.path))
+    round_path(folder.path).unlink(missing_ok=True)
+    remove_drafts(round_path(folder.path))
     folder.tidy(numbers)
 
 

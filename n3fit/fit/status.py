@@ -8,8 +8,8 @@ from pathlib import Path
 from n3fit.errors import InputError
 from n3fit.fit.checkpoints import describe_checkpoint
 from n3fit.fit.heartbeat import running_replicas
-from n3fit.fit.job import MAX_REPLICA
-from n3fit.fit.rounds import Round
+from n3fit.fit.round_file import Round
+from n3fit.replicas.folders import MAX_REPLICA
 from n3fit.replicas.selection import Selection, select
 from n3fit.replicas.stored import read_fit
 from n3fit.resources import find_fit

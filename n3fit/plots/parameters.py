@@ -57,6 +57,12 @@ def plot_power_corrections(
 
     Returns:
         The axes.
+
+    Example:
+        >>> import n3fit
+        >>> n3fit.plot_power_corrections(fit)
+        Traceback (most recent call last):
+        n3fit.errors.InputError: base has no power correction f2p. It has: none.
     """
     journal.check_axis("x", xscale, xlim)
     journal.check_axis("y", "linear", ylim)

@@ -87,7 +87,7 @@ class Inputs:
         fallback: PDF | None = None,
         folder: Path | None = None,
     ) -> None:
-        self.card = card
+        self.card, self.is_polarised = card, card.is_polarised
         #: Resources that are not on this machine.
         self.missing: list[str] = []
         #: Contradictions, and files that cannot be used.
@@ -171,7 +171,7 @@ class Inputs:
         pdfs = {"t0pdfset": self.t0, "fakepdf": self.truth, "pdf": self.variations_pdf}
         for key, pdf in pdfs.items():
             if pdf is not None:
-                polarised = self.card.is_polarised
+                polarised = self.is_polarised
                 require_polarisation(pdf, self.theory.q0, polarised=polarised, user=f"`{key}`")
 
     def fkspec(self, info: DatasetInfo, cfac: Sequence[str], folder: Path, q0: float) -> FKSpec:
@@ -375,7 +375,7 @@ class Inputs:
             raise InputError(f"{key}: {info.name} is listed twice, perhaps once by an old name.")
         # The metadata of a user's dataset may not tell that it is polarised, but its tables will.
         is_known = info.is_polarised or info.metadata_file.is_relative_to(package_folder())
-        if is_known and info.is_polarised != self.card.is_polarised:
+        if is_known and info.is_polarised != self.is_polarised:
             kind = "polarised" if info.is_polarised else "unpolarised"
             raise InputError(
                 f"{key}: {info.name} is {kind}, and the basis {self.card.fitting.fitbasis} is not. "

@@ -256,7 +256,7 @@ def _build(
         fitting_theory=fitting_theory,
         sampling_theory=sampling_theory,
         response=with_units(response, x, t0_pdf, fitting),
-        charges=MEASURED if card.is_polarised else None,
+        charges=MEASURED if inputs.is_polarised else None,
         photons=replica_photons(inputs),
     )
 

@@ -1,7 +1,8 @@
 """The `.exportgrid` file: a replica's partons at Q0, from which it is evolved."""
 
+import functools
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import yaml
@@ -9,16 +10,16 @@ import yaml
 from n3fit.arrays import Floats
 from n3fit.flavours import PARTON_IDS, PARTONS_FROM_EVOLUTION
 from n3fit.float_texts import float_texts
-from n3fit.theory import TheoryCard
-from n3fit.xgrids import EXPORT_X
+
+if TYPE_CHECKING:
+    from n3fit.theory import TheoryCard
 
 LABELS = "TBAR BBAR CBAR SBAR UBAR DBAR GLUON D U S C B T PHT".split()  # noqa: SIM905
-_XGRID = yaml.dump({"xgrid": EXPORT_X.tolist()}, Dumper=yaml.CSafeDumper, default_flow_style=None)
 #: YAML breaks a line at the first comma past column 80. Two of the columns are its indentation.
 _FULL_LINE = re.compile(r"(.{78}[^,\n]*,) ")
 
 
-def exportgrid_text(xf: Floats, replica: int, theory: TheoryCard) -> str:
+def exportgrid_text(xf: Floats, replica: int, theory: "TheoryCard") -> str:
     """Return the file's text, from xf (196, 14) at `EXPORT_X` in the evolution basis."""
     partons = xf @ PARTONS_FROM_EVOLUTION.T
     for quark, threshold in enumerate(theory.thresholds, start=4):
@@ -31,8 +32,15 @@ def exportgrid_text(xf: Floats, replica: int, theory: TheoryCard) -> str:
     return (
         f"labels: [{', '.join(LABELS)}]\npdfgrid:\n- "
         + table.replace("\n[", "\n- [")
-        + f"\nq20: {_yaml_float(float(theory.q0**2))}\nreplica: {replica}\n{_XGRID}"
+        + f"\nq20: {_yaml_float(float(theory.q0**2))}\nreplica: {replica}\n{_xgrid_text()}"
     )
+
+
+@functools.cache
+def _xgrid_text() -> str:
+    from n3fit.xgrids import EXPORT_X
+
+    return yaml.dump({"xgrid": EXPORT_X.tolist()}, Dumper=yaml.CSafeDumper, default_flow_style=None)
 
 
 def _yaml_float(value: float) -> str:

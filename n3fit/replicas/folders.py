@@ -13,6 +13,7 @@ from n3fit.runcard import (
     changed,
 )
 
+MAX_REPLICA = 100_000
 ANOTHER_FOLDER = "Choose another folder with `output=`."
 
 

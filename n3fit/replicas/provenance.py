@@ -13,14 +13,16 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from n3fit.errors import InputError, listed
 from n3fit.files import digest, read_record
 from n3fit.folder_formats import FOLDER_VERSION, folder_version, restore_remedy, validation_of
 from n3fit.replicas.folders import ANOTHER_FOLDER, require_not_lost
 from n3fit.runcard import Runcard, as_mapping, parse_runcard, runcard_differences, runcard_for
-from n3fit.theory import TheoryCard, find_card
+
+if TYPE_CHECKING:
+    from n3fit.theory import TheoryCard
 
 log = logging.getLogger(__name__)
 
@@ -168,8 +170,10 @@ class Provenance:
         """The theories of which the `inputs` have any file."""
         return set(map(int, re.findall(r"theory/theory_(\d+)/", " ".join(self.inputs))))
 
-    def check_theory(self, theory: TheoryCard, folder: Path) -> None:
+    def check_theory(self, theory: "TheoryCard", folder: Path) -> None:
         """Refuse a theory card that is not the one of the fit. It needs no data and no tables."""
+        from n3fit.theory import find_card
+
         path, name = find_card(theory.id), "the theory card"
         if self.depends_on is not None:
             changes = list(_changes({name: self.depends_on[name]}, {name: theory.recorded()}))

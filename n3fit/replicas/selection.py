@@ -12,7 +12,6 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-from scipy.integrate import simpson
 
 from n3fit.arrays import Floats, Mask
 from n3fit.errors import InputError
@@ -49,6 +48,8 @@ def arc_lengths(xf: Floats) -> list[float]:
 
     `xf` (x, 14) is in the evolution basis, at `ARC_LENGTH_X`.
     """
+    from scipy.integrate import simpson
+
     flavours = [EVOLUTION.index(name) for name in ("sng", "g", "v", "v3", "v8")]
     curves = (ARC_LENGTH_X * xf.T[flavours]).reshape(-1, *_SEGMENTS.shape)
     steps = np.diff(_SEGMENTS)[:, 0]

@@ -22,7 +22,6 @@ from n3fit.replicas.folders import require_not_lost
 from n3fit.replicas.provenance import ChangedInputs, Provenance
 from n3fit.resources import MissingResource, find_fit
 from n3fit.runcard import read_unchecked
-from n3fit.xgrids import spline_in_log_x
 
 log = logging.getLogger(__name__)
 
@@ -121,9 +120,11 @@ class StoredFit:
 
     @property
     def is_polarised(self) -> bool:
-        fitting = self.runcard().get("fitting")
-        basis = fitting.get("fitbasis") if isinstance(fitting, dict) else None
-        return str(basis or self.runcard().get("fitbasis")).startswith("POLARIZED")
+        with suppress(InputError):  # A damaged runcard is reported where more of it is needed.
+            keys = self.runcard()
+            keys |= keys["fitting"] if isinstance(keys.get("fitting"), dict) else {}
+            return str(keys.get("fitbasis")).startswith("POLARIZED")
+        return False
 
     @property
     def max_cores(self) -> int | None:
@@ -145,6 +146,8 @@ class StoredFit:
 
 def replica_partons(replicas: Sequence[StoredReplica], x: Floats | None = None) -> Floats:
     """Return the xf (replicas, x, 14) of a fit's replicas at Q0; by default, on their own nodes."""
+    from n3fit.xgrids import spline_in_log_x
+
     partons = np.array([replica.partons for replica in replicas])
     return partons if x is None else spline_in_log_x(replicas[0].x, partons)(x)
 

@@ -9,7 +9,7 @@ from n3fit.driver import run
 from n3fit.errors import InputError
 from n3fit.fit.folder import FitFolder
 from n3fit.fit.job import read_job
-from n3fit.fit.rounds import Round
+from n3fit.fit.round_file import Round
 from n3fit.fit.set_folder import exported_set
 from n3fit.replicas.provenance import ChangedInputs
 from n3fit.replicas.stored import is_fit, read_fit

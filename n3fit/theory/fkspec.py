@@ -14,11 +14,12 @@ from n3fit.arrays import Floats, Ints
 from n3fit.data import DatasetInfo, package_folder
 from n3fit.errors import InputError, listed
 from n3fit.resources import MissingResource, find_theory, parent_theories, parents_in, theory_copies
-from n3fit.theory.fktable import FKTable, Observable, TableTerm, merge_grids, signed_sum
+from n3fit.theory.fktable import FKTable, Observable, merge_grids
 from n3fit.theory.made_for import check_made_for
 from n3fit.theory.polarised import BOUNDS, Unpolarised, polarised_observable
 from n3fit.theory.reader import read_cfactor, read_table
 from n3fit.theory.simu_factors import SimuFactors
+from n3fit.theory.sums import TableTerm, signed_sum
 from n3fit.yaml_files import read_mapping
 
 #: Each operation is a sum of its operands over another. These are the operands' coefficients.

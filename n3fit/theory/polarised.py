@@ -16,7 +16,8 @@ import numpy as np
 
 from n3fit.arrays import Floats, Ints
 from n3fit.errors import InputError
-from n3fit.theory.fktable import FKTable, Observable, TableTerm, signed_sum
+from n3fit.theory.fktable import FKTable, Observable
+from n3fit.theory.sums import TableTerm, signed_sum
 
 #: The operations of such bounds. They add up their operands, unpolarised and polarised ones apart.
 BOUNDS = {"SUBTRACT_ABS": ((1, 1), ()), "SUBTRACT_ABSPAIR": ((1, 1, 1, 1), ())}

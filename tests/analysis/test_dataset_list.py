@@ -36,7 +36,7 @@ def test_patterns_find_names_old_names_processes_and_papers():
     assert names("NMCPD") == ["NMC_NC_NOTFIXED_EM-F2"]
     for process_paper_or_experiment in ("DIS CC", "1506.06042", "HERACOMB"):
         assert set(both) < set(names(process_paper_or_experiment))
-    assert not any("POL" in name or "G1" in name for name in names())
+    assert "E143_NC_NOTFIXED_EP_G1" in names()
 
 
 def test_it_says_which_theories_have_the_tables(world_card):

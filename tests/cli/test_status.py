@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from n3fit.cli.fitting import ranges
 from n3fit.cli.main import main
 from n3fit.fit.heartbeat import heartbeat
-from n3fit.fit.rounds import Round
+from n3fit.fit.round_file import Round
 from tests.toy_fit import write_fit, write_replica
 
 

@@ -14,7 +14,7 @@ from n3fit.cluster import ClusterConfig, JobRequest
 from n3fit.errors import InputError
 from n3fit.fit import rounds
 from n3fit.fit.job import FitJob
-from n3fit.fit.rounds import Round
+from n3fit.fit.round_file import Round
 from n3fit.replicas.selection import Thresholds
 from n3fit.replicas.stored import read_fit
 from n3fit.training.solver import batch_size

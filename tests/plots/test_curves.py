@@ -16,6 +16,8 @@ from n3fit.plots.saving import numbers
 class Multiples(n3fit.PDFSet):
     """Each parton of a replica is xf = factor (1 − x)."""
 
+    is_polarised = False
+
     def __init__(self, name, factors):
         self.name, self.factors, self.rule = name, factors, ErrorRule(len(factors))
 

@@ -22,7 +22,7 @@ STEP = 1e-4
 class ScaledToy(PDFSet):
     """The toy PDF, with a row of eight parameters for each member."""
 
-    name = "linear"
+    name, is_polarised = "linear", False
 
     def __init__(self, parameters, rule=None):
         self.parameters, self.rule = parameters, rule or ErrorRule(len(parameters))

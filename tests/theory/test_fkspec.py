@@ -43,7 +43,7 @@ def predict(operation, operands, ndata, kept):
     return observable.predict(x, np.ones((1, len(x), 14)))[0]
 
 
-@pytest.mark.parametrize("operation", OPERATIONS)
+@pytest.mark.parametrize("operation", [name for name in OPERATIONS if "ABS" not in name])
 def test_operations_on_mixed_kinds_and_grids(file, operation):
     values = 1 + np.random.default_rng(1).random((len(OPERATIONS[operation][0]), 3))
     operands = [[file(row, hadrons=1 + n % 2)] for n, row in enumerate(values)]

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from n3fit.theory import FKTable, grid_indices, merge_grids
-from n3fit.theory.fktable import add_tables
+from n3fit.theory.sums import add_tables
 
 GRID = np.geomspace(1e-4, 1, 9)
 seeds = st.integers(0, 2**32 - 1)

@@ -72,6 +72,13 @@ def alphas(
 
     Returns:
         The result, with its `value` and `error`, the parts of that in `errors`, and the `fit`.
+
+    Example:
+        >>> import n3fit
+        >>> result = n3fit.alphas("dis_alphas", replicas=100)  # doctest: +SKIP
+        >>> n3fit.alphas("dis_alphas", replicas=1)
+        Traceback (most recent call last):
+        n3fit.errors.InputError: ...The error of α_s needs at least two replicas...
     """
     given, _, path = read_job(runcard, output)
     with naming(runcard_name(runcard)):

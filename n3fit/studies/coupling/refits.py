@@ -8,7 +8,8 @@ from n3fit.analysis.fit import Fit
 from n3fit.cluster import ClusterConfig, available_cores, open_executor
 from n3fit.errors import InputError
 from n3fit.fit.job import FitJob, train_jobs
-from n3fit.fit.rounds import Round, fit_on_cluster
+from n3fit.fit.round_file import Round
+from n3fit.fit.rounds import fit_on_cluster
 from n3fit.fit.t0 import inputs_with_t0, stored_t0
 from n3fit.replicas.stored import read_fit
 from n3fit.runcard import Runcard, as_mapping, changed
