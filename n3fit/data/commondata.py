@@ -5,6 +5,7 @@ the files with the dataset's central values, kinematics and uncertainties. The f
 those files whole, before cuts. docs/data.md has an example of each.
 """
 
+import json
 import math
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,7 +17,9 @@ import numpy as np
 from pydantic import AliasPath, BaseModel, Field, FiniteFloat, NonNegativeInt, PositiveInt
 
 from n3fit.arrays import Floats
+from n3fit.cache import cache_key, find, keep
 from n3fit.errors import InputError
+from n3fit.files import digest
 from n3fit.yaml_files import read_document
 
 
@@ -29,6 +32,10 @@ class TheorySpec:
     conversion_factor: float  #: multiplies every operand
     normalization: dict[str, float]  #: multiplies single files, by stem
     shifts: dict[str, int]  #: data indices to skip before a file, by stem
+
+
+#: A file of uncertainties with more bytes is slow to parse, and its numbers are kept in the cache.
+LARGE_FILE = 300_000
 
 
 class TheoryMetadata(BaseModel, extra="forbid"):
@@ -172,6 +179,16 @@ def read_bins(info: DatasetInfo) -> dict[str, Floats]:
 
 def read_uncertainties(path: Path, info: DatasetInfo) -> tuple[dict[str, Any], Floats]:
     """Return a file's definitions, and its values (ndata, definitions) in their order."""
+    if not (path.is_file() and path.stat().st_size > LARGE_FILE):
+        return _parse_uncertainties(path, info)
+    key = cache_key(digest(path), info.ndata)
+    if (found := find("uncertainties", key)) is None:
+        definitions, values = _parse_uncertainties(path, info)
+        keep("uncertainties", key, found := (json.dumps(definitions), values))
+    return json.loads(found[0]), np.array(found[1])
+
+
+def _parse_uncertainties(path: Path, info: DatasetInfo) -> tuple[dict[str, Any], Floats]:
     document = read_document(path)
     definitions = document.get("definitions")
     if not isinstance(definitions, dict):
