@@ -11,6 +11,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 
+ANOTHER_FOLDER = "Choose another folder with `output=`."
+
 
 class InputError(Exception):
     """Something that the user can fix. The message names the file, the key and the remedy."""

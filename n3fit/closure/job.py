@@ -16,7 +16,7 @@ from typing import Any
 from n3fit.analysis.fit import Fit
 from n3fit.closure.variants import Variant, fit_cards, make_variants
 from n3fit.cluster import ClusterConfig, Context, Executor, open_executor
-from n3fit.errors import InputError, naming
+from n3fit.errors import ANOTHER_FOLDER, InputError, naming
 from n3fit.files import write_file
 from n3fit.fit.folder import FitFolder
 from n3fit.fit.job import FitJob, read_job, train_jobs
@@ -27,7 +27,6 @@ from n3fit.problem.inputs import Inputs
 from n3fit.problem.problem import Problem, load_problem, real_problem
 from n3fit.problem.replica import make_replica
 from n3fit.replicas.folders import (
-    ANOTHER_FOLDER,
     require_kind,
     require_not_lost,
     with_stored_penalty,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
-from n3fit.errors import InputError, listed
+from n3fit.errors import ANOTHER_FOLDER, InputError, listed
 from n3fit.files import (
     digest,
     keep_other_files,
@@ -23,7 +23,7 @@ from n3fit.files import (
 from n3fit.flavours import EVOLUTION_FROM_PARTONS
 from n3fit.folder_formats import any_replica_stamp, stored_validation
 from n3fit.problem.problem import Problem
-from n3fit.replicas.folders import ANOTHER_FOLDER, back_up, require_kind
+from n3fit.replicas.folders import back_up, require_kind
 from n3fit.replicas.provenance import ChangedInputs, Provenance, changed_keys
 from n3fit.replicas.stored import StoredFit, check_name, read_fit, replica_partons
 from n3fit.runcard import Runcard

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from n3fit.cluster import available_cores
 from n3fit.compression.whitening import Sharing
-from n3fit.errors import InputError
+from n3fit.errors import ANOTHER_FOLDER, InputError
 from n3fit.files import digest
 from n3fit.fit.checkpoints import Checkpoints
 from n3fit.fit.folder import FitFolder, recorded_inputs
@@ -34,7 +34,7 @@ from n3fit.problem.parameters import check_operators
 from n3fit.problem.problem import Problem, load_problem
 from n3fit.problem.replica import ReplicaData, make_replica
 from n3fit.problem.trial_specs import trial_cards, trial_hashes
-from n3fit.replicas.folders import ANOTHER_FOLDER, MAX_REPLICA, require_kind, with_stored_penalty
+from n3fit.replicas.folders import MAX_REPLICA, require_kind, with_stored_penalty
 from n3fit.replicas.provenance import ChangedInputs, Provenance
 from n3fit.resources import MissingResource
 from n3fit.runcard import (

@@ -15,7 +15,7 @@ from filelock import FileLock
 from n3fit.arrays import Weights
 from n3fit.cache import cache_key
 from n3fit.cluster import available_cores
-from n3fit.errors import InputError
+from n3fit.errors import ANOTHER_FOLDER, InputError
 from n3fit.files import read_record, record_text, write_file
 from n3fit.flavours import PARTONS_FROM_EVOLUTION
 from n3fit.folder_formats import restore_remedy
@@ -24,7 +24,7 @@ from n3fit.problem.inputs import Inputs, resolve_inputs
 from n3fit.problem.named_pdfs import first_guess
 from n3fit.problem.problem import Problem, load_problem
 from n3fit.problem.replica import ReplicaData, make_replica
-from n3fit.replicas.folders import ANOTHER_FOLDER, require_not_lost
+from n3fit.replicas.folders import require_not_lost
 from n3fit.runcard import KEYS_WITHOUT_EFFECT, Runcard
 from n3fit.theory import Response
 from n3fit.training.runtime import start_keras

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from n3fit.errors import InputError
+from n3fit.errors import ANOTHER_FOLDER, InputError
 from n3fit.files import read_record, write_file
 from n3fit.folder_formats import BACKUP, restore_remedy
 from n3fit.replicas.tries import TRIES
@@ -14,7 +14,6 @@ from n3fit.runcard import (
 )
 
 MAX_REPLICA = 100_000
-ANOTHER_FOLDER = "Choose another folder with `output=`."
 
 
 def require_kind(folder: Path, kind: Literal["fit", "scan", "study"]) -> None:

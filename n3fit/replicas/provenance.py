@@ -15,10 +15,10 @@ from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from n3fit.errors import InputError, listed
+from n3fit.errors import ANOTHER_FOLDER, InputError, listed
 from n3fit.files import digest, read_record
 from n3fit.folder_formats import FOLDER_VERSION, folder_version, restore_remedy, validation_of
-from n3fit.replicas.folders import ANOTHER_FOLDER, require_not_lost
+from n3fit.replicas.folders import require_not_lost
 from n3fit.runcard import Runcard, as_mapping, parse_runcard, runcard_differences, runcard_for
 
 if TYPE_CHECKING:

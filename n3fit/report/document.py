@@ -23,11 +23,10 @@ from matplotlib.figure import Figure
 
 from n3fit.cluster.forking import run_all
 from n3fit.csv_files import write_csv
-from n3fit.errors import InputError
+from n3fit.errors import ANOTHER_FOLDER, InputError
 from n3fit.files import DAMAGE, as_json, checksum, staged
 from n3fit.latex import latex_table
 from n3fit.plots import style, svg
-from n3fit.replicas.folders import ANOTHER_FOLDER
 
 #: A longer table is only in its files.
 MOST_ROWS = 1000

@@ -9,11 +9,11 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from n3fit.errors import InputError
+from n3fit.errors import ANOTHER_FOLDER, InputError
 from n3fit.files import read_record, record_text, remove_drafts, write_file
 from n3fit.fit.heartbeat import running_replicas
 from n3fit.folder_formats import FOLDER_VERSION, folder_version, restore_remedy
-from n3fit.replicas.folders import ANOTHER_FOLDER, back_up, require_kind
+from n3fit.replicas.folders import back_up, require_kind
 from n3fit.replicas.provenance import Provenance, changed_keys
 from n3fit.replicas.tries import TRIES, Trial, read_tries
 from n3fit.runcard import (

@@ -13,11 +13,11 @@ from n3fit.analysis.fit import Fit, open_fit, open_pdf
 from n3fit.analysis.grids import Grids
 from n3fit.constrain import Measurement, add_measurement, reweight
 from n3fit.constrain.new_dataset import NewDataset
-from n3fit.errors import InputError, listed
+from n3fit.errors import ANOTHER_FOLDER, InputError, listed
 from n3fit.evolution import Q_MAX
 from n3fit.fit.folder import FitFolder
 from n3fit.fit.rounds import USUAL_PASS_RATE
-from n3fit.replicas.folders import ANOTHER_FOLDER, require_kind
+from n3fit.replicas.folders import require_kind
 from n3fit.replicas.stored import is_fit
 from n3fit.report.document import Grade, check_replaceable
 from n3fit.runcard import Runcard, RuncardLike

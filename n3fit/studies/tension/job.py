@@ -10,10 +10,10 @@ from n3fit.analysis.comparison import Comparison
 from n3fit.analysis.fit import Fit, open_pdf
 from n3fit.analysis.pdf_set import PdfLike
 from n3fit.data.patterns import choose_datasets
-from n3fit.errors import InputError, listed
+from n3fit.errors import ANOTHER_FOLDER, InputError, listed
 from n3fit.pdf.uncertainty import ErrorType
 from n3fit.problem.inputs import DATA
-from n3fit.replicas.folders import ANOTHER_FOLDER, require_kind
+from n3fit.replicas.folders import require_kind
 from n3fit.report.document import check_replaceable
 from n3fit.runcard import RuncardLike
 from n3fit.studies.tension import refits
