@@ -1,9 +1,10 @@
 """A PDF with its uncertainty, and all that can be asked of one."""
 
 import html
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, compress
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
@@ -15,7 +16,7 @@ from n3fit.analysis.comparison import Comparison
 from n3fit.analysis.shifts import Shifts
 from n3fit.arrays import Floats
 from n3fit.errors import InputError
-from n3fit.flavours import PARTON_IDS, combine
+from n3fit.flavours import COMBINATIONS, PARTON_IDS, combine, flavour_text
 from n3fit.pdf.member import Member
 from n3fit.pdf.single import PDF, is_polarised, parton_values, require_proton
 from n3fit.pdf.uncertainty import ErrorRule, ErrorType, Uncertain
@@ -44,6 +45,8 @@ CHANNELS: dict[str, Callable[[int, int], bool]] = {
 _PAIRS = np.array(
     [[[has(a, b) for has in CHANNELS.values()] for b in PARTON_IDS] for a in PARTON_IDS]
 )
+#: At up to so many points `xf` evaluates all the partons, which the next question may ask for.
+FEW_POINTS = 1000
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(48)
 
 
@@ -120,23 +123,20 @@ class PDFSet(ABC):
 
     def _all_partons(self, x: ArrayLike, Q: ArrayLike) -> Floats:
         """Return `partons`, followed by those of the `varied_members`."""
-        try:
-            points = np.array(np.broadcast_arrays(x, Q), float)
-        except (ValueError, TypeError):
-            raise InputError(
-                "x and Q must be numbers, or arrays that broadcast together."
-            ) from None
-        x, q = points.reshape(2, -1)
-        if not (np.all((x > 0) & (x <= 1)) and np.all((q > 0) & np.isfinite(q))):
-            raise InputError("x must be above 0 and at most 1, and Q a positive number of GeV.")
+        points = _checked_points(x, Q)
         # A figure asks for the same points once for each flavour.
         if self._last_partons is None or self._last_partons[0] != points.tobytes():
-            values: Floats = np.empty((len(self) + self.rule.varied_members, len(x), 14))
-            for number, xf in enumerate(self._evaluate(x, q)):
-                values[number] = xf
-            self._last_partons = points.tobytes(), values
+            x, q = points.reshape(2, -1)
+            self._last_partons = points.tobytes(), self._gather(self._evaluate(x, q), len(x), 14)
         values = self._last_partons[1]
         return values.reshape(len(values), *points.shape[1:], 14)
+
+    def _gather(self, rows: Iterator[Floats], *shape: int) -> Floats:
+        """Join a quantity's values for the `members` and the `varied_members`."""
+        values = np.empty((len(self) + self.rule.varied_members, *shape))
+        for number, row in enumerate(rows):
+            values[number] = row.reshape(shape)
+        return values
 
     def _uncertain(self, values: Floats) -> Uncertain:
         """Take a quantity's values for the `members`, and then for the `varied_members`."""
@@ -162,7 +162,12 @@ class PDFSet(ABC):
             >>> fit.xf("d/u", x=[0.1, 0.3, 0.5], Q=10).error.shape
             (3,)
         """
-        return self.compute(lambda partons: combine(partons, flavour), x, Q)
+        points = _checked_points(x, Q)
+        if points[0].size <= FEW_POINTS:
+            return self.compute(lambda partons: combine(partons, flavour), x, Q)
+        x, q = points.reshape(2, -1)
+        members = (combine(xf, flavour) for xf in self._evaluate_some(x, q, _ids_in(flavour)))
+        return self._uncertain(self._gather(members, *points.shape[1:]))
 
     def moment(
         self, flavour: str | int, Q: float, x_min: float = X_MIN, x_max: float = 1.0, n: int = 1
@@ -387,6 +392,29 @@ class PDFSet(ABC):
             for scale in np.unique(q).tolist():
                 values[q == scale] = parton_values(member, x[q == scale], scale)
             yield values
+
+    def _evaluate_some(self, x: Floats, q: Floats, ids: tuple[int, ...]) -> Iterator[Floats]:
+        """Yield what `_evaluate` does. Only these partons need be right, and until the next one."""
+        return self._evaluate(x, q)
+
+
+def _ids_in(flavour: str | int) -> tuple[int, ...]:
+    """Return the PDG ids of the partons that a flavour or a formula needs."""
+    combine(np.ones(14), flavour)  # It refuses a wrong one.
+    words = re.findall(r"[a-z]\w*", flavour_text(flavour).lower())
+    needed = np.any([COMBINATIONS[word] for word in words if word in COMBINATIONS], axis=0)
+    return tuple(compress(PARTON_IDS, needed))
+
+
+def _checked_points(x: ArrayLike, Q: ArrayLike) -> Floats:
+    """Return x and Q as one array (2, ...)."""
+    try:
+        points = np.array(np.broadcast_arrays(x, Q), float)
+    except (ValueError, TypeError):
+        raise InputError("x and Q must be numbers, or arrays that broadcast together.") from None
+    if not (np.all((points > 0) & np.isfinite(points)) and np.all(points[0] <= 1)):
+        raise InputError("x must be above 0 and at most 1, and Q a positive number of GeV.")
+    return points
 
 
 def check_luminosity(channel: object, sqrts: float) -> None:

@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from n3fit import files
 from n3fit.analysis.lhapdf_set import is_whole_fingerprint
 from n3fit.analysis.pdf_set import PdfLike
 from n3fit.arrays import Floats, Ints
@@ -20,7 +21,7 @@ from n3fit.constrain.measurement import Measurement, TableLikelihood
 from n3fit.constrain.new_set import NewSet, SetWriter, with_mean
 from n3fit.constrain.parent_set import ParentSet
 from n3fit.errors import InputError, listed
-from n3fit.files import DAMAGE, check_version, with_checksum
+from n3fit.files import DAMAGE, check_version
 from n3fit.likelihood.minimum import Posterior
 from n3fit.likelihood.report import agreement, residual_plot
 from n3fit.likelihood.workspace_files import read_json
@@ -71,15 +72,18 @@ class Constraint(BaseModel):
 
     def text(self) -> str:
         """Return JSON with a line for each key."""
-        items = self.model_dump(mode="json", exclude_none=True)
+        texts = self._texts()
         if self.format_version > 1:
-            items["checksum"] = self.checksum()
-        lines = ",\n".join(f' "{key}": {json.dumps(value)}' for key, value in items.items())
+            texts["checksum"] = json.dumps(_checksum(texts))
+        lines = ",\n".join(f' "{key}": {text}' for key, text in texts.items())
         return f"{{\n{lines}\n}}\n"
 
     def checksum(self) -> str:
-        content = self.model_dump(mode="json", exclude_none=True, exclude={"description"})
-        return str(with_checksum(content)["checksum"])
+        return _checksum(self._texts())
+
+    def _texts(self) -> dict[str, str]:
+        """Return the JSON of each key. It is made once, since a covariance may be very large."""
+        return {key: json.dumps(value) for key, value in self if value is not None}
 
     def suits(self, old: ErrorRule) -> bool:
         """Tell whether its numbers can be those of such a set."""
@@ -109,6 +113,12 @@ class Constraint(BaseModel):
         if old.errors is ErrorType.HESSIAN:
             steps = np.stack([steps, -steps], axis=1).reshape(-1, len(steps))
         return at(np.array(self.values) + np.vstack([0 * steps[0], steps])), old.errors
+
+
+def _checksum(texts: dict[str, str]) -> str:
+    """Return what `files.with_checksum` gives for all keys but the description."""
+    pairs = (f'"{key}": {texts[key]}' for key in sorted(texts.keys() - {"description"}))
+    return files.checksum(f"{{{', '.join(pairs)}}}".encode())
 
 
 def unweighted(weights: Floats, count: int) -> Ints:

@@ -42,7 +42,7 @@ class _Variable(NamedTuple):
 def dataset_files(name: str, points: Points, grids: Grids, stems: Sequence[str]) -> dict[str, str]:
     """Return the text of each file. `stems` name one FK table, or the two of a ratio."""
     folder, _, observable = name.rpartition("_")
-    labels = read_grid(grids.paths[0]).metadata
+    labels = grids.files[0].grid.metadata
     variables = _variables(points, grids, labels)
     label = points.label or labels.get("y_label_tex") or labels.get("y_label") or folder
     unit = labels.get("y_unit", "") if points.unit is None else points.unit
@@ -111,9 +111,8 @@ def _variables(points: Points, grids: Grids, labels: Mapping[str, str]) -> dict[
 
 def _typical_kinematics(points: Points, grids: Grids) -> dict[str, _Variable]:
     """Return where hadronic points lie in x and Q², which a grid's bins need not tell."""
-    if any(
-        len(grid.convolutions) != 2 or is_fk_table(grid) for grid in map(read_grid, grids.paths)
-    ):
+    stored = (read_grid(path, polarised=True) for path in grids.paths)
+    if any(len(grid.convolutions) != 2 or is_fk_table(grid) for grid in stored):
         return {}
     values = np.hstack([file.typical_kinematics() for file in grids.files])[:, points.rows]
     if not np.isfinite(values).all():

@@ -17,12 +17,15 @@ from n3fit.constrain.tables.table_data import Recipe
 from n3fit.errors import InputError, naming
 from n3fit.pdf.single import PDF, evolution_values
 from n3fit.theory import FKTable, TheoryCard, find_card, read_grid, read_table
+from n3fit.theory.reader import polarised_legs
 from n3fit.theory.sums import add_tables
 
 log = logging.getLogger(__name__)
 
 
-def evolved(paths: Sequence[Path], theory: TheoryCard, *, with_notes: bool) -> FKTable:
+def evolved(
+    paths: Sequence[Path], theory: TheoryCard, *, polarised: bool, with_notes: bool
+) -> FKTable:
     """Return one FK table for the bins of all the grids. Those out of the theory's reach hold NaN.
 
     A file that is an FK table already is taken as it is.
@@ -30,7 +33,7 @@ def evolved(paths: Sequence[Path], theory: TheoryCard, *, with_notes: bool) -> F
     terms: list[tuple[FKTable, Ints, Floats]] = []
     start = 0
     for path in paths:
-        table, notes = _evolved(path, theory)
+        table, notes = _evolved(path, theory, polarised)
         for note in notes if with_notes else ():
             log.info("Note: %s %s", path.name, note)
         if terms and table.hadronic != terms[0][0].hadronic:
@@ -40,11 +43,14 @@ def evolved(paths: Sequence[Path], theory: TheoryCard, *, with_notes: bool) -> F
             )
         terms.append((table, start + np.arange(table.bins), np.ones(table.bins)))
         start += table.bins
-    return add_tables(terms, start)
+    return replace(add_tables(terms, start), polarised=table.polarised)
 
 
-def _evolved(path: Path, theory: TheoryCard) -> tuple[FKTable, list[str]]:
-    whole = read_grid(path)
+def _evolved(path: Path, theory: TheoryCard, polarised: bool) -> tuple[FKTable, list[str]]:
+    whole = read_grid(path, polarised=True)
+    if set(polarised_legs(whole)) != {polarised}:
+        kind = "polarised" if polarised else "unpolarised"
+        raise InputError(f"The fit is {kind}, and {path} is not. Choose another grid or runcard.")
     if is_fk_table(whole):
         return read_table(path, theory.q0), [
             f"is an FK table, and is taken for theory {theory.id}'s."
@@ -52,12 +58,13 @@ def _evolved(path: Path, theory: TheoryCard) -> tuple[FKTable, list[str]]:
     with naming(f"{path.name} cannot be evolved with theory {theory.id}"):
         file = read_theory(find_card(theory.id))
     # Electroweak corrections stay, as they do when the grid is convolved with a PDF.
-    grid = prepare_grid(path, file.card, electroweak=True)
+    grid = prepare_grid(path, file.card, electroweak=True, polarised=polarised)
     notes = list(grid_notes(grid, theory))
     powers = [sum(order.as_tuple()[:2]) for order in whole.orders()]
     if max(powers) - min(powers) > highest_order(whole, file.card):
         notes.append(f"has orders beyond those of theory {theory.id}, which are left out.")
-    return evolve_grid(grid, file.card, theory.q0, load_kernel(file, available_cores())), notes
+    kernel = load_kernel(file, available_cores(), polarised=polarised)
+    return evolve_grid(grid, file.card, theory.q0, kernel), notes
 
 
 def prediction(table: FKTable, pdf: PDF, q0: float) -> Floats:

@@ -351,6 +351,6 @@ def chosen_datasets(runcard: RuncardLike, patterns: Sequence[str]) -> Runcard:
 
 
 def _predict(grids: Grids, parent: ParentSet) -> Floats:
-    for note in grids.notes:
+    for note in grids.notes(parent.pdf):
         log.info("Note: %s", note)
     return parent.predict(grids)

@@ -28,6 +28,7 @@ from n3fit.errors import InputError
 from n3fit.files import as_json, digest, read_record, record_text, staged
 from n3fit.pdf.single import PDF, parton_values
 from n3fit.problem.named_pdfs import first_guess
+from n3fit.runcard import Runcard
 from n3fit.theory import TheoryCard
 
 log = logging.getLogger(__name__)
@@ -57,7 +58,9 @@ class NewDataset:
             self.rows = self.table.budget.table.numbers[self.table.budget.used] - 1
         self.name = dataset_name(("" if self.table else PLANNED) + measurement.label)
 
-    def write(self, folder: Path, theories: Sequence[TheoryCard], pdf: PDF | None) -> None:
+    def write(
+        self, folder: Path, card: Runcard, theories: Sequence[TheoryCard], pdf: PDF | None
+    ) -> None:
         """Write the dataset into the commondata `folder`, unless it is there already.
 
         The first of the `theories` is the fit's. With it, `pdf` predicts planned data and t0.
@@ -68,7 +71,7 @@ class NewDataset:
         inputs = _hash(
             [self.name, _options(self._measurement), [each.recorded() for each in theories]]
         )
-        t0 = first_guess() if pdf is None else pdf
+        t0 = first_guess(card) if pdf is None else pdf
         # Rounding makes this the same on any machine.
         pdf_hash = _hash(parton_values(t0, INPUT_X, own.q0).round(6).tolist())
         if _is_written(folder, inputs, pdf_hash):
@@ -77,7 +80,12 @@ class NewDataset:
             taken = target if target.exists() else folder
             raise InputError(f"{taken} exists, and holds something else. Choose another folder.")
 
-        tables = [grid_tables.evolved(self._grids.paths, t, with_notes=t is own) for t in theories]
+        tables = [
+            grid_tables.evolved(
+                self._grids.paths, theory, polarised=card.is_polarised, with_notes=theory is own
+            )
+            for theory in theories
+        ]
         predicted = self._scale * grid_tables.prediction(tables[0], t0, own.q0)
         recipe = self._recipe(predicted)
         for table, theory in zip(tables, theories, strict=True):

@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from n3fit.arrays import Floats
+from n3fit.constrain.combination import write_combinations
 from n3fit.constrain.parent_set import HAS_DATA, ParentSet, X
 from n3fit.errors import InputError
 from n3fit.files import keep_other_files, move_into_place, scratch
 from n3fit.fit.set_folder import EXPORT_KEYS
 from n3fit.flavours import FITTED_PARTONS, combine_all, flavour_latex
-from n3fit.pdf.combination import write_combinations
 from n3fit.pdf.keys import FORMAT_VERSION
 from n3fit.pdf.lhagrid import MAX_MEMBER, info_path, member_pattern
 from n3fit.pdf.uncertainty import ONE_SIGMA, Band, ErrorType, Uncertain, confidence_level

@@ -55,19 +55,24 @@ class ParentSet:
         self.name, self.rule, self.info = self.pdf.name, self.pdf.rule, self.pdf.info
         self.is_replicas = self.rule.errors is ErrorType.REPLICAS
         self.scales: list[float] = np.clip(SCALES, *self.pdf.member(0).scales).tolist()
+        self._points = Points(np.tile(X, len(self.scales)), np.repeat(self.scales, len(X)))
         is_complete = self.info.get("N3fitDatasetsComplete") is not False
         self.knows_its_data = "N3fitDatasets" in self.info and is_complete
 
     @cached_property
     def samples(self) -> Floats:
         """xf (M, scales, X, 14)."""
-        self._read(lambda member: np.zeros(0))
-        return self.samples
+        return self.pdf.tabulate(self._sample, only_at=tuple(self.scales))[0]
 
     def evaluate(self, function: Callable[[Member], Floats]) -> Floats:
         """Return the predictions (M, ...) that `function` makes from each member."""
         require_proton(self.pdf.member(0))
-        return self._read(function)
+        # Reading is slow, so the pass through the members takes their `samples` too.
+        values, self.samples = self.pdf.tabulate(function, self._sample)
+        for path, row in zip(self.pdf.paths, values, strict=True):
+            if not np.isfinite(row).all():
+                raise InputError(f"{path} gives values that are not finite. Install it again.")
+        return values
 
     def predict(self, grids: Grids) -> Floats:
         """Return each member's predictions (M, bins)."""
@@ -75,17 +80,8 @@ class ParentSet:
             self.pdf.require_one_alphas()
         return self.evaluate(grids.predict)
 
-    def _read(self, function: Callable[[Member], Floats]) -> Floats:
-        """Reading is slow, so each pass through the members takes their `samples` too."""
-        values, samples = [], []
-        points = Points(np.tile(X, len(self.scales)), np.repeat(self.scales, len(X)))
-        for member in self.pdf.read_members():
-            values.append(function(member))
-            samples.append(member.at(points).reshape(len(self.scales), len(X), -1))
-            if not np.isfinite(values[-1]).all():
-                raise InputError(f"{member} gives values that are not finite. Install it again.")
-        self.samples = np.array(samples)
-        return np.array(values)
+    def _sample(self, member: Member) -> Floats:
+        return member.at(self._points).reshape(len(self.scales), len(X), -1)
 
     def combined(self, members: Floats, errors: ErrorType) -> Uncertain:
         """Return the samples of a new set, whose members from 0 on are these rows of weights."""

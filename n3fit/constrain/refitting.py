@@ -73,7 +73,7 @@ def add_measurement(
     remedy = "Other data need another `name=`."
     _refuse_repeats(inputs.infos[DATA], {new.name: values}, measurement.file, remedy)
     folder = Path(folder).expanduser().resolve()
-    new.write(folder, [inputs.theories[number] for number in inputs.datasets[0].tables], central)
+    new.write(folder, card, [inputs.theories[n] for n in inputs.datasets[0].tables], central)
     _warn_of_low_scales(find_dataset(new.name, roots=[folder]), new.rows, card)
 
     entry: dict[str, object] = {"dataset": new.name, "folder": str(folder)}

@@ -40,11 +40,14 @@ class Axis:
     def __init__(self, nodes: tuple[float, ...], *, log: bool = True, cubic: bool = True) -> None:
         self.nodes, self._log, self._cubic = nodes, log, cubic
         self._places = np.log(nodes) if log else np.array(nodes)
+        self._is_sorted = (np.diff(nodes) >= 0).all()
 
     def stencil(self, points: Floats, straight: Mask | bool = False) -> Stencil:
         """Take points within the nodes. Where `straight` holds, the interpolation is linear."""
-        # Subgrids may overlap, and only a plain bisection then picks the same one as LHAPDF.
-        above = np.array([bisect_right(self.nodes, point) for point in points.tolist()], int)
+        if self._is_sorted and len(points) > 100:
+            above = np.searchsorted(self.nodes, points, "right")
+        else:  # Subgrids may overlap, and only a plain bisection picks the same one as LHAPDF.
+            above = np.array([bisect_right(self.nodes, point) for point in points.tolist()], int)
         last = len(self.nodes) - 1
         indices = np.clip(np.clip(above, 1, last)[:, None] + np.arange(-2, 2), 0, last)
         places = self._places[indices].T
@@ -103,6 +106,11 @@ class Points:
 
     def __init__(self, x: Floats, q: Floats | float) -> None:
         self.x, self.q = np.broadcast_arrays(x, q)
+        #: The least and the greatest of each.
+        self.x_range, self.q_range = (
+            (each.min(initial=np.inf), each.max(initial=-np.inf))
+            for each in (self.x.astype(float), self.q.astype(float))
+        )
         self._last: tuple[Nodes, csr_array] | None = None
 
     def interpolate(self, nodes: Nodes, table: Floats) -> Floats:

@@ -4,6 +4,7 @@ They are YAML, but LHAPDF's parser forgives more than PyYAML does, and takes eve
 """
 
 import re
+import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +15,6 @@ import yaml
 
 from n3fit.arrays import Floats
 from n3fit.errors import InputError
-from n3fit.files import checksum
 
 #: The version of the keys that we add, all of which start with `N3fit`. 2 has checksums.
 FORMAT_VERSION = 2
@@ -119,7 +119,7 @@ def _checksum(keys: Mapping[str, Any], body: bytes) -> str:
     """The order of the keys, their quoting and the kind of line ending make no difference."""
     covered = sorted((key, value) for key, value in keys.items() if _CHECKED_KEYS.fullmatch(key))
     numbers = body.replace(b"\r\n", b"\n") if b"\r" in body else body
-    return f"crc32-{checksum(ascii(covered).encode() + numbers)}"
+    return f"crc32-{zlib.crc32(numbers, zlib.crc32(ascii(covered).encode())):08x}"
 
 
 def damaged(path: Path, why: str) -> InputError:
@@ -154,6 +154,8 @@ class Settings:
         """Return a list of numbers, which needs no brackets."""
         value = self.values.get(key)
         items = value if isinstance(value, list) else str(value).strip("[], ").split(",")
+        if set(map(type, items)) in ({int}, {float}) and np.isfinite(items).all():
+            return np.array(items, float)
         starts = [_NUMBER.match(str(item)) for item in items]
         if not (starts and all(starts)):
             raise self.fault(key, "a list of numbers, such as [1, 2]")

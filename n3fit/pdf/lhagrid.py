@@ -8,17 +8,19 @@ Every file that we write has a checksum among its keys. A file without one is re
 
 import functools
 import glob
+import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
-from itertools import groupby, pairwise, takewhile
+from itertools import groupby, takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from n3fit.arrays import Floats
+from n3fit.arrays import Floats, Ints
 from n3fit.errors import InputError
 from n3fit.files import check_version
 from n3fit.flavours import PARTON_IDS, PHOTON_FIRST_IDS
@@ -31,11 +33,13 @@ from n3fit.pdf.keys import (
     keys_text,
     parse_keys,
 )
+from n3fit.pdf.number_table import read_table
 from n3fit.pdf.number_text import rows_text
 
 #: LHAPDF numbers the members with four digits.
 MAX_MEMBER = 9999
-_SEPARATOR = re.compile(rb"^[ \t]*---[ \t\r]*$\n?", re.MULTILINE)
+_THREE_LINES = re.compile(rb"(.*\n){3}")
+_SEPARATOR = re.compile(rb"[ \t]*---\s*?(\n|\Z)(\s*\Z)?")
 
 
 def info_path(folder: Path) -> Path:
@@ -61,7 +65,8 @@ def info_text(keys: Mapping[str, Any]) -> str:
 def read_info(folder_or_path: Path) -> dict[str, Any]:
     """Return the keys of a set's `.info` file, once they are checked. An empty one is None."""
     path = info_path(folder_or_path) if folder_or_path.is_dir() else folder_or_path
-    keys = _info_keys(path, _content(path))
+    with _opened(path) as stream:
+        keys = _info_keys(path, stream.read())
     return {key: copy(value) for key, value in keys.items()}
 
 
@@ -75,9 +80,8 @@ def _info_keys(path: Path, content: bytes) -> dict[str, Any]:
 
 def read_header(path: Path) -> dict[str, Any]:
     """Return the keys with which a member's file begins. They are not checked."""
-    with path.open("rb") as lines:
-        header = list(takewhile(lambda line: line.strip() != b"---", lines))
-    return parse_keys(path, b"".join(header))
+    with path.open("rb") as stream:
+        return parse_keys(path, _header(stream))
 
 
 def check_member(path: Path) -> None:
@@ -85,16 +89,26 @@ def check_member(path: Path) -> None:
     _header_and_body(path)
 
 
+def _header(stream: BinaryIO) -> bytes:
+    lines = takewhile(lambda line: line.strip() != b"---", stream)
+    return b"".join(lines)
+
+
 def _header_and_body(path: Path) -> tuple[dict[str, Any], bytes]:
-    header, *body = _SEPARATOR.split(_content(path), maxsplit=1)
-    if not body or not body[0].rstrip().endswith(b"---"):
+    with _opened(path) as stream:
+        header = _header(stream)
+        # With a size, the megabytes are copied only once.
+        body = stream.read(os.fstat(stream.fileno()).st_size - stream.tell())
+    if not (body.endswith(b"---\n") or body.rstrip().endswith(b"---")):
         raise damaged(path, "its header and its subgrids must each end with a line ---")
-    return checked_keys(path, header, body[0]), body[0]
+    return checked_keys(path, header, body), body
 
 
-def _content(path: Path) -> bytes:
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
     try:
-        return path.read_bytes()
+        with path.open("rb") as stream:
+            yield stream
     except OSError as error:
         raise InputError(
             f"Cannot read {path}: {error.strerror}. Write or install the set again."
@@ -133,43 +147,25 @@ class MemberFile:
         return cls(member_header(replica), subgrids, values)
 
     @classmethod
-    def read(
-        cls, path: Path, *, finite: bool = True, only_at: Sequence[float] = ()
-    ) -> "MemberFile":
-        """Read and check a file. Without `finite`, NaN is allowed, as it is by LHAPDF.
-
-        With `only_at`, the values that no interpolation at those scales needs are left as NaN.
-        """
-        path.stat()  # A missing file is not a damaged one.
-        header, body = _header_and_body(path)
-        stripped = map(str.strip, body.decode("latin-1").split("\n"))
-        lines = [line for line in stripped if line and line[0] != "#"]
-        ends = [-1, *(n for n, line in enumerate(lines) if line == "---")]
-        try:
-            blocks = [_block(lines[a + 1 : b], only_at) for a, b in pairwise(ends) if b > a + 1]
-            subgrids, values = zip(*blocks, strict=True)
-            if ends[-1] != len(lines) - 1:
-                raise ValueError
-        except (ValueError, OverflowError):
-            raise damaged(path, "a subgrid lacks a number for some node and parton") from None
-        member = cls(header, subgrids, np.concatenate(values))
-        if finite and not np.isfinite(member.values).all():
+    def read(cls, path: Path) -> "MemberFile":
+        """Read and check a file."""
+        header, subgrids, blocks = read_subgrids(path)
+        member = cls(header, subgrids, np.concatenate([block.ravel() for block in blocks]))
+        if not np.isfinite(member.values).all():
             raise damaged(path, "some of its values are not finite")
         return member
 
-    def table(self) -> Floats:
-        """Return xf (x, Q, column) with the subgrids joined in Q. They must share x and ids."""
-        x, _, ids = self.subgrids[0]
-        return np.hstack([block.reshape(len(x), -1, len(ids)) for block in self._blocks()])
-
     def text(self, node_style: str = ".6e") -> str:
         """Return the file, with its checksum. A `node_style` of "" keeps the nodes exact."""
-        header = keys_text(self.header)
-        body = "".join(
-            f"{_nodes_text(subgrid, node_style)}{rows_text(rows)}---\n"
+        return self.content(node_style).decode()
+
+    def content(self, node_style: str = ".6e") -> bytes:
+        """Return the `text` as bytes."""
+        parts = (
+            (_nodes_text(subgrid, node_style), rows_text(rows), b"---\n")
             for subgrid, rows in zip(self.subgrids, self._blocks(), strict=True)
         )
-        return f"{header}{checksum_line(header, body.encode())}---\n{body}"
+        return _with_header(self.header, b"".join([each for part in parts for each in part]))
 
     def _blocks(self) -> list[Floats]:
         """Return the xf (x × Q, column) of each subgrid."""
@@ -178,21 +174,110 @@ class MemberFile:
         return [block.reshape(-1, len(subgrid.ids)) for block, subgrid in pairs]
 
 
-def _block(lines: Sequence[str], only_at: Sequence[float]) -> tuple[Subgrid, Floats]:
-    """Parse a subgrid. Some files call the gluon 0."""
-    x, q, ids = (tuple(map(float, line.partition("#")[0].split())) for line in lines[:3])
-    if len(lines) - 3 != len(x) * len(q):
+def copied_member(path: Path, header: Mapping[str, Any]) -> bytes | None:
+    """Return a member's file with another header, or None unless it is as plain as ours."""
+    body = _header_and_body(path)[1]
+    try:
+        subgrids = [subgrid for subgrid, _ in _subgrids(body, read_table, (), (21,))]
+    except ValueError:
+        return None
+    is_plain = all(21 in subgrid.ids for subgrid in subgrids) and b"#" not in body
+    return _with_header(header, body) if is_plain else None
+
+
+def _with_header(header: Mapping[str, Any], body: bytes) -> bytes:
+    keys = keys_text(header)
+    return f"{keys}{checksum_line(keys, body)}---\n".encode() + body
+
+
+def read_subgrids(
+    path: Path, only_at: tuple[float, ...] = (), only_ids: tuple[int, ...] = ()
+) -> tuple[dict[str, Any], tuple[Subgrid, ...], tuple[Floats, ...]]:
+    """Return a member's header, its subgrids, and their xf (x, Q, column), which may be NaN.
+
+    With `only_at`, the values that no interpolation at those scales needs are left as NaN. With
+    `only_ids`, the columns are those of `kept_columns`.
+    """
+    path.stat()  # A missing file is not a damaged one.
+    header, body = _header_and_body(path)
+    try:
+        try:
+            found = list(_subgrids(body, read_table, only_at, only_ids))
+        except ValueError:
+            found = list(_subgrids(_tidied(body), _read_any_table, only_at, only_ids))
+        subgrids, blocks = zip(*found, strict=True)
+    except (ValueError, OverflowError):
+        raise damaged(path, "a subgrid lacks a number for some node and parton") from None
+    # Some files call the gluon 0.
+    named = (each._replace(ids=tuple(pid or 21 for pid in each.ids)) for each in subgrids)
+    return header, tuple(named), blocks
+
+
+def kept_columns(ids: Sequence[int], only_ids: Sequence[int]) -> list[int]:
+    """Return the columns of these partons, or with none those of all. There is always one."""
+    return [n for n, pid in enumerate(ids) if not only_ids or (pid or 21) in only_ids] or [0]
+
+
+def _subgrids(
+    body: bytes,
+    read: Callable[[bytes, int, tuple[int, int], Ints, Ints], tuple[Floats, int]],
+    only_at: tuple[float, ...],
+    only_ids: tuple[int, ...],
+) -> Iterator[tuple[Subgrid, Floats]]:
+    start = 0
+    while start < len(body):
+        if not (nodes := _THREE_LINES.match(body, start)):
+            raise ValueError
+        x, q, ids = subgrid = _parse_nodes(nodes[0])
+        scales, columns = _needed_scales(q, only_at), np.array(kept_columns(ids, only_ids))
+        rows = (len(q) * np.arange(len(x))[:, None] + scales).ravel()
+        table, end = read(body, nodes.end(), (len(x) * len(q), len(ids)), rows, columns)
+        values = table.reshape(len(x), len(scales), len(columns))
+        if len(scales) < len(q):
+            values, known = np.full((len(x), len(q), len(columns)), np.nan), values
+            values[:, scales] = known
+        if not (separator := _SEPARATOR.match(body, end)):
+            raise ValueError
+        start = separator.end()
+        yield subgrid, values
+
+
+@functools.lru_cache(64)
+def _parse_nodes(lines: bytes) -> Subgrid:
+    """The members of a set mostly have the same nodes."""
+    words = (line.partition(b"#")[0].split() for line in lines.splitlines())
+    x, q, ids = (tuple(map(float, each)) for each in words)
+    if not (x and q and np.isfinite(ids).all()):
         raise ValueError
-    needed = np.arange(len(q))
-    if only_at:
-        # A cubic takes two nodes on each side, which may include the end of the next subgrid.
-        above = np.square(q).searchsorted(np.square(only_at), "right").clip(1, len(q) - 1)
-        near = above[:, None] + np.arange(-2, 2)
-        needed = np.union1d(near.clip(0, len(q) - 1), [0, len(q) - 1])
-    rows = (3 + len(q) * np.arange(len(x))[:, None] + needed).ravel().tolist()
-    values = np.full((len(x), len(q), len(ids)), np.nan)
-    values[:, needed] = np.loadtxt([lines[n] for n in rows]).reshape(len(x), len(needed), len(ids))
-    return Subgrid(x, q, tuple(int(pid) or 21 for pid in ids)), values.ravel()
+    return Subgrid(x, q, tuple(map(int, ids)))
+
+
+@functools.lru_cache(64)
+def _needed_scales(q: tuple[float, ...], only_at: tuple[float, ...]) -> Ints:
+    """A cubic takes two nodes on each side, which may include the end of the next subgrid."""
+    if not only_at:
+        return np.arange(len(q))
+    above = np.square(q).searchsorted(np.square(only_at), "right").clip(1, len(q) - 1)
+    near = above[:, None] + np.arange(-2, 2)
+    return np.union1d(near.clip(0, len(q) - 1), [0, len(q) - 1])
+
+
+def _tidied(body: bytes) -> bytes:
+    """Drop blank lines, lines of comment, the blanks around each line, and empty subgrids."""
+    lines = (line for line in map(bytes.strip, body.split(b"\n")) if line and line[:1] != b"#")
+    return re.sub(rb"\n(---\n)+", b"\n---\n", b"\n".join([b"\n---", *lines, b""]))[5:]
+
+
+def _read_any_table(
+    text: bytes, start: int, shape: tuple[int, int], rows: Ints, columns: Ints
+) -> tuple[Floats, int]:
+    """Do what `read_table` does, more slowly, for tidied lines with numbers in any format."""
+    end = text.index(b"\n---\n", start - 1) + 1
+    lines = text[start:end].decode("latin-1").split("\n")[:-1]
+    if len(lines) != shape[0]:
+        raise ValueError
+    table = np.loadtxt([lines[n] for n in rows.tolist()]).reshape(len(rows), shape[1])
+    return table[:, columns], end
 
 
 def member_header(replica: int | None) -> dict[str, Any]:
@@ -202,7 +287,8 @@ def member_header(replica: int | None) -> dict[str, Any]:
     return {"PdfType": "replica", "FromMCReplica": replica, "Format": "lhagrid1"}
 
 
-def _nodes_text(subgrid: Subgrid, style: str) -> str:
+@functools.lru_cache(64)
+def _nodes_text(subgrid: Subgrid, style: str) -> bytes:
     """Return the three lines with which a subgrid begins."""
     x, q = (" ".join(format(node, style) for node in nodes) for nodes in (subgrid.x, subgrid.q))
-    return f"{x}\n{q}\n{' '.join(map(str, subgrid.ids))}\n"
+    return f"{x}\n{q}\n{' '.join(map(str, subgrid.ids))}\n".encode()

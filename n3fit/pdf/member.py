@@ -1,5 +1,6 @@
 """One member of an LHAPDF set, which gives the xf and the α_s that LHAPDF 6.5 gives."""
 
+import functools
 import hashlib
 import math
 from collections.abc import Callable, Sequence
@@ -17,7 +18,7 @@ from n3fit.flavours import PARTON_IDS
 from n3fit.pdf.coupling import strong_coupling
 from n3fit.pdf.interpolation import INTERPOLATORS, Nodes, Points, shared_nodes
 from n3fit.pdf.keys import PHYSICS_KEYS, Settings, damaged
-from n3fit.pdf.lhagrid import MemberFile, info_path, member_path, read_info
+from n3fit.pdf.lhagrid import info_path, kept_columns, member_path, read_info, read_subgrids
 from n3fit.resources import MissingResource, find_pdf
 
 #: The least value of xf for each setting of `ForcePositive`.
@@ -48,6 +49,8 @@ class Member:
     path: Path
     #: With any scales here, in GeV, it serves only at those, and is much quicker to read.
     only_at: tuple[float, ...] = ()
+    #: Likewise, with any PDG ids here it serves only for those partons.
+    only_ids: tuple[int, ...] = ()
 
     def __str__(self) -> str:
         return str(self.path)
@@ -70,8 +73,9 @@ class Member:
         """Return xf (points, ids). The same `points` serve the next member faster."""
         content, (low, high) = self._content, self.scales
         # LHAPDF would extrapolate in Q, but that is no solution of the evolution equations.
-        outside = ~((points.q >= low * (1 - ROUNDING)) & (points.q <= high * (1 + ROUNDING)))
-        if outside.any():
+        least, most = low * (1 - ROUNDING), high * (1 + ROUNDING)
+        if not (least <= points.q_range[0] and points.q_range[1] <= most):
+            outside = ~((points.q >= least) & (points.q <= most))
             raise OutOfRange(
                 f"{self} covers Q from {low:g} to {high:g} GeV, but it is needed at "
                 f"{points.q[outside][0]:g} GeV. Choose a PDF set that reaches there."
@@ -88,10 +92,15 @@ class Member:
     def tabulated(self, points: Points, ids: Sequence[int]) -> Floats:
         """Return xf (points, ids) from the grid alone, without `Flavors` and `ForcePositive`."""
         _, nodes, table, columns, _, _, extrapolator = self._content
+        places = [columns.get(pid, 0) for pid in ids]
+        # At many points it pays to drop the other columns first.
+        if len(ids) < len(columns) and len(points.x) > 500:
+            table, places = table.take(places, axis=2), list(range(len(ids)))
         values = points.interpolate(nodes, table)
-        if extrapolator != "nearest":
-            self._extrapolate(points, values)
-        values = values.take([columns.get(pid, 0) for pid in ids], axis=1)
+        (least, most), xs = points.x_range, nodes.x.nodes
+        if extrapolator != "nearest" and not (xs[0] <= least and most <= min(xs[-1], 1)):
+            self._extrapolate(points, table, values)
+        values = values.take(places, axis=1)
         values[:, [pid not in columns for pid in ids]] = 0
         return values
 
@@ -132,14 +141,15 @@ class Member:
             with suppress(InputError):
                 keys[key] = settings.numbers(key).tolist()
         ids = sorted(columns)
-        # Adding zero turns −0 into 0.
-        numbers = (table.take([columns[pid] for pid in ids], axis=2) + 0.0).astype("<f8")
-        layout = repr((keys, nodes.x.nodes, nodes.q2.nodes, ids))
-        return hashlib.sha256(layout.encode() + numbers.tobytes()).hexdigest()
+        numbers = table.take([columns[pid] for pid in ids], axis=2).astype("<f8", copy=False)
+        numbers += 0.0  # This turns −0 into 0.
+        hashed = hashlib.sha256(f"({keys!r}, {_nodes_repr(nodes)}, {ids!r})".encode())
+        hashed.update(numbers.data)
+        return hashed.hexdigest()
 
-    def _extrapolate(self, points: Points, values: Floats) -> None:
+    def _extrapolate(self, points: Points, table: Floats, values: Floats) -> None:
         """Replace the `values` of the points beyond the nodes in x, which are those of the edge."""
-        _, nodes, table, _, _, _, extrapolator = self._content
+        nodes, extrapolator = self._content.nodes, self._content.extrapolator
         first, second, last = (nodes.x.nodes[n] for n in (0, 1, -1))
         below, above = points.x < first * (1 - 1e-12), points.x > last * (1 + ROUNDING)
         refused = (below & (extrapolator == "error")) | (above & (last < NEARLY_ONE))
@@ -162,16 +172,16 @@ class Member:
     @cached_property
     def _content(self) -> _Content:
         info = read_info(self.info)
-        file = MemberFile.read(self.path, finite=False, only_at=self.only_at)
-        settings = Settings(self.info, info, file.header)
+        header, subgrids, blocks = read_subgrids(self.path, self.only_at, self.only_ids)
+        settings = Settings(self.info, info, header)
         settings.choice("Format", "lhagrid1")
-        x, _, ids = file.subgrids[0]
-        q = tuple(node for subgrid in file.subgrids for node in subgrid.q)
-        if any((subgrid.x, subgrid.ids) != (x, ids) for subgrid in file.subgrids):
+        x, _, ids = subgrids[0]
+        q = tuple(node for subgrid in subgrids for node in subgrid.q)
+        if any((subgrid.x, subgrid.ids) != (x, ids) for subgrid in subgrids):
             raise damaged(self.path, "its subgrids must have the same nodes in x and partons")
-        is_ascending = len(x) > 1 and (np.diff([0, *x]) > 0).all() and q[0] < q[-1]
-        if not (is_ascending and np.isfinite([*x, *q]).all() and min(q) > 0):
+        if not _are_nodes(x, q):
             raise damaged(self.path, "its nodes must be positive, and ascend")
+        kept = [ids[n] for n in kept_columns(ids, self.only_ids)]
         flavours = settings.numbers("Flavors").tolist() if "Flavors" in settings else ids
         if len(flavours) != len(ids):
             raise settings.fault("Flavors", f"a list of the {len(ids)} partons of {self.path.name}")
@@ -181,12 +191,23 @@ class Member:
         return _Content(
             settings,
             shared_nodes(x, q, settings.choice("Interpolator", *INTERPOLATORS)),
-            file.table(),
-            {pid: ids.index(pid) for pid in ids},
+            np.hstack(blocks),
+            {pid: kept.index(pid) for pid in kept},
             frozenset(int(pid) or 21 for pid in flavours),
             floor,
             settings.choice("Extrapolator", "continuation", "nearest", "error"),
         )
+
+
+@functools.lru_cache(16)
+def _are_nodes(x: tuple[float, ...], q: tuple[float, ...]) -> bool:
+    is_ascending = len(x) > 1 and (np.diff([0, *x]) > 0).all() and q[0] < q[-1]
+    return bool(is_ascending and np.isfinite([*x, *q]).all() and min(q) > 0)
+
+
+@functools.lru_cache(16)
+def _nodes_repr(nodes: Nodes) -> str:
+    return f"{nodes.x.nodes!r}, {nodes.q2.nodes!r}"
 
 
 def find_member(name: str | Path, member: int = 0) -> Member:

@@ -1,6 +1,7 @@
 """LHAPDF sets and single PDFs, as `open_pdf` gives them."""
 
 import tarfile
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,7 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from n3fit import InputError, open_pdf
+from n3fit.flavours import combine
 from n3fit.report.pdfs import sum_rule_integrals
+from tests.pdf.layouts import random_set
 
 
 @given(st.floats(10, 6000))
@@ -33,6 +36,20 @@ def test_the_luminosity_in_rapidity_integrates_to_that_in_mass(mass):
     x1, x2 = mass / 13_600 * np.exp([0.5, -0.5])
     expected = ((1 - x1) * (1 - x2)) ** 3 / mass**2
     assert pdf.luminosity("gg", 13_600, mass, 0.5).central == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("seed", range(7))
+def test_reading_only_some_partons_changes_no_value(tmp_path, seed):
+    random_set(tmp_path / "set", seed)
+    pdf, whole, rng = *(open_pdf(tmp_path / "set") for _ in range(2)), np.random.default_rng(seed)
+    central = whole.member(0)
+    least = central.least_x / (1 if central._content.extrapolator == "error" else 3)
+    x, q = np.geomspace(1.01 * least, 0.5, 1200).reshape(3, -1), rng.uniform(3, 30, 400)
+    for flavour in (0, "photon", "(S + sbar) / 2e0 / ubar", "g", "Sigma", "uv"):
+        found = pdf.xf(flavour, x, q)
+        expected = whole.compute(partial(combine, flavour=flavour), x, q)
+        np.testing.assert_allclose(found.members, expected.members, rtol=1e-12, atol=1e-14)
+        np.testing.assert_allclose(found.high, expected.high, rtol=1e-10, atol=1e-14)
 
 
 def test_an_unknown_name(world_card):

@@ -1,14 +1,17 @@
 """What a new set keeps of the old one, which set a constraint belongs to, and what is replaced."""
 
 import json
+import logging
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from n3fit import open_pdf
-from n3fit.constrain import Measurement, apply, convert, profile
+from n3fit.constrain import Measurement, apply, combination, convert, profile
 from n3fit.errors import InputError
+from n3fit.files import check_record
+from n3fit.pdf import progress
 from n3fit.pdf.lhagrid import MemberFile, info_path, member_path, read_header, read_info
 from tests.pdf.layouts import alphas, table, write_set, x_nodes
 
@@ -48,6 +51,47 @@ def test_profiling_keeps_own_keys_and_moves_the_variations_with_the_centre(varie
     assert after.central != pytest.approx(before.central, rel=1e-3)
     np.testing.assert_allclose(after.varied - after.central, before.varied - before.central, 1e-5)
     assert MemberFile.read(new.member(7).path).subgrids[1].q == (5, 9, 300)
+
+
+def test_blocks_and_cores_change_no_file_and_progress_is_logged(varied, monkeypatch, caplog):
+    whole = open_pdf(convert(varied, "whole", replicas=20).folder)
+    size = len(MemberFile.read(whole.member(0).path).values)
+    monkeypatch.setattr(combination, "OLD_NUMBERS", 2 * size)
+    monkeypatch.setattr(combination, "NEW_NUMBERS", 9 * size)
+    monkeypatch.setattr("n3fit.cluster.forking.available_cores", lambda limit: 2)
+    monkeypatch.setattr(progress, "FIRST_WAIT", 0)
+    with caplog.at_level(logging.INFO, "n3fit"):
+        parts = open_pdf(convert(varied, "parts", replicas=20).folder)
+    assert "Wrote 9 of 24 members of parts." in caplog.messages
+    for n in range(24):
+        first, second = (MemberFile.read(pdf.member(n).path).values for pdf in (whole, parts))
+        np.testing.assert_allclose(second, first, rtol=2e-8, atol=1e-15)
+
+
+@pytest.mark.parametrize("gluon", [21, 0])
+def test_chosen_replicas_keep_their_values_and_get_a_checksum(gluon):
+    old = open_pdf(write_set(Path("old"), 9, {"ErrorType": "replicas"}, ids=(-1, 1, 2, gluon)))
+    new = open_pdf(convert(old, compress=5).folder)
+    known = [MemberFile.read(path).values for path in old.paths]
+    for path in new.paths:
+        assert any(np.array_equal(MemberFile.read(path).values, values) for values in known)
+        assert "\n-1 1 2 21\n" in path.read_text()
+        assert "N3fitChecksum" in read_header(path)
+
+
+def test_a_constraint_has_the_checksum_of_any_record(varied):
+    record = json.loads((profiled(varied) / "constraint.json").read_text())
+    del record["description"]
+    assert "checksum" in record
+    check_record(record)
+
+
+def test_one_pass_gives_the_fingerprints_of_the_members(monkeypatch):
+    monkeypatch.setattr("n3fit.cluster.forking.available_cores", lambda limit: 2)
+    pdf = open_pdf(write_set(Path("many"), 11))
+    (gluons,) = pdf.tabulate(lambda member: np.array([member.xfxQ(21, 0.1, 10)]))
+    assert gluons.ravel().tolist() == [member.xfxQ(21, 0.1, 10) for member in pdf.members()]
+    assert pdf._fingerprints == {n: pdf.member(n).fingerprint() for n in range(11)}
 
 
 def test_a_faulty_table_of_the_coupling_is_copied_as_it_is():

@@ -187,8 +187,8 @@ def test_a_runcard_may_be_a_bare_name_or_a_mapping_and_a_set_an_object(write_car
 
 def test_a_set_is_read_once_and_its_members_are_not_kept(ninety, monkeypatch):
     pdf, passes = open_pdf(ninety[0]), []
-    read_members = pdf.read_members
-    monkeypatch.setattr(pdf, "read_members", lambda: passes.append(1) or read_members())
+    tabulate = pdf.tabulate
+    monkeypatch.setattr(pdf, "tabulate", lambda *a, **k: passes.append(1) or tabulate(*a, **k))
     write_fk_table(Path("t.pineappl.lz4"), [0.2], [[2]], np.full((1, 1, 1), 0.2), basis="Pdg")
     new = profile(pdf, Measurement("t.pineappl.lz4", precision=0.05), tolerance=1.645)
     assert new.constraint.datasets == ("planned t",)

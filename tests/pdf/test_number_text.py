@@ -8,8 +8,8 @@ from n3fit.pdf.number_text import rows_text
 
 
 def check(rows):
-    expected = [" ".join(f"{value:.8e}" for value in row) + "\n" for row in rows.tolist()]
-    assert rows_text(rows).splitlines(keepends=True) == expected
+    expected = [" ".join(f"{value:15.8e}" for value in row) + "\n" for row in rows.tolist()]
+    assert rows_text(rows).decode().splitlines(keepends=True) == expected
 
 
 @given(st.lists(st.floats() | st.floats(-1e3, 1e3), min_size=1, max_size=4))

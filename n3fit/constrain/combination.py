@@ -12,8 +12,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.linalg.blas import dgemm
 
+from n3fit.analysis.lhapdf_set import for_each_member
 from n3fit.arrays import Floats
+from n3fit.cluster.forking import shared_array
 from n3fit.errors import InputError
 from n3fit.pdf.coupling import strong_coupling
 from n3fit.pdf.interpolation import Points
@@ -21,16 +24,19 @@ from n3fit.pdf.keys import QUARKS, Settings
 from n3fit.pdf.lhagrid import (
     MemberFile,
     Subgrid,
+    copied_member,
     info_path,
     info_text,
     member_path,
     read_header,
     read_info,
+    read_subgrids,
 )
 from n3fit.pdf.member import Member
+from n3fit.pdf.progress import Progress
 
-#: Members are combined in blocks of this many old ones by this many new ones, to bound the memory.
-OLD_BLOCK, NEW_BLOCK = 64, 512
+#: At most so many numbers of the old members, and of the new ones, are held at a time: 1.3 GB.
+OLD_NUMBERS, NEW_NUMBERS = 2 * 10**7, 14 * 10**7
 #: A member's own values of these keys are combined like its grid.
 _PARAMETERS = re.compile(
     rf"AlphaS_(MZ|Vals|Reference|Lambda\d)|(AlphaS_)?(M|Threshold)({'|'.join(QUARKS)})"
@@ -50,35 +56,75 @@ def write_combinations(
 
     Each row sums to 1. `models` has the number of each new member's model, and its own `PdfType`.
     """
-    read = functools.lru_cache(OLD_BLOCK)(lambda number: MemberFile.read(member_path(old, number)))
     keys = _OwnKeys(old, matrix.shape[1])
-    layouts = {model: read(model).subgrids for model in {model for model, _ in models}}
+    headers = [
+        keys.combined(matrix[number], model, described=bool(model or not number))
+        | {"PdfType": kind, "Format": "lhagrid1"}
+        for number, (model, kind) in enumerate(models)
+    ]
+    is_written = shared_array(len(matrix))
+    progress = Progress("Wrote", len(matrix), folder.name)
+
+    # Reweighting and compressing only choose replicas, whose text needs no change.
+    copies = [
+        (number, model)
+        for number, (model, _) in enumerate(models)
+        if matrix[number, model] == 1 and np.count_nonzero(matrix[number]) == 1
+    ]
+
+    def copy(n: int) -> None:
+        number, model = copies[n]
+        if content := copied_member(member_path(old, model), headers[number]):
+            member_path(folder, number).write_bytes(content)
+            is_written[number] = True
+
+    def write(numbers: list[int], subgrids: tuple[Subgrid, ...], values: Floats, n: int) -> None:
+        content = MemberFile(headers[numbers[n]], subgrids, values[n]).content(node_style="")
+        member_path(folder, numbers[n]).write_bytes(content)
+
+    for_each_member(copy, len(copies), progress)
+    layout = functools.cache(lambda model: read_subgrids(member_path(old, model), (), (21,))[1])
     groups = defaultdict(list)
-    for number, (model, _) in enumerate(models):
-        groups[layouts[model]].append(number)
-
-    def on(subgrids: tuple[Subgrid, ...], number: int) -> Floats:
-        if read(number).subgrids == subgrids:
-            return read(number).values
-        member = Member(info_path(old), member_path(old, number))
-        return np.concatenate([_resampled(member, subgrid) for subgrid in subgrids])
-
-    for subgrids, numbers in groups.items():
-        size = sum(len(x) * len(q) * len(ids) for x, q, ids in subgrids)
-        for start in range(0, len(numbers), NEW_BLOCK):
-            block = numbers[start : start + NEW_BLOCK]
-            rows, members = matrix[block], np.zeros((len(block), size))
-            used = np.flatnonzero(rows.any(axis=0))
-            for columns in np.split(used, range(OLD_BLOCK, len(used), OLD_BLOCK)):
-                members += rows[:, columns] @ np.array([on(subgrids, n) for n in columns.tolist()])
-            for number, values in zip(block, members, strict=True):
-                model, kind = models[number]
-                header = keys.combined(matrix[number], model, described=bool(model or not number))
-                header |= {"PdfType": kind, "Format": "lhagrid1"}
-                text = MemberFile(header, subgrids, values).text(node_style="")
-                member_path(folder, number).write_text(text, encoding="ascii")
+    for number in np.flatnonzero(is_written == 0).tolist():
+        groups[layout(models[number][0])].append(number)
+    for subgrids, group in groups.items():
+        for numbers in _blocks(group, NEW_NUMBERS // _size(subgrids)):
+            values = _combined(old, matrix[numbers], subgrids)
+            task = functools.partial(write, numbers, subgrids, values)
+            for_each_member(task, len(numbers), progress)
+            del values, task  # Or the next block would be held beside it.
     text = info_text({**_with_gluon_21(old, info), "NumMembers": len(matrix)})
     info_path(folder).write_text(text, encoding="ascii")
+
+
+def _combined(old: Path, rows: Floats, subgrids: tuple[Subgrid, ...]) -> Floats:
+    """Return the values (rows, size) on these `subgrids`, for rows of weights on the old files."""
+    used, size = np.flatnonzero(rows.any(axis=0)).tolist(), _size(subgrids)
+    blocks, progress = _blocks(used, OLD_NUMBERS // size), Progress("Combined", len(used), old.name)
+    new, held = np.zeros((len(rows), size)), shared_array(len(blocks[0]), size)
+
+    def read(numbers: list[int], n: int) -> None:
+        file = MemberFile.read(path := member_path(old, numbers[n]))
+        if file.subgrids == subgrids:
+            held[n] = file.values
+        else:
+            member = Member(info_path(old), path)
+            held[n] = np.concatenate([_resampled(member, subgrid) for subgrid in subgrids])
+
+    for numbers in blocks:
+        for_each_member(functools.partial(read, numbers), len(numbers), progress)
+        # This is new += rows @ held, without a second array of that size.
+        dgemm(1.0, held[: len(numbers)].T, rows[:, numbers].T, 1.0, new.T, overwrite_c=True)
+    return new
+
+
+def _size(subgrids: Sequence[Subgrid]) -> int:
+    return sum(len(x) * len(q) * len(ids) for x, q, ids in subgrids)
+
+
+def _blocks(numbers: list[int], most: int) -> list[list[int]]:
+    step = max(most, 1)
+    return [numbers[n : n + step] for n in range(0, len(numbers), step)]
 
 
 def _inside(scales: Sequence[float]) -> Floats:
