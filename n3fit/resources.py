@@ -120,6 +120,12 @@ def find_operator(theory_id: int) -> Path | None:
     return next((path for path in paths if path.is_file()), None)
 
 
+def operator_stamp(theory_id: int) -> tuple[str, int, int] | None:
+    """Return what tells the cache that a theory's operator was installed or has changed."""
+    file = find_operator(theory_id)
+    return (str(file), file.stat().st_size, file.stat().st_mtime_ns) if file else None
+
+
 def find_pdf(name: str | Path) -> Path:
     """Return the folder of an LHAPDF set, given its name or its path."""
     lhapdf = [*_folders_in("LHAPDF_DATA_PATH"), Path(sys.prefix, "share", "LHAPDF")]

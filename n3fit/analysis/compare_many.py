@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from n3fit.analysis.comparison import Comparison
 from n3fit.analysis.fit import Fit, open_pdf
+from n3fit.analysis.grids import NO_PHOTON
 from n3fit.analysis.pdf_set import PdfLike, PDFSet
 from n3fit.data import find_dataset
 from n3fit.errors import InputError
@@ -62,6 +63,17 @@ class Comparisons:
         )
         table.insert(0, "points", [score.points for score in rows], allow_duplicates=True)
         return table
+
+
+def are_polarised(pdfs: Sequence[PDFSet]) -> bool:
+    """Tell whether PDFs that are shown together are polarised. All must be of one kind."""
+    first, *others = pdfs
+    for other in others:
+        if other.is_polarised != first.is_polarised:
+            raise InputError(
+                f"Only one of {first.name} and {other.name} is polarised. Compare PDFs of one kind."
+            )
+    return first.is_polarised
 
 
 def distinct_names(pdfs: Sequence[PDFSet], labels: Sequence[str] | None = None) -> list[str]:
@@ -122,6 +134,8 @@ def compare_many(
             else:
                 found.each[place] = base = Comparison(pdf, inputs, problem, theory, tables)
             found.labels[place] = label
+            if theory.QED and not pdf.has_photon:
+                found.notes.append(NO_PHOTON.format(name))
         except InputError as error:
             if not skip_failures:
                 raise

@@ -107,7 +107,7 @@ def predict_grids(grids: Grids, pdf: PDFSet, member: int, scales: int) -> GridPr
     values, central = pdf.convolve(grids), pdf.member(0)
     variations = {CENTRAL: grids.predict(central)}
     variations |= {factors: grids.vary_scales(central, factors) for factors in VARIATIONS[1:scales]}
-    notes, is_lacking = grids.notes, np.isnan(list(variations.values())).T
+    notes, is_lacking = grids.notes(pdf), np.isnan(list(variations.values())).T
     for file, rows in _files(grids):
         bins = (np.flatnonzero(is_lacking[rows].any(axis=1)) + 1).tolist()
         if bins and not file.sparse.has_logs:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import islice, product, starmap
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from pineappl.pids import PidBasis
@@ -13,18 +13,22 @@ from pineappl.pids import PidBasis
 from n3fit.analysis.convolution import CENTRAL, Factors, SparseGrid, parton_id
 from n3fit.arrays import Floats
 from n3fit.errors import InputError, OutOfRange
-from n3fit.flavours import PARTON_IDS
+from n3fit.flavours import PARTON_IDS, PARTONS
 from n3fit.pdf.interpolation import Points
 from n3fit.pdf.member import Member
 from n3fit.pdf.single import PDF, parton_values, require_polarisation, require_proton
 from n3fit.theory import ORDER_KEY, UNCOMPUTED_KEY, panic_means, read_grid
 from n3fit.theory.reader import polarised_legs
 
+if TYPE_CHECKING:
+    from n3fit.analysis.pdf_set import PDFSet
+
 #: A grid's interpolation leaves small weights a few nodes beyond its events. So this much of a
 #: bin may come from below a set's least x, where the set is extrapolated as by LHAPDF.
 MOST_EXTRAPOLATED = 1e-3
 #: Members go through a grid in batches, whose arrays have at most about so many numbers.
 _BATCH_NUMBERS = 2**20
+NO_PHOTON = "{} has no photon, so the channels with one are left out."
 
 
 class Grids:
@@ -48,11 +52,13 @@ class Grids:
     def __str__(self) -> str:
         return ", ".join(map(str, self.paths))
 
-    @property
-    def notes(self) -> list[str]:
-        """What the grids say of their own accuracy."""
+    def notes(self, pdf: "PDFSet") -> list[str]:
+        """Return what is known of the accuracy of this PDF's predictions."""
         orders = (file.grid.metadata.get(ORDER_KEY) for file in self.files)
-        return [f"The predictions are at {order}." for order in dict.fromkeys(orders) if order]
+        notes = [f"The predictions are at {order}." for order in dict.fromkeys(orders) if order]
+        if any(file.has_photon for file in self.files) and not pdf.has_photon:
+            notes.append(NO_PHOTON.format(pdf.name))
+        return notes
 
     @property
     def has_fk_table(self) -> bool:
@@ -132,6 +138,10 @@ class GridFile:
         #: Such as the leptons of some sets.
         self._other_ids = sorted(both - set(PARTON_IDS))
         self._least_x_checked = 0.0
+
+    @property
+    def has_photon(self) -> bool:
+        return PARTONS["photon"] in self.grid.evolve_info([]).pids1
 
     @cached_property
     def sparse(self) -> SparseGrid:

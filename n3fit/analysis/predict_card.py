@@ -13,6 +13,7 @@ import numpy as np
 from n3fit.analysis.card_predictions import DatasetPrediction, Prediction, Predictions, TotalChi2
 from n3fit.analysis.compare_many import compare_many
 from n3fit.analysis.fit import Fit
+from n3fit.analysis.grids import NO_PHOTON
 from n3fit.analysis.pdf_set import PDFSet, SinglePdf
 from n3fit.arrays import Floats
 from n3fit.data import Dataset, covariance, dataset_of_point, load_dataset
@@ -122,6 +123,8 @@ def _predict(
             notes.append(f"{fit.name} is judged with its own theory, {theory.id}.")
     polarised = inputs.card.is_polarised
     require_polarisation(pdf.members.member(0), theory.q0, polarised=polarised, user="The runcard")
+    if theory.QED and not pdf.whole.has_photon:
+        notes = [*notes, NO_PHOTON.format(pdf.whole.name)]
     parts = pdf_predictions(pdf.members.member(0), observables, theory.q0)
     changes = pdf.whole.own_changes(inputs, theory.id)
     own = changes[pdf.number - 1] if pdf.number and changes.any() else changes.mean(axis=0)

@@ -48,7 +48,8 @@ def load_weights(path: Path, architecture: Architecture) -> Weights:
         check_version(path, version, FORMAT_VERSION)
         if flavours != _flavours(architecture):
             raise InputError(f"{path} is for the flavours {flavours}. List those in fitting.basis.")
-        model.load_weights(path)
+        # Each replica is given its own photon, so a QED fit can start from one without QED.
+        model.load_weights(path, objects_to_skip=[model.photon] if model.photon else [])
     except (OSError, KeyError):
         raise InputError(f"{path} is damaged, or is not a file that `save` wrote.") from None
     except ValueError:

@@ -30,7 +30,7 @@ from n3fit.photon.formula import (
     perturbative_terms,
 )
 from n3fit.photon.measured import FIATLUX, measured_part
-from n3fit.resources import find_operator
+from n3fit.resources import operator_stamp
 from n3fit.theory import TheoryCard
 from n3fit.xgrids import EXPORT_X
 
@@ -101,9 +101,7 @@ def check_photon(theory: TheoryCard) -> None:
 
 
 def _cached_map(theory: TheoryCard) -> PhotonMap:
-    file = find_operator(theory.id)
-    operator = file and (str(file), file.stat().st_size, file.stat().st_mtime_ns)
-    key = cache_key(theory.recorded(), operator)
+    key = cache_key(theory.recorded(), operator_stamp(theory.id))
     return cached("matrix of the photon", key, partial(_photon_map, theory), [PhotonMap])
 
 

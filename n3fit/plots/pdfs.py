@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from n3fit.analysis.compare_many import are_polarised
 from n3fit.analysis.pdf_set import PdfLike, PDFSet
 from n3fit.arrays import Floats
 from n3fit.errors import InputError
@@ -74,7 +75,8 @@ def plot(
     journal.check_axis("y", yscale, ylim)
     along = _abscissa(xscale, xlim, 1e-5)
     curves = Curves(pdfs, labels, kind, ratio_to)
-    polarised = all(pdf.is_polarised for pdf in curves.sets.values())
+    # A reference of the other kind is allowed: Δf/f is a usual figure.
+    polarised = are_polarised(list(curves.sets.values()))
     quantities = _quantities(flavour, along.points, Q, polarised)
     panels = curves.draw(quantities, along, f"$Q$ = {Q:g} GeV", yscale, ylim, ax)
     return panels[0] if np.ndim(flavour) == 0 else panels
@@ -178,15 +180,15 @@ def draw_flavour(ax: Axes, pdfs: Mapping[int, PDFSet], flavour: str, Q: float) -
     """Draw xf of one flavour at `X`, for the scale Q in GeV."""
     draw_bands(ax, X, {index: pdf.xf(flavour, X, Q) for index, pdf in pdfs.items()})
     ax.axhline(0, color=style.GREY, linewidth=0.6)
-    ax.set(xlim=(X[0], 1), xlabel="$x$", ylabel=axis_label(flavour, pdfs[0].is_polarised))
+    ax.set(xlim=(X[0], 1), xlabel="$x$", ylabel=axis_label(flavour, pdfs[min(pdfs)].is_polarised))
     ax.locator_params(axis="y", nbins=5, steps=[1, 2, 5, 10])
     style.logarithmic(ax, "x")
 
 
 def draw_ratio(ax: Axes, pdfs: Mapping[int, PDFSet], flavour: str, Q: float, reach: float) -> None:
-    """Draw one flavour over the central value of PDF 0, on an axis that spans 1 ± `reach`."""
+    """Draw one flavour over the first PDF's central value, on an axis that spans 1 ± `reach`."""
     values = {index: pdf.xf(flavour, X, Q) for index, pdf in pdfs.items()}
-    draw_bands(ax, X, values, ratio_to=values[0])
+    draw_bands(ax, X, values, ratio_to=values[min(values)])
     latex = flavour_latex(flavour)
     ax.set(xlim=(X[0], 1), ylim=(1 - reach, 1 + reach), xlabel="$x$")
     ax.set_ylabel(rf"${latex}\,/\,{latex}_\mathrm{{ref}}$")
@@ -200,9 +202,9 @@ def channel_latex(channel: str) -> str:
 def draw_luminosity(
     ax: Axes, pdfs: Mapping[int, PDFSet], channel: str, sqrts: float
 ) -> dict[int, Uncertain]:
-    """Draw a luminosity over that of PDF 0. Return it at `MASSES`, undivided and in GeV⁻²."""
+    """Draw a luminosity over the first PDF's. Return it at `MASSES`, undivided and in GeV⁻²."""
     values = {index: pdf.luminosity(channel, sqrts, MASSES) for index, pdf in pdfs.items()}
-    draw_bands(ax, MASSES, values, ratio_to=values[0])
+    draw_bands(ax, MASSES, values, ratio_to=values[min(values)])
     latex = channel_latex(channel)
     ax.set(xlim=(MASSES[0], MASSES[-1]), ylim=(0.75, 1.25), xlabel="$M$ (GeV)")
     ax.set_ylabel(f"${latex}$ luminosity, ratio")

@@ -78,6 +78,7 @@ def check(card: RuncardLike) -> Readiness:
         notes.append("There is no `t0pdfset`, so the fit will first find t0 by short fits.")
     inputs = Inputs(card, fallback=first_guess(card))
     inputs.check_basis()
+    notes += inputs.luxset.photon_notes if inputs.luxset else []
 
     counts, kept = [], {}
     for key, infos in inputs.infos.items():

@@ -17,6 +17,7 @@ from n3fit.arrays import Floats, Ints
 from n3fit.data import Covariance, split_by_dataset
 from n3fit.problem.inputs import Inputs
 from n3fit.problem.problem import Problem
+from n3fit.resources import find_operator
 
 
 def fingerprints(problem: Problem, inputs: Inputs) -> dict[str, Any]:
@@ -38,6 +39,9 @@ def fingerprints(problem: Problem, inputs: Inputs) -> dict[str, Any]:
         assert inputs.luxset is not None
         # The photons' last digits differ between machines, so this takes what they are made from.
         found["`luxset`"] = fingerprint(inputs.luxset.partons(np.array([0.1]), inputs.theory.q0))
+        found["the photon's evolution"] = "eko" if find_operator(inputs.theory_id) else "HOPPET"
+    for whole in filter(None, (inputs.unpolarised_set, inputs.luxset)):
+        found |= whole.record
     response = problem.response
     if response.parameters:
         rows = response.theory_rows(problem.x, probe)

@@ -5,6 +5,8 @@ replica of a polarised fit draws its own. In a QED fit, replica k has the LUXqed
 of another set (arXiv:2401.08749).
 """
 
+import logging
+
 import numpy as np
 
 from n3fit.arrays import Floats
@@ -14,6 +16,8 @@ from n3fit.pdf.single import PDF, evolution_values, parton_values
 from n3fit.problem.inputs import Inputs
 from n3fit.runcard import Runcard
 from n3fit.xgrids import EXPORT_X, log_quadrature
+
+log = logging.getLogger(__name__)
 
 MEASURED, ERRORS = np.transpose(list(AXIAL_CHARGES.values()))
 
@@ -40,6 +44,8 @@ def replica_photons(inputs: Inputs) -> Floats:
         return np.zeros((0, len(EXPORT_X)))
     from n3fit.photon import LUX_SCALE, lux_photons
 
+    for note in luxset.photon_notes:
+        log.warning("Note: %s", note)
     changes = None
     if inputs.lux_errors:
         central, *varied = (

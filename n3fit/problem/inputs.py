@@ -77,7 +77,7 @@ class Inputs:
     """What a runcard names. The search goes on after a failure, so that all are reported at once.
 
     `t0` takes the place of the card's `t0pdfset`, and `fallback` serves if the card names none.
-    The fit in `folder` keeps the varied theories with which it began.
+    The fit in `folder` keeps the varied theories, and the other fits' replicas, of its start.
     """
 
     def __init__(
@@ -125,7 +125,7 @@ class Inputs:
         self.unpolarised_set: WholeSet | None = None
         self.luxset: WholeSet | None = None
         self.lux_errors: list[Member] = []
-        self._find_whole_sets()
+        self._find_whole_sets(folder)
 
         self.t0: PDF = t0 or fallback or first_guess(card)
         if t0 is None:
@@ -327,15 +327,20 @@ class Inputs:
             if not self._similarity.is_complete:
                 self.cuts = ()
 
-    def _find_whole_sets(self) -> None:
+    def _find_whole_sets(self, folder: Path | None) -> None:
         card = self.card
+
+        def find(name: str, key: str) -> WholeSet:
+            recorded = Provenance.read(folder) if folder else None
+            return WholeSet(locate_pdf(card, name), key, recorded)
+
         self._unpolarised: dict[float, Unpolarised] = {}
         for name in card.unpolarised_sets:
             with self.attempt():
-                self.unpolarised_set = WholeSet(locate_pdf(card, name), "unpolarized_bc")
+                self.unpolarised_set = find(name, "unpolarized_bc")
         if card.fiatlux:
             with self.attempt():
-                self.luxset = WholeSet(locate_pdf(card, card.fiatlux.luxset), "luxset")
+                self.luxset = find(card.fiatlux.luxset, "luxset")
                 self.luxset.require_replicas()
         if card.fiatlux and card.fiatlux.additional_errors:
             with self.attempt():

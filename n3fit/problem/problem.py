@@ -46,6 +46,7 @@ from n3fit.problem.predictions import (
     theory_matrices,
     total_matrix,
 )
+from n3fit.resources import operator_stamp
 from n3fit.runcard import KEYS_WITHOUT_EFFECT
 from n3fit.theory import (
     FKTable,
@@ -208,7 +209,8 @@ def real_problem(inputs: Inputs) -> Problem:
     later: Any = dict.fromkeys(LATER_KEYS, True) | {"theory_parameters": {"__all__": {"value"}}}
     settings = inputs.card.model_dump(mode="json", exclude=later)
     weighted = weights_in_sampling(inputs.card)
-    key = cache_key(settings, inputs.card.is_polarised, weighted, hashes, names)
+    operator = inputs.luxset and operator_stamp(inputs.theory_id)  # It evolves the photons.
+    key = cache_key(settings, inputs.card.is_polarised, weighted, hashes, names, operator)
     return cached("data", key, lambda: _build(inputs, weighted, key, hashes), _CLASSES)
 
 

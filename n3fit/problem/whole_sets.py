@@ -14,19 +14,27 @@ from n3fit.pdf.member import Member
 from n3fit.pdf.single import PDF, GridPdf, parton_values, require_polarisation
 from n3fit.pdf.uncertainty import ErrorRule, ErrorType, error_rule
 from n3fit.problem.named_pdfs import find_set_or_fit, pdf_digest
+from n3fit.replicas.provenance import Provenance
 from n3fit.replicas.selection import select
-from n3fit.replicas.stored import read_fit
+from n3fit.replicas.stored import read_fit, replica_partons
 from n3fit.theory.polarised import Unpolarised
 
 #: Its members 101 to 107 vary the other inputs of the LUXqed formula.
 LUX_ERRORS = "LUXqed17_plus_PDF4LHC15_nnlo_100"
+FEWEST_PHOTONS = 10
 
 
 class WholeSet:
-    """An unpolarised LHAPDF set or fit, which the runcard names under `key`."""
+    """An unpolarised LHAPDF set or fit, which the runcard names under `key`.
 
-    def __init__(self, name: str, key: str) -> None:
+    Such a fit may gain replicas later. A fit that has begun, and has `recorded` its provenance,
+    keeps to those that it first took.
+    """
+
+    def __init__(self, name: str, key: str, recorded: Provenance | None = None) -> None:
         self.name, self.key, self.central = name, key, find_set_or_fit(name, 0, key)
+        #: What the provenance should keep of it.
+        self.record: dict[str, list[int]] = {}
         self.members: list[PDF] = [self.central]
         self.rule = ErrorRule(1)
         if isinstance(central := self.central, Member):
@@ -40,7 +48,12 @@ class WholeSet:
                 numbers = range(first, first + self.rule.size)
                 self.members = [find_set_or_fit(name, number, key) for number in numbers]
         else:
-            replicas = select(read_fit(name).replicas).passed
+            stored, label = read_fit(name).replicas, f"the replicas of `{key}`"
+            before = (recorded.depends_on or {}).get(label, []) if recorded else []
+            replicas = [r for r in stored if r.number in before] or select(stored).passed
+            self.record[label] = [replica.number for replica in replicas]
+            mean = replica_partons(replicas).mean(axis=0)
+            self.central = GridPdf(str(central), replicas[0].q20 ** 0.5, replicas[0].x, mean)
             self.members = [GridPdf(name, r.q20**0.5, r.x, r.partons) for r in replicas]
             self.rule = ErrorRule(len(replicas))
 
@@ -49,6 +62,12 @@ class WholeSet:
             raise InputError(
                 f"{self.key}: {self.name} is a Hessian set. Make replicas with `n3fit convert`."
             )
+
+    @property
+    def photon_notes(self) -> list[str]:
+        if (count := len(self.members)) >= FEWEST_PHOTONS:
+            return []
+        return [f"`luxset` gives too few different photons ({count}) for an uncertainty."]
 
     @cached_property
     def digest(self) -> str:

@@ -55,14 +55,14 @@ def flavours(shown: ShownPdfs) -> Iterator[Item]:
             caption = f"The helicity distributions xΔf at {title}."
             yield Plot(f"pdfs_{name}", caption, partial(figure, POLARISED, draw))
             continue
-        chosen = (*FLAVOURS, "photon") if pdfs[0].has_photon else FLAVOURS
+        chosen = (*FLAVOURS, "photon") if any(p.has_photon for p in pdfs.values()) else FLAVOURS
         caption = f"The PDFs at {title}."
         yield Plot(f"pdfs_{name}", caption, partial(figure, chosen + DIFFERENCES, draw))
 
         draw = partial(draw_ratio, Q=q, reach=0.25 if q == HIGH_SCALE else 0.6)
         caption = (
             f"Ratios to the central value of {shown.labels[0]} at {title}. None is shown where "
-            "that is within one standard deviation of zero."
+            f"that is within one standard deviation of zero.{_photon_reference(shown, pdfs)}"
         )
         yield Plot(f"pdf_ratios_{name}", caption, partial(figure, chosen, draw))
 
@@ -76,9 +76,19 @@ def _flavours_figure(
 ) -> Figure:
     figure, panels = style.panels(len(flavours), 3, height=1.9)
     for ax, flavour in zip(panels, flavours, strict=True):
-        draw(ax, pdfs, flavour)
+        draw(ax, _with_photon(pdfs) if flavour == "photon" else pdfs, flavour)
     style.ensemble_legend(figure, labels, title)
     return figure
+
+
+def _with_photon(pdfs: dict[int, PDFSet]) -> dict[int, PDFSet]:
+    return {index: pdf for index, pdf in pdfs.items() if pdf.has_photon}
+
+
+def _photon_reference(shown: ShownPdfs, pdfs: dict[int, PDFSet]) -> str:
+    """Return a sentence for a caption, if the first PDF lacks the photon that another has."""
+    first = min(_with_photon(pdfs), default=0)
+    return f" For the photon, the reference is {shown.labels[first]}." if first else ""
 
 
 def luminosities(shown: ShownPdfs) -> Iterator[Item]:
@@ -87,8 +97,8 @@ def luminosities(shown: ShownPdfs) -> Iterator[Item]:
     yield from gaps
     if 0 not in pdfs:
         return
-    with_photon = {index: pdf for index, pdf in pdfs.items() if pdf.has_photon}
-    channels = [channel for channel in CHANNELS if "gamma" not in channel or 0 in with_photon]
+    with_photon = _with_photon(pdfs)
+    channels = [channel for channel in CHANNELS if "gamma" not in channel or with_photon]
     figure, panels = style.panels(len(channels), 2)
     values = {}
     for ax, channel in zip(panels, channels, strict=True):
@@ -98,7 +108,7 @@ def luminosities(shown: ShownPdfs) -> Iterator[Item]:
     caption = (
         "Luminosities for a final state of mass M, at Q = M, divided by the central value of "
         f"{shown.labels[0]}. In gq and qq, q is any quark or antiquark; qq̄ pairs each with its "
-        "own antiparticle."
+        f"own antiparticle.{_photon_reference(shown, pdfs)}"
     )
     yield Plot("luminosities", caption, figure)
     rows = [

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
-from n3fit.analysis.compare_many import Comparisons, compare_many, distinct_names
+from n3fit.analysis.compare_many import Comparisons, are_polarised, compare_many, distinct_names
 from n3fit.analysis.comparison import Comparison
 from n3fit.analysis.fit import Fit, open_pdf
 from n3fit.analysis.lhapdf_set import LhapdfSet
@@ -102,14 +102,7 @@ class ShownPdfs:
     @cached_property
     def is_polarised(self) -> bool:
         """Whether the first PDF is. The others must be of its kind."""
-        first, *others = (pdf for _, pdf in sorted((self.fits | self.pdfs).items()))
-        for other in others:
-            if other.is_polarised != first.is_polarised:
-                raise InputError(
-                    f"Only one of {first.name} and {other.name} is polarised. Compare PDFs of one "
-                    "kind."
-                )
-        return first.is_polarised
+        return are_polarised([pdf for _, pdf in sorted((self.fits | self.pdfs).items())])
 
     @property
     def has_prior(self) -> bool:

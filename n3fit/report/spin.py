@@ -28,8 +28,8 @@ def spin(shown: ShownPdfs) -> Iterator[Item]:
     pdfs, gaps = shown.usable_pdfs(lambda pdf: pdf.moment("g", SCALE))
     yield from gaps
     yield (
-        "The proton's spin is ½ = ½ ΔΣ + ΔG + L, where L is the orbital angular momentum. No data "
-        "reach below x = 0.003, so the whole integrals rest on what was assumed there."
+        "The proton's spin is ½ = ½ ΔΣ + ΔG + L, where L is the orbital angular momentum. The "
+        "whole integrals rest on what was assumed at the small x that no data reach."
     )
     rows: list[list[Cell]] = [
         [shown.labels[index], symbol, f"{x_min:g}", float(value.central), float(value.error)]

@@ -9,10 +9,12 @@ import pytest
 import yaml
 
 import n3fit
+from n3fit.constrain import Measurement, add_measurement
 from n3fit.fit.next_runcard import next_runcard
 from n3fit.flavours import PARTON_IDS
 from n3fit.problem.replica import make_replica
 from n3fit.xgrids import EXPORT_X
+from tests.building.test_grids import LO, write_grid
 from tests.toy import (
     THEORY_CARD,
     THEORY_ID,
@@ -79,6 +81,20 @@ def test_lhapdf_reads_the_polarised_set(polarised, lhapdf_python):
     assert found < 0
 
 
+@pytest.mark.slow
+def test_a_planned_polarised_measurement_joins_the_fit(polarised, tmp_path):
+    grid = write_grid(tmp_path / "RHIC.pineappl.lz4", [10.0], orders=[LO], polarized=(True, True))
+    planned = Measurement(grid, precision=0.05)
+    card = add_measurement("polarised", planned, tmp_path)
+    # The new FK table takes the fit at Q0, and the grid takes it evolved.
+    *_, new = n3fit.predict(card, polarised, member=1).datasets.values()
+    assert new.prediction == pytest.approx(polarised.predict(grid).members[0], rel=3e-3)
+    with pytest.raises(n3fit.InputError, match="The fit is unpolarised, and"):
+        add_measurement("quickstart", planned, tmp_path / "other")
+    with pytest.raises(n3fit.InputError, match="Only one of spin and n3fit_dis_t0 is polarised"):
+        n3fit.plot([polarised, "n3fit_dis_t0"], "g")
+
+
 def toy_photons(theory, partons, changes):
     """Stands for the LUXqed formula, which has tests of its own. It carries 2% of the momentum."""
     return 0.1 * partons[:, :, PARTON_IDS.index(2)] * (1 - EXPORT_X)
@@ -116,6 +132,33 @@ def test_each_replica_keeps_its_photon_and_leaves_it_its_momentum(qed_card, solv
     fitted = np.array([r.predictions for r in sorted(results, key=lambda r: r.member.number)])
     assert fit.compare().predictions.members == pytest.approx(fitted, rel=1e-3, abs=1e-4)
     assert fit.luminosity("gammagamma", 13_000, 100).central > 0
+
+
+@pytest.mark.slow
+def test_a_qed_fit_beside_the_fit_that_it_comes_from(qed_card, toy_world, monkeypatch):
+    card = qed_card(save="w.weights.h5")
+    with monkeypatch.context() as patch:
+        patch.setenv("N3FIT_PATH", str(toy_world[0]))
+        n3fit.fit_replicas(card | {"fiatlux": None}, [1, 2], "base", cores=1)
+    card |= {"fiatlux": {"luxset": "base"}}
+    n3fit.fit_replicas(card | {"load_weights_from_fit": "base"}, [1, 2], "started", cores=1)
+    assert (n3fit.open_fit("started").xf("photon", 0.1, 1.65).members > 0).all()
+    n3fit.fit_replicas(card, [1, 2], "qed", cores=1)
+    assert any("too few different photons (2)" in note for note in n3fit.check(card).notes)
+
+    # The first fit grows, and the second goes on with the photons that it began with.
+    with monkeypatch.context() as patch:
+        patch.setenv("N3FIT_PATH", str(toy_world[0]))
+        n3fit.fit_replicas(card | {"fiatlux": None}, [3], "base", cores=1)
+    n3fit.fit_replicas(card, [3], "qed", cores=1)
+    first, second, third = n3fit.open_fit("qed").xf("photon", 0.1, 1.65).members
+    assert first == third != second
+
+    for data in (card, Path(f"world/theories/theory_{THEORY_ID}/fastkernel/CC.pineappl.lz4")):
+        assert any("toy has no photon" in note for note in n3fit.predict(data, "toy").notes)
+        assert not any("photon" in note for note in n3fit.predict(data, "qed").notes)
+    page = n3fit.open_pdf("toy").report("qed", output="both")
+    assert "For the photon, the reference is qed." in page.read_text(encoding="utf-8")
 
 
 def test_additional_errors_mix_seven_members_of_luxqed(qed_card, monkeypatch):
