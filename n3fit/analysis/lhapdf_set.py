@@ -18,8 +18,8 @@ from n3fit.pdf.interpolation import Points
 from n3fit.pdf.keys import OWN_ALPHAS_KEY, Settings
 from n3fit.pdf.lhagrid import MAX_MEMBER, member_path, read_info
 from n3fit.pdf.member import Member, find_member
-from n3fit.pdf.progress import Progress
 from n3fit.pdf.uncertainty import FEWEST_REPLICAS, ErrorRule, ErrorType, error_rule
+from n3fit.progress import Progress
 
 _WHOLE = "whole-"
 #: The cores share so many members at a time. In between, the progress can be logged.
@@ -123,7 +123,7 @@ class LhapdfSet(PDFSet):
 
         first = values(0)
         tables = [shared_array(len(self), *row.shape) for row in first]
-        for_each_member(fill, len(self), Progress("Read", len(self), self.name))
+        for_each_member(fill, len(self), Progress("Read", len(self), f"members of {self.name}"))
         *found, hashes = tables
         if not only_at:
             for number, row in zip(self.numbers, hashes, strict=True):
@@ -179,7 +179,7 @@ class LhapdfSet(PDFSet):
             yield values
 
     def _members_at(self, q: Floats, ids: tuple[int, ...] = PARTON_IDS) -> Iterator[Member]:
-        progress = Progress("Evaluated", len(self), self.name)
+        progress = Progress("Evaluated", len(self), f"members of {self.name}")
         for member in self._least_to_read(q, ids):
             yield member
             progress.advance()

@@ -33,7 +33,7 @@ from n3fit.pdf.lhagrid import (
     read_subgrids,
 )
 from n3fit.pdf.member import Member
-from n3fit.pdf.progress import Progress
+from n3fit.progress import Progress
 
 #: At most so many numbers of the old members, and of the new ones, are held at a time: 1.3 GB.
 OLD_NUMBERS, NEW_NUMBERS = 2 * 10**7, 14 * 10**7
@@ -63,7 +63,7 @@ def write_combinations(
         for number, (model, kind) in enumerate(models)
     ]
     is_written = shared_array(len(matrix))
-    progress = Progress("Wrote", len(matrix), folder.name)
+    progress = Progress("Wrote", len(matrix), f"members of {folder.name}")
 
     # Reweighting and compressing only choose replicas, whose text needs no change.
     copies = [
@@ -100,7 +100,10 @@ def write_combinations(
 def _combined(old: Path, rows: Floats, subgrids: tuple[Subgrid, ...]) -> Floats:
     """Return the values (rows, size) on these `subgrids`, for rows of weights on the old files."""
     used, size = np.flatnonzero(rows.any(axis=0)).tolist(), _size(subgrids)
-    blocks, progress = _blocks(used, OLD_NUMBERS // size), Progress("Combined", len(used), old.name)
+    blocks, progress = (
+        _blocks(used, OLD_NUMBERS // size),
+        Progress("Combined", len(used), f"members of {old.name}"),
+    )
     new, held = np.zeros((len(rows), size)), shared_array(len(blocks[0]), size)
 
     def read(numbers: list[int], n: int) -> None:

@@ -7,11 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from n3fit import open_pdf
+from n3fit import open_pdf, progress
 from n3fit.constrain import Measurement, apply, combination, convert, profile
 from n3fit.errors import InputError
 from n3fit.files import check_record
-from n3fit.pdf import progress
 from n3fit.pdf.lhagrid import MemberFile, info_path, member_path, read_header, read_info
 from tests.pdf.layouts import alphas, table, write_set, x_nodes
 

@@ -1,4 +1,4 @@
-"""Telling how far a pass through the members of a large set has come."""
+"""Telling how far a long loop has come."""
 
 import logging
 import time
@@ -10,14 +10,18 @@ FIRST_WAIT, LATER_WAIT = 2.0, 5.0
 
 
 class Progress:
-    """Logs lines such as "Read 512 of 1000 members of NAME." A quick pass logs none."""
+    """Logs lines such as "Read 512 of 1000 members." A quick loop logs none.
 
-    def __init__(self, verb: str, total: int, name: str) -> None:
-        self._verb, self._total, self._name = verb, total, name
+    >>> progress = Progress("Read", 1000, "members")
+    >>> progress.advance(512)
+    """
+
+    def __init__(self, verb: str, total: int, things: str) -> None:
+        self._verb, self._total, self._things = verb, total, things
         self._done, self._due = 0, time.monotonic() + FIRST_WAIT
 
     def advance(self, count: int = 1) -> None:
         self._done += count
         if self._done < self._total and time.monotonic() >= self._due:
             self._due = time.monotonic() + LATER_WAIT
-            log.info("%s %d of %d members of %s.", self._verb, self._done, self._total, self._name)
+            log.info("%s %d of %d %s.", self._verb, self._done, self._total, self._things)
