@@ -1,7 +1,7 @@
 """Template fits beside `rabbit-fit`, and CLs beside pyhf's own command, each timed as a whole.
 
     python -m benchmarks.likelihoods templates WORK RABBIT_ENV [SIZE...]
-    python -m benchmarks.likelihoods toys WORK COUNT
+    python -m benchmarks.likelihoods toys WORK COUNT [SIZE...]
     python -m benchmarks.likelihoods cls WORK FOLDER_OF_1LBB
 
 RABBIT_ENV is an environment with `rabbit-fit` and `tf-keras`. Run it on an otherwise idle machine.
@@ -24,6 +24,19 @@ N3FIT = [sys.executable, "-m", "n3fit", "likelihood"]
 POINT = "C1N2_Wh_hbb_700_50"
 #: Seconds after which the peer is stopped.
 LIMIT = int(os.environ.get("PEER_LIMIT", 3600))
+#: This is the peer's default. Its other one is trust-exact.
+MINIMISER = os.environ.get("PEER_MINIMISER", "trust-krylov")
+SAME_CONSTRAINT = "--binByBinStatType normal-multiplicative --binByBinStatMode full"
+
+
+def with_cpu_time(command, work):
+    """Return the timing, and the CPU's seconds, which other programs disturb less."""
+    before = sum(os.times()[2:4])
+    return timed(command, work), sum(os.times()[2:4]) - before
+
+
+def describe(timing, cpu):
+    return f"{timing.seconds:.1f} s, {cpu:.1f} s of CPU, {timing.gigabytes:.2f} GB"
 
 
 def templates(work, environment, *names):
@@ -31,16 +44,17 @@ def templates(work, environment, *names):
     for name in names or SIZES:
         if not model_file(work, name).with_suffix(".rabbit.hdf5").exists():
             subprocess.run([*peer, "write", name], cwd=work, check=True)
-        timing = timed([*N3FIT, "fit", f"{name}.h5", "--force"], work)
+        timing, ours = with_cpu_time([*N3FIT, "fit", f"{name}.h5", "--force"], work)
         fit = json.loads((work / f"{name}_fit/result.json").read_bytes())
-        print(f"{name}: n3fit {timing.seconds:.1f} s, {timing.gigabytes:.2f} GB", flush=True)
+        print(f"{name}: n3fit {describe(timing, ours)}", flush=True)
         (result := work / f"{name}.result.hdf5").unlink(missing_ok=True)
-        options = "-t 0 --unblind --noBinByBinStat --allowNegativePOI --noChi2 --doImpacts -o ."
+        options = "-t 0 --unblind --allowNegativePOI --noChi2 --doImpacts -o . "
+        options += "--noBinByBinStat" if SIZES[name].exact else SAME_CONSTRAINT
         command = [f"{environment}/bin/rabbit_fit", f"{name}.rabbit.hdf5", *options.split()]
+        command += ["--minimizerMethod", MINIMISER, "--outname", result.name]
         limited = ["sh", "-c", f'timeout {LIMIT} "$@" || test $? = 124', "sh"]
-        rabbit = timed([*limited, *command, "--outname", result.name], work)
-        ratio = rabbit.seconds / timing.seconds
-        print(f"  rabbit {rabbit.seconds:.0f} s, {rabbit.gigabytes:.1f} GB, {ratio:.0f} times ours")
+        rabbit, theirs = with_cpu_time([*limited, *command], work)
+        print(f"  rabbit {describe(rabbit, theirs)}: {theirs / ours:.0f} times our CPU time")
         if rabbit.seconds >= LIMIT:
             print("  It was stopped before it converged.", flush=True)
             continue
@@ -50,8 +64,8 @@ def templates(work, environment, *names):
         print(f"  Values differ by {shift.max():.0e} σ, errors by {width.max():.0e}", flush=True)
 
 
-def toys(work, count):
-    for name in SIZES:
+def toys(work, count, *names):
+    for name in names or SIZES:
         model = read_model(model_file(work, name))
         pulls = analyse(model, asimov=True, toys=int(count)).toy_pulls
         for kind, chosen in (("strengths", ~model.constrained), ("nuisances", model.constrained)):
@@ -91,7 +105,7 @@ if __name__ == "__main__":
     parser.add_argument("study", choices=["templates", "toys", "cls"])
     parser.add_argument("work", type=Path, help="a scratch folder")
     parser.add_argument(
-        "rest", nargs="+", help="RABBIT_ENV and any sizes; COUNT; or FOLDER_OF_1LBB"
+        "rest", nargs="+", help="RABBIT_ENV or COUNT, and any sizes; or FOLDER_OF_1LBB"
     )
     arguments = parser.parse_args()
     arguments.work.mkdir(exist_ok=True)

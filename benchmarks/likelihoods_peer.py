@@ -20,16 +20,20 @@ def write(name):
     nominal, is_sparse = model["nominal"], "entries" in model
     axis = hist.axis.Integer(0, len(nominal), name="bin", underflow=False, overflow=False)
 
-    def histogram(values):
+    variances = model.get("variances", nominal)
+
+    def histogram(values, variances=None):
         made = hist.Hist(axis, storage=hist.storage.Weight())
-        made.view().value = made.view().variance = values
+        made.view().value = values
+        made.view().variance = values if variances is None else variances
         return made
 
     writer = tensorwriter.TensorWriter(sparse=is_sparse)
     writer.add_channel([axis], "bins")
     writer.add_data(histogram(model["data"]), "bins")
     for p, process in enumerate(processes):
-        writer.add_process(histogram(nominal[:, p]), process, "bins", signal=process in signals)
+        template = histogram(nominal[:, p], variances[:, p])
+        writer.add_process(template, process, "bins", signal=process in signals)
         logs = np.zeros((2, len(nominal), len(nuisances)))
         if is_sparse:
             rows = model["entries"][:, 1] == p

@@ -1,7 +1,8 @@
 """Synthetic template models of the sizes of CMS's W helicity and unfolding fits.
 
 The sizes are from J. Bendavid, "Experimental constraints on PDFs for precision electroweak
-measurements" (2019). Each has 180 million events and asymmetric variations.
+measurements" (2019). Each has 180 million events and asymmetric variations. A size whose name ends
+in `_stat` has templates with statistical errors.
 """
 
 from typing import NamedTuple
@@ -9,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 EVENTS = 180e6
+#: Of a simulated event of a signal, and of a background.
+WEIGHTS = 0.5, 4.0
 
 
 class Size(NamedTuple):
@@ -18,13 +21,16 @@ class Size(NamedTuple):
     backgrounds: int
     nuisances: int
     sparse: bool
+    exact: bool = True
 
 
 SIZES = {
+    "144x12x20": Size((12, 12), (4, 3), 3, 20, False),
     "1444x96x70": Size((38, 38), (12, 8), 5, 70, False),
     "1824x96x257": Size((48, 38), (12, 8), 5, 257, False),
     "1296x648x444": Size((36, 36), (36, 18), 7, 444, True),
 }
+SIZES |= {f"{name}_stat": size._replace(exact=False) for name, size in SIZES.items()}
 
 
 def model_arrays(size: Size, seed: int = 1) -> dict:
@@ -81,10 +87,18 @@ def model_arrays(size: Size, seed: int = 1) -> dict:
 
 
 def with_pseudodata(size: Size, seed: int = 1) -> dict:
-    """The true strengths lie about 5% from 1, and the nuisances are drawn from their priors."""
+    """The true strengths lie about 5% from 1, and the nuisances are drawn from their priors.
+
+    Templates that are not exact are drawn about the true ones, from which the data come.
+    """
     from n3fit.likelihood import template_model
 
     arrays, rng = model_arrays(size, seed), np.random.default_rng(seed + 1)
     model = template_model(**arrays)
     truth = model.start + rng.normal(size=len(model.start)) * np.where(model.constrained, 1, 0.05)
-    return arrays | {"data": rng.poisson(model.expected(truth)).astype(float)}
+    arrays["data"] = rng.poisson(model.expected(truth)).astype(float)
+    if not size.exact:
+        weights = np.where(np.isin(arrays["processes"], arrays["signals"]), *WEIGHTS)
+        arrays["nominal"] = weights * rng.poisson(arrays["nominal"] / weights)
+        arrays["variances"] = weights * arrays["nominal"]
+    return arrays

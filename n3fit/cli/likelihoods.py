@@ -30,13 +30,15 @@ def fit(parser: ArgumentParser) -> Runner:
     add("--asimov", action="store_true", help="fit the expectation, not the data")
     text = "in place of the nominal value, in Asimov and toy data and when frozen"
     add("--set", dest="values", type=_pair, nargs="+", default=[], metavar="NAME=VALUE", help=text)
-    add("--freeze", nargs="+", default=[], metavar="NAME", help="parameters, groups or patterns")
+    text = "parameters, groups or patterns; template_stat takes the templates as exact"
+    add("--freeze", nargs="+", default=[], metavar="NAME", help=text)
     add("--scan", dest="scans", nargs="+", default=[], metavar="NAME", help="profile these")
     add("--toys", type=int, default=0, metavar="N", help="also fit this many toys")
     add("--seed", type=int, default=1, help="of the toys (default: 1)")
 
     def execute(args: Namespace) -> int:
         from n3fit.likelihood import analyse, read_model, report
+        from n3fit.likelihood.barlow_beeston import GROUP
 
         folder = args.output or Path(f"{args.path.stem}_fit")
         report.check_folder(folder, args.force)
@@ -47,7 +49,9 @@ def fit(parser: ArgumentParser) -> Runner:
             for n in result.model.of_interest[: report.MOST_SHOWN]:
                 external = result.external[n]
                 frozen = f" ± {external:.3g} (frozen nuisances)" if external else ""
-                print(f"{fit.names[n]} = {fit.values[n]:z.5g} ± {fit.errors[n]:.3g}{frozen}")
+                impact = result.impacts[GROUP][n] if result.template_errors else 0
+                share = f", of which {impact:.3g} from the templates' statistics" if impact else ""
+                print(f"{fit.names[n]} = {fit.values[n]:z.5g} ± {fit.errors[n]:.3g}{frozen}{share}")
         if len(result.model.pdf) and fit.errors[result.model.pdf].any():
             print(
                 "The PDF is constrained with Δχ² = 1. `n3fit profile` fits with a set's tolerance."
@@ -77,6 +81,8 @@ def export(parser: ArgumentParser) -> Runner:
         )
         for size, gap in differences.items():
             print(f"With one nuisance at ±{size:g}, a bin differs by up to {100 * gap:.2g}%.")
+        if model.variances is not None:
+            print("The templates' errors become a staterror, whose relative size is fixed.")
         for name in sorted(model.unconstrained):
             print(
                 f"{name} needs a prior there, so it is symmetrised, and in units of {WIDENING:g}."

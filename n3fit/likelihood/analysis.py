@@ -13,12 +13,16 @@ import numpy as np
 from n3fit.arrays import Floats, Ints, Mask
 from n3fit.errors import InputError, suggestion
 from n3fit.files import DAMAGE, check_record, check_version, with_checksum
+from n3fit.likelihood.barlow_beeston import GROUP, excess
 from n3fit.likelihood.base import Likelihood, Origin, pdf_names
 from n3fit.likelihood.minimum import Minimum, Posterior
 from n3fit.likelihood.templates import Templates
+from n3fit.progress import Progress
 
 FORMAT, FORMAT_VERSION = "n3fit-template-fit", 2
 STATISTICAL = "(statistical)"
+#: Where a scan fixes its parameter, in σ from the best value.
+SCAN_STEPS = np.linspace(-3, 3, 13)
 
 
 class ProfileScan(NamedTuple):
@@ -29,6 +33,16 @@ class ProfileScan(NamedTuple):
     rise: Floats
     #: Where the rise is 1, or NaN if the scan ends before.
     interval: tuple[float, float]
+
+
+class TemplateErrors(NamedTuple):
+    """The statistics of the templates in each of B bins after a fit, in events."""
+
+    #: The sum of the templates at the fitted parameters, and its statistical error.
+    counts: Floats
+    errors: Floats
+    #: What the fit adds to that sum.
+    shifts: Floats
 
 
 @dataclass
@@ -43,29 +57,47 @@ class Analysis:
     scans: dict[str, ProfileScan] = field(default_factory=dict)
     #: (fitted − true)/error (toys, P), with NaN for a failed fit or a frozen parameter.
     toy_pulls: Floats | None = None
+    #: The variances (B,) from the templates' statistics if frozen. `model` then lacks them.
+    frozen_variances: Floats | None = None
 
     def __repr__(self) -> str:
         return f"<Analysis of {len(self.fit.names)} parameters: {self.fit.failure or 'converged'}>"
 
     @cached_property
+    def template_errors(self) -> TemplateErrors | None:
+        """How far the fit moves each bin's templates, if those have statistical errors."""
+        if self.model.variances is None or not self.fit.converged:
+            return None
+        model, point = self.model, self.fit.values
+        counts, variances = model.expected(point), model.expected_variances(point)
+        shifts = -variances * excess(model.data, counts, variances)[0]
+        return TemplateErrors(counts, np.sqrt(variances), shifts)
+
+    @cached_property
     def impacts(self) -> dict[str, Floats]:
         """For each group, the error (P,) that fixing it would take away in quadrature.
 
-        With V the covariance, that of the group g is `√diag(V_·g V_gg⁻¹ V_g·)`. The key
-        "(statistical)" has what would be left with all the constrained nuisances fixed.
+        With V the covariance, that of the group g is `√diag(V_·g V_gg⁻¹ V_g·)`. The statistical
+        errors of the templates are the group "template_stat". The key "(statistical)" has what
+        would be left with all groups fixed.
         """
         if not self.fit.converged:
             return {}
         floating = self.model.constrained & (self.fit.errors > 0)
         groups = np.array(self.model.parameter_groups)
+        covariance = self.fit.covariance
 
-        def variance(chosen: Mask) -> Floats:
-            links = self.fit.covariance[chosen]
+        def variance(covariance: Floats, chosen: Mask) -> Floats:
+            links = covariance[chosen]
             return np.asarray((links * np.linalg.solve(links[:, chosen], links)).sum(axis=0))
 
         names = dict.fromkeys(groups[floating].tolist())
-        variances = {name: variance(floating & (groups == name)) for name in names}
-        variances[STATISTICAL] = self.fit.errors**2 - variance(floating)
+        variances = {name: variance(covariance, floating & (groups == name)) for name in names}
+        if self.template_errors is not None:
+            fixed = Posterior(self.model.with_fitted_templates(self.fit.values))
+            covariance = fixed.covariance(self.fit.values, np.flatnonzero(self.fit.errors))
+            variances[GROUP] = self.fit.errors**2 - covariance.diagonal()
+        variances[STATISTICAL] = covariance.diagonal() - variance(covariance, floating)
         return {name: np.sqrt(np.maximum(values, 0)) for name, values in variances.items()}
 
     @cached_property
@@ -74,10 +106,16 @@ class Analysis:
         fit, frozen = self.fit, self.model.constrained & (self.fit.errors == 0)
         if not fit.converged:
             return None
-        if not frozen.any():
-            return np.zeros(len(fit.values))
-        hessian = self.model.hessian(fit.values, np.arange(len(fit.values)))
-        return np.asarray(np.linalg.norm(fit.covariance @ hessian[:, frozen], axis=1))
+        variances, every = np.zeros(len(fit.values)), np.arange(len(fit.values))
+        if frozen.any():
+            hessian = self.model.hessian(fit.values, every)
+            variances += np.square(fit.covariance @ hessian[:, frozen]).sum(axis=1)
+        if self.frozen_variances is not None:
+            counts = self.model.expected(fit.values)
+            relative = np.divide(self.frozen_variances, counts**2, out=0 * counts, where=counts > 0)
+            moves = self.model.jacobian(fit.values, every) @ fit.covariance
+            variances += relative @ moves**2
+        return np.sqrt(variances)
 
     def as_json(self) -> dict[str, Any]:
         """Return the content of `result.json`."""
@@ -109,6 +147,8 @@ class Analysis:
             },
             "toy_pulls": None if self.toy_pulls is None else self.toy_pulls.tolist(),
         }
+        if self.template_errors is not None:
+            content[GROUP] = {k: v.tolist() for k, v in self.template_errors._asdict().items()}
         return with_checksum(content)
 
 
@@ -134,7 +174,8 @@ def analyse(
         asimov: Fit the model's expectation, and not its data.
         values: Values by name, in place of the nominal ones. They hold for Asimov and toy data,
             for frozen parameters, and at the start of the fit.
-        freeze: The parameters to fix, by name, by group, or by a pattern such as "pdf_*".
+        freeze: The parameters to fix, by name, by group, or by a pattern such as "pdf_*". The
+            group "template_stat" takes the templates as exact.
         scans: The parameters to profile, named in the same way.
         toys: How many pseudo-experiments to fit as well.
         seed: The seed of the toys.
@@ -158,16 +199,22 @@ def analyse(
         truth[_matching(model, [name])] = value
     if not (np.isfinite(truth).all() and (model.expected(truth) >= 0).all()):
         raise InputError("With these values some bin has no positive expectation. Choose others.")
-    frozen = {n: float(truth[n]) for n in _matching(model, freeze)}
-    scanned = _matching(model, scans)
+    frozen = {n: float(truth[n]) for n in _matching(model, freeze, is_freezing=True)}
+    scanned, given = _matching(model, scans), model
+    frozen_names = tuple(model.names[n] for n in frozen)
+    if any(_names_template_errors(model, pattern) for pattern in freeze):
+        frozen_names, model = (*frozen_names, GROUP), replace(model, variances=None)
     if asimov:
         model = model.with_data(model.expected(truth))
     posterior = Posterior(model, centres=truth if asimov else 0.0)
     fit = posterior.minimise(frozen, truth)
-    result = Analysis(model, fit, asimov, tuple(model.names[n] for n in frozen))
+    result = Analysis(model, fit, asimov, frozen_names)
+    if given.variances is not None and model.variances is None:
+        result.frozen_variances = given.expected_variances(fit.values)
     emptied = model.expected(fit.values) < 1e-6 * model.expected(model.start)
     if fit.converged:
-        result.scans = {fit.names[n]: _scan(posterior, fit, n, frozen) for n in scanned}
+        progress = Progress("Fitted", len(scanned) * len(SCAN_STEPS), "points of the scans")
+        result.scans = {fit.names[n]: _scan(posterior, fit, n, frozen, progress) for n in scanned}
         result.toy_pulls = _toy_pulls(model, truth, toys, frozen, seed) if toys else None
     elif emptied.any():
         why = f"the best fit leaves bin {emptied.argmax()} with no events, and so has no errors"
@@ -175,7 +222,11 @@ def analyse(
     return result
 
 
-def _matching(model: Templates, patterns: Sequence[str]) -> list[int]:
+def _names_template_errors(model: Templates, pattern: str) -> bool:
+    return model.variances is not None and fnmatchcase(GROUP, pattern)
+
+
+def _matching(model: Templates, patterns: Sequence[str], is_freezing: bool = False) -> list[int]:
     """Return the indices of the parameters whose name or group matches one of the patterns."""
     indices = []
     for pattern in patterns:
@@ -184,24 +235,30 @@ def _matching(model: Templates, patterns: Sequence[str]) -> list[int]:
             for index, names in enumerate(zip(model.names, model.parameter_groups, strict=True))
             if any(name == pattern or fnmatchcase(name, pattern) for name in filter(None, names))
         ]
-        if not found:
-            hint = suggestion(pattern, [*model.names, *model.groups])
+        if not found and not _names_template_errors(model, pattern):
+            others = [] if model.variances is None else [GROUP]
+            hint = suggestion(pattern, [*model.names, *model.groups, *others])
             raise InputError(f"The model has no parameter or group {pattern}.{hint}")
+        if not found and not is_freezing:
+            raise InputError(f"{GROUP} can be frozen, but has no parameter to set or to scan.")
         indices += found
     return list(dict.fromkeys(indices))
 
 
-def _scan(posterior: Posterior, fit: Minimum, n: int, frozen: Mapping[int, float]) -> ProfileScan:
-    """Profile the parameter `n` in half-σ steps, to 3σ either way."""
+def _scan(
+    posterior: Posterior, fit: Minimum, n: int, frozen: Mapping[int, float], progress: Progress
+) -> ProfileScan:
+    """Profile the parameter `n`."""
     if not fit.errors[n]:
         raise InputError(f"{fit.names[n]} is frozen, so it cannot be scanned.")
-    steps = np.linspace(-3, 3, 13)
+    steps = SCAN_STEPS
     values, rise = fit.values[n] + steps * fit.errors[n], np.empty(len(steps))
     for k, step in enumerate(steps):
         guess = fit.values + step * fit.covariance[n] / fit.errors[n]
         start = guess if np.isfinite(posterior.at(guess)) else fit.values
         other = posterior.minimise({**frozen, n: values[k]}, start)
         rise[k] = 2 * (other.cost - fit.cost) if other.converged else np.nan
+        progress.advance()
     edges = []
     for side in (np.flatnonzero(steps <= 0)[::-1], np.flatnonzero(steps >= 0)):
         good = side[np.isfinite(rise[side])]
@@ -214,13 +271,15 @@ def _scan(posterior: Posterior, fit: Minimum, n: int, frozen: Mapping[int, float
 def _toy_pulls(
     model: Templates, truth: Floats, count: int, frozen: Mapping[int, float], seed: int
 ) -> Floats:
-    """Each toy draws Poisson counts, and the centres of the priors about the true values."""
-    expected, pulls = model.expected(truth), np.full((count, len(truth)), np.nan)
+    """Each toy draws counts, templates, and the centres of the priors about the true values."""
+    pulls = np.full((count, len(truth)), np.nan)
+    progress = Progress("Fitted", count, "toys")
     for row, rng in zip(pulls, np.random.default_rng(seed).spawn(count), strict=True):
-        toy = model.with_data(rng.poisson(expected))
+        toy = model.toy(truth, rng)
         fit = Posterior(toy, centres=truth + rng.normal(size=len(truth))).minimise(frozen, truth)
         if fit.converged:
             np.divide(fit.values - truth, fit.errors, out=row, where=fit.errors > 0)
+        progress.advance()
     return pulls
 
 
@@ -239,6 +298,8 @@ class StoredAnalysis(Likelihood):
             names, origin = list(result["names"]), result["origin"]
             self.names = tuple(name for name in pdf_names(len(names)) if name in names)
             priors = {name for name, has in zip(names, result["constrained"], strict=True) if has}
+            # As a parameter's name it is in `priors` already, or else has no prior.
+            priors |= {GROUP} - set(names)
             if not result["converged"] or priors & set(result["frozen"]):
                 raise InputError(
                     f"The fit in {path} has not converged, or had nuisances frozen, which would "

@@ -115,6 +115,14 @@ class Posterior:
                 failure = f"the minimiser stopped about {distance:.2g} above the least −ln L"
         return Minimum(names, point, self.at(point), covariance, distance, failure)
 
+    def covariance(self, point: Floats, free: Ints) -> Floats:
+        """Return the covariance (P, P) at a known minimum."""
+        covariance, names = np.zeros((len(point), len(point))), self.likelihood.names
+        if len(free):
+            inverse, _ = _inverse(self.hessian(point, free), [names[index] for index in free])
+            covariance[np.ix_(free, free)] = inverse
+        return covariance
+
     def with_fixed_pdf(self, coordinates: Floats) -> Minimum:
         """Fit all other parameters, for the PDF at these coordinates (K,)."""
         fixed = dict(zip(self.likelihood.pdf.tolist(), coordinates.tolist(), strict=True))

@@ -16,9 +16,10 @@ import h5py
 import numpy as np
 from scipy import sparse
 
-from n3fit.arrays import Floats
+from n3fit.arrays import Floats, Mask
 from n3fit.errors import InputError, naming, suggestion
 from n3fit.files import DAMAGE, check_target, check_version, staged
+from n3fit.likelihood.barlow_beeston import GROUP
 from n3fit.likelihood.base import Origin, data_fingerprint, pdf_names
 from n3fit.likelihood.templates import BLOCK, Templates, Variations, dense
 
@@ -28,7 +29,7 @@ MODEL_SUFFIXES = (".h5", ".hdf5", ".npz")
 MAX_CELLS, MAX_PARAMETERS, MAX_NUMBERS = 10**8, 10**4, 2 * 10**9
 _NAME_KEYS = ("processes", "signals", "nuisances", "groups", "unconstrained", "datasets")
 _PDF_KEYS = ("pdf_set", "pdf_fingerprint")
-KEYS = ("data", "nominal", *_NAME_KEYS, "log_up", "log_down", "entries", *_PDF_KEYS)
+KEYS = ("data", "nominal", "variances", *_NAME_KEYS, "log_up", "log_down", "entries", *_PDF_KEYS)
 #: What h5py, NumPy and zipfile raise for a damaged file.
 _UNREADABLE = (OSError, RuntimeError, EOFError, zipfile.BadZipFile, zlib.error, tokenize.TokenError)
 
@@ -39,6 +40,8 @@ def template_model(**arrays: Any) -> Templates:
     Args:
         data: The observed counts (B,).
         nominal: The expected counts (B, P) of each process.
+        variances: Their statistical variances (B, P), which are the sums of the squared weights
+            of the simulated events. By default the templates are exact.
         processes: The names (P,) of the processes.
         signals: The processes that have a free strength.
         nuisances: The names (K,) of the nuisances.
@@ -82,8 +85,10 @@ def template_model(**arrays: Any) -> Templates:
         )
     if not nominal.any():
         raise InputError("nominal is zero everywhere. Give the expected counts.")
-    cells = np.nonzero(nominal)
-    slope, bend = _variations(arrays, nominal, len(names["nuisances"]))
+    variances = _variances(arrays, nominal.shape, names) if "variances" in arrays else None
+    kept = (nominal != 0) | (False if variances is None else variances > 0)
+    cells = np.nonzero(kept)
+    slope, bend = _variations(arrays, nominal, kept, len(names["nuisances"]))
     pdf = ("".join(_words(arrays, key)) for key in _PDF_KEYS)
     return Templates(
         data=data,
@@ -98,6 +103,7 @@ def template_model(**arrays: Any) -> Templates:
         slope=slope,
         bend=bend,
         origin=Origin(names["datasets"], (data_fingerprint(data),), *pdf),
+        variances=None if variances is None else variances[cells],
     )
 
 
@@ -173,6 +179,8 @@ def write_model(model: Templates, path: Path | str, *, force: bool = False) -> N
         file["format_version"] = FORMAT_VERSION
         _store(file, "data", model.data)
         _store(file, "nominal", nominal)
+        if model.variances is not None:
+            _store(file, "variances", model.by_bin_and_process(model.variances))
         for key, names in words.items():
             # Nor can strings of varying length have one.
             text = np.array([name.encode() for name in names], dtype=bytes)
@@ -207,30 +215,53 @@ def _write_variations(model: Templates, file: Any) -> None:
             stored[start : start + step] = block
 
 
-def _variations(arrays: Any, nominal: Floats, count: int) -> tuple[Variations, Variations | None]:
-    """Return `Templates.slope` and `bend`: half the difference and half the sum of the logs."""
+def _variances(
+    arrays: Any, shape: tuple[int, ...], names: dict[str, tuple[str, ...]]
+) -> Floats | None:
+    """Return the checked variances (B, P), or None if all are zero."""
+    variances = _numbers(arrays, "variances", shape)
+    if (variances < 0).any():
+        n, p = np.argwhere(variances < 0)[0]
+        raise InputError(
+            f"variances has {variances[n, p]:g} for {names['processes'][p]} in bin {n}. Give the "
+            "sum of the squared weights, or 0 for an exact template."
+        )
+    if GROUP in (*names["signals"], *names["nuisances"], *names["groups"]):
+        raise InputError(f"With variances, the name {GROUP} stands for them. Rename yours.")
+    return variances if variances.any() else None
+
+
+def _variations(
+    arrays: Any, nominal: Floats, kept: Mask, count: int
+) -> tuple[Variations, Variations | None]:
+    """Return `Templates.slope` and `bend`: half the difference and half the sum of the logs.
+
+    They have a row for each `kept` cell (B, P), which is zero where `nominal` is.
+    """
     if not count and "log_up" not in arrays:
-        return np.zeros((np.count_nonzero(nominal), 0)), None
+        return np.zeros((np.count_nonzero(kept), 0)), None
     shape = (*nominal.shape, count)
     if np.prod(np.shape(arrays["entries"]) if "entries" in arrays else shape) > MAX_NUMBERS:
         raise InputError(f"The variations have more than {MAX_NUMBERS:,} numbers, the limit.")
     keys = ["log_up", "log_down"] if "log_down" in arrays else ["log_up"]
     if "entries" in arrays:
-        up, *down = _sparse_cells(arrays, keys, nominal, shape)
+        up, *down = _sparse_cells(arrays, keys, nominal, kept, shape)
         return ((up - down[0]) / 2, (up + down[0]) / 2) if down else (up, None)
-    slope = _dense_cells(arrays, "log_up", nominal, shape)
+    slope = _dense_cells(arrays, "log_up", nominal, kept, shape)
     if "log_down" not in arrays:
         return slope, None
     # This is done in place, since each array may take gigabytes.
-    bend = _dense_cells(arrays, "log_down", nominal, shape)
+    bend = _dense_cells(arrays, "log_down", nominal, kept, shape)
     bend += slope
     bend /= 2
     slope -= bend
     return slope, bend
 
 
-def _sparse_cells(arrays: Any, keys: list[str], nominal: Floats, shape: tuple[int, ...]) -> Any:
-    """Yield the sparse matrix (C, K) of each key, for the cells whose `nominal` is not zero."""
+def _sparse_cells(
+    arrays: Any, keys: list[str], nominal: Floats, kept: Mask, shape: tuple[int, ...]
+) -> Any:
+    """Yield the sparse matrix (C, K) of each key."""
     entries = _numbers(arrays, "entries", (*np.shape(arrays["entries"])[:1], 3))
     if ((entries < 0) | (entries >= shape) | (entries % 1 != 0)).any():
         raise InputError(f"entries must hold (bin, process, nuisance), from 0 and below {shape}.")
@@ -238,19 +269,26 @@ def _sparse_cells(arrays: Any, keys: list[str], nominal: Floats, shape: tuple[in
     del entries  # They take three times the memory of the variations.
     if not np.diff(np.sort(flat)).all():
         raise InputError("entries has the same bin, process and nuisance twice. Keep one.")
+    cells, columns = np.divmod(flat, shape[2])
     for key in keys:
-        content = _numbers(arrays, key, flat.shape), np.divmod(flat, shape[2])
-        yield sparse.csr_array(content, (nominal.size, shape[2]))[np.flatnonzero(nominal)]
+        content = (
+            _numbers(arrays, key, flat.shape) * (nominal != 0).ravel()[cells],
+            (cells, columns),
+        )
+        yield sparse.csr_array(content, (nominal.size, shape[2]))[np.flatnonzero(kept)]
 
 
-def _dense_cells(arrays: Any, key: str, nominal: Floats, shape: tuple[int, ...]) -> Floats:
+def _dense_cells(
+    arrays: Any, key: str, nominal: Floats, kept: Mask, shape: tuple[int, ...]
+) -> Floats:
     """Return the same as an array, for one key."""
     _check_shape(arrays, key, shape)
-    values, filled = np.empty((np.count_nonzero(nominal), shape[2])), 0
+    values, filled = np.empty((np.count_nonzero(kept), shape[2])), 0
     step = _bins_per_block(shape)
     for start in range(0, shape[0], step):
         bins = slice(start, start + step)
-        block = _as_floats(arrays[key][bins], key)[nominal[bins] != 0]
+        block = _as_floats(arrays[key][bins], key)[kept[bins]]
+        block[nominal[bins][kept[bins]] == 0] = 0
         if not np.isfinite(block).all():
             raise InputError(f"{key} is not finite everywhere. A variation cannot empty a bin.")
         values[filled : filled + len(block)] = block

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from scipy import stats
+from scipy import special
 
 from n3fit.arrays import Floats
 from n3fit.errors import InputError
 from n3fit.files import as_json
-from n3fit.likelihood.analysis import Analysis
+from n3fit.likelihood.analysis import Analysis, TemplateErrors
 from n3fit.likelihood.base import Likelihood
 from n3fit.plots import style
 from n3fit.report.document import (
@@ -28,6 +28,8 @@ from n3fit.report.document import (
 RESULT = "result.json"
 #: Plots name no more parameters than this.
 MOST_SHOWN = 40
+#: With fewer effective simulated events in a bin, their normal constraint is rough.
+FEWEST_EVENTS = 10
 
 
 def check_folder(folder: Path, force: bool) -> None:
@@ -48,6 +50,8 @@ def write_report(result: Analysis, folder: Path, force: bool = False) -> Path:
         model, sections = result.model, {}
         if result.fit.converged:
             sections = {"Parameters": _parameters(result), "Nuisances": _nuisances(result)}
+        if result.template_errors is not None:
+            sections["Template errors"] = _template_errors(result.template_errors)
         points = {"Before the fit": model.start, "After": result.fit.values}
         sections["Data"] = residual_plot(model, points)
         if result.scans:
@@ -81,6 +85,8 @@ def checks(result: Analysis) -> list[Check]:
     freedom = len(model.data) - int((~model.constrained & (fit.errors > 0)).sum())
     if freedom > 0 and not result.asimov:
         found.append(agreement(2 * fit.cost, freedom))
+    if result.template_errors is not None:
+        found.append(_enough_events(result.template_errors))
     if result.toy_pulls is not None:
         failed = int(np.isnan(result.toy_pulls).all(axis=1).sum())
         finding = f"{failed} of {len(result.toy_pulls)} fits failed."
@@ -88,9 +94,21 @@ def checks(result: Analysis) -> list[Check]:
     return found
 
 
+def _enough_events(bins: TemplateErrors) -> Check:
+    few = np.flatnonzero(bins.counts**2 < FEWEST_EVENTS * bins.errors**2)
+    enough = f"{FEWEST_EVENTS} effective simulated events"
+    finding = f"Every bin has at least {enough}."
+    if len(few):
+        finding = (
+            f"{len(few)} of {len(bins.counts)} bins have under {enough}, such as bin {few[0]}."
+        )
+    criterion = f"At least {enough} in each bin, for a normal constraint. Merge those with fewer."
+    return Check("Template errors", warn_unless(not len(few)), finding, criterion)
+
+
 def agreement(chi2: float, freedom: int, note: str = "") -> Check:
     """Judge a χ² by its p-value. `note` ends the finding."""
-    chance = float(stats.chi2.sf(chi2, freedom))
+    chance = float(special.chdtrc(freedom, max(chi2, 0)))
     finding = f"χ² is {chi2:.1f} for {freedom} degrees of freedom: p = {chance:.2g}.{note}"
     return Check("Agreement", warn_unless(chance > 0.003), finding, "p above 0.003.")
 
@@ -160,6 +178,21 @@ def _nuisances(result: Analysis) -> Iterator[Item]:
     yield Table("pulls", "Every nuisance.", ["Name", "Pull", "Error"], rows, folded="All nuisances")
 
 
+def _template_errors(bins: TemplateErrors) -> Iterator[Item]:
+    shown = np.flatnonzero(bins.errors)
+    figure, (axes,) = style.panels(1, 1, height=2.6)
+    axes.axhspan(-1, 1, color="#e8e8e8", zorder=0)
+    pulls, size = bins.shifts[shown] / bins.errors[shown], 4 if len(shown) < 200 else 1.5
+    axes.plot(shown, pulls, "o", color=style.colour(0), markersize=size)
+    axes.set(xlabel="Bin, from 0", ylabel="Shift / statistical error")
+    axes.locator_params(axis="x", integer=True)
+    caption = "Pulls of the sum of the templates in each bin, within its statistical error."
+    yield Plot("template_pulls", caption, figure)
+    rows = list(zip(shown.tolist(), *(column[shown].tolist() for column in bins), strict=True))
+    header = ["Bin", "Sum of the templates", "Error", "Shift"]
+    yield Table("template_pulls", "In events.", header, rows, ".6g", folded="All bins")
+
+
 def _scans(result: Analysis) -> Iterator[Item]:
     shown = dict(list(result.scans.items())[:MOST_SHOWN])
     figure, panels = style.panels(len(shown), min(max(len(shown), 2), 3))
@@ -184,7 +217,7 @@ def _toys(pulls: Floats) -> Iterator[Item]:
     figure, (axes,) = style.panels(1, 2)
     axes.hist(values.clip(-5, 5), 40, range=(-5, 5), density=True, color=style.colour(0))
     x = np.linspace(-5, 5, 200)
-    style.draw_line(axes, x, stats.norm.pdf(x), 1)
+    style.draw_line(axes, x, np.exp(-(x**2) / 2) / np.sqrt(2 * np.pi), 1)
     axes.set(xlabel="(fitted − true) / error", ylabel="Density")
     caption = (
         f"The pulls of all fitted parameters in {len(pulls)} toys, and a unit normal. Their mean "

@@ -4,7 +4,9 @@
 
 Process p has the signal strength r_p and the nominal count N_bp in bin b. |θ| is smoothed within
 ±½, so that the nuisance θ = ±1 gives the varied templates and the Hessian is continuous. A PDF's
-coordinates have θ² in its place, like the PDF itself. Only the cells (b, p) with N ≠ 0 are kept.
+coordinates have θ² in its place, like the PDF itself. Only the cells (b, p) that have a count or a
+variance are kept. A cell's statistical error scales with its count, and adds no parameter, since
+`barlow_beeston` profiles it.
 """
 
 from dataclasses import dataclass, replace
@@ -16,7 +18,8 @@ from scipy import sparse
 
 from n3fit.arrays import Floats, Ints
 from n3fit.errors import InputError
-from n3fit.likelihood.base import Likelihood, Origin, pdf_names, poisson_cost
+from n3fit.likelihood import barlow_beeston
+from n3fit.likelihood.base import Likelihood, Origin, pdf_names
 
 if TYPE_CHECKING:
     from n3fit.analysis.pdf_set import PdfLike
@@ -31,13 +34,17 @@ BLOCK = 2**19
 class _Yields(NamedTuple):
     """A model at one point."""
 
-    #: The cells' yields (C,), at unit strengths and at the actual ones.
-    unscaled: Floats
-    scaled: Floats
-    #: 1/n (B,), and 0 for an empty bin.
-    inverse: Floats
-    #: ∂cost/∂n of each cell's bin (C,).
+    #: The factors (C,) on each cell from the nuisances, and from its strength.
+    growth: Floats
+    strengths: Floats
+    #: n (B,), and its statistical variance S.
+    counts: Floats
+    variances: Floats
+    #: t = ∂cost/∂n of each cell's bin (C,), and ∂t/∂n of each bin (B,).
     excess: Floats
+    curvature: Floats
+    #: What profiling adds to the nominal counts (C,), within their statistical errors.
+    shifts: Floats | float
 
 
 @dataclass(eq=False)
@@ -63,6 +70,8 @@ class Templates(Likelihood):
     slope: Variations
     bend: Variations | None
     origin: Origin
+    #: Of the nominal counts (C,), unless those are exact.
+    variances: Floats | None = None
 
     def __post_init__(self) -> None:
         count = len(self.signals)
@@ -72,7 +81,9 @@ class Templates(Likelihood):
         priors = [name not in self.unconstrained for name in self.nuisances]
         self.constrained = np.array([False] * count + priors, dtype=bool)
         self._is_pdf = np.isin(np.arange(count, len(self.names)), self.pdf)
-        self.sigma = np.sqrt(np.maximum(self.data, 1))
+        simulated = 0 if self.variances is None else self._by_bin @ self.variances
+        self.sigma = np.sqrt(np.maximum(self.data, 1) + simulated)
+        self._last_growth: tuple[bytes, Floats] | None = None
 
     def __repr__(self) -> str:
         bins, processes, nuisances = len(self.data), len(self.processes), len(self.nuisances)
@@ -107,7 +118,8 @@ class Templates(Likelihood):
             raise InputError(f"A member's yields have the shape {yields.shape[1:]}, not {shape}.")
         cells = yields[:, self.cell_bins, self.cell_processes]
         central = pdf.rule.central(cells)
-        ratios = np.divide(cells, central, out=np.ones_like(cells), where=central != 0)
+        varies = (central != 0) & (self.nominal != 0)
+        ratios = np.divide(cells, central, out=np.ones_like(cells), where=varies)
         invalid = np.argwhere(~(ratios > 0) | np.isinf(ratios))
         if len(invalid):
             member, cell = invalid[0]
@@ -124,6 +136,7 @@ class Templates(Likelihood):
             nuisances=self.nuisances + pdf_names(len(logs.linear)),
             groups=self.groups + ("pdf",) * len(logs.linear),
             nominal=self.nominal * np.exp(logs.central),
+            variances=None if self.variances is None else self.variances * np.exp(2 * logs.central),
             slope=_joined(self.slope, logs.linear.T),
             bend=bend,
             origin=replace(self.origin, pdf_set=pdf.name, pdf_fingerprint=pdf.fingerprint),
@@ -132,6 +145,29 @@ class Templates(Likelihood):
     def with_data(self, data: Floats | Ints) -> "Templates":
         """Return the same model with other observed counts (B,)."""
         return replace(self, data=np.asarray(data, float))
+
+    def toy(self, point: Floats, rng: np.random.Generator) -> "Templates":
+        """Return a pseudo-experiment at this point: new counts, and templates simulated anew."""
+        data = rng.poisson(self.expected(point))
+        if self.variances is None:
+            return self.with_data(data)
+        factors = barlow_beeston.simulated_again(self.nominal, self.variances, rng)
+        # A bin that the new simulation leaves empty cannot be used.
+        is_filled = self._by_bin @ (self.nominal * factors) > 0
+        factors *= is_filled[self.cell_bins]
+        nominal, variances = self.nominal * factors, self.variances * factors
+        return replace(
+            self, data=np.where(is_filled, data, 0.0), nominal=nominal, variances=variances
+        )
+
+    def with_fitted_templates(self, point: Floats) -> "Templates":
+        """Return the model whose templates are exact, and are those that fit best at this point."""
+        at = self._yields(point)
+        # A bin without data can be fitted to zero, where it would have no Hessian.
+        emptied = (self.data == 0) & (at.counts <= at.variances)
+        nominal = self.nominal + at.shifts * ~emptied[self.cell_bins]
+        data = np.where(emptied, at.counts, self.data)
+        return replace(self, data=data, nominal=nominal, variances=None)
 
     def by_bin_and_process(self, values: Floats) -> Floats:
         """Spread the cells' values (C,) over (B, P)."""
@@ -144,51 +180,66 @@ class Templates(Likelihood):
         return sign * self.slope[cells] + (0 if self.bend is None else self.bend[cells])
 
     def expected(self, point: Floats) -> Floats:
-        return self._counts(point[None]).ravel()
+        return np.asarray(self._counts(point[None])[0, 0])
+
+    def expected_variances(self, point: Floats) -> Floats:
+        """Return the variances (B,) that `expected` has from the statistics of the templates."""
+        return np.asarray(self._counts(point[None])[1, 0])
 
     def residuals(self, points: Floats) -> Floats:
-        return (self._counts(points) - self.data) / self.sigma
+        return np.asarray((self._counts(points)[0] - self.data) / self.sigma)
 
     def cost(self, points: Floats) -> Floats:
-        counts = self._counts(points)
-        total = poisson_cost(self.data, counts).sum(axis=1)
+        counts, variances = self._counts(points)
+        total = barlow_beeston.profiled_cost(self.data, counts, variances).sum(axis=1)
         return np.where((counts >= 0).all(axis=1) & np.isfinite(total), total, np.inf)
 
     def gradient(self, point: Floats, free: Ints) -> Floats:
         at, every = self._yields(point), np.arange(len(self.nuisances))
-        strengths = np.bincount(self.cell_processes, at.excess * at.unscaled, len(self.processes))
-        nuisances = self._summed_slopes((at.excess * at.scaled)[None], point, every)[0]
+        weights = at.excess * (self.nominal + at.shifts) * at.growth
+        strengths = np.bincount(self.cell_processes, weights, len(self.processes))
+        nuisances = self._summed_slopes((weights * at.strengths)[None], point, every)[0]
         return np.concatenate([strengths[self.signals], nuisances], dtype=float)[free]
 
+    def jacobian(self, point: Floats, free: Ints) -> Floats:
+        """Return the derivatives (B, free) of `expected`."""
+        return self._jacobian(self.nominal * self._growth(point[None])[0], point, free)
+
     def information(self, point: Floats, free: Ints) -> Floats:
+        """Return it for the fitted templates, with which scoring works far from the minimum too."""
         at = self._yields(point)
-        spread = self._jacobian(at, point, free) * np.sqrt(at.inverse)[:, None]
+        total = at.counts + at.variances
+        inverse = np.divide(1, total, out=np.zeros(len(total)), where=total > 0)
+        unscaled = (self.nominal + at.shifts) * at.growth
+        spread = self._jacobian(unscaled, point, free) * np.sqrt(inverse)[:, None]
         return spread.T @ spread
 
     def hessian(self, point: Floats, free: Ints) -> Floats:
-        """Return Σ_b [d_b/n_b² ∂n_b ∂n_b + (1 − d_b/n_b) ∂²n_b], for the counts d."""
+        """Return Σ_b [∂t/∂n (∂n − t ∂S)(∂n − t ∂S) + (t ∂²n − t² ∂²S/2)]: see `barlow_beeston`."""
         at, (signals, nuisances) = self._yields(point), self._split(free)
-        spread = self._jacobian(at, point, free) * (np.sqrt(self.data) * at.inverse)[:, None]
+        # S is quadratic in the factors on a cell, so each derivative of it doubles the shift.
+        unscaled = (self.nominal + 2 * at.shifts) * at.growth
+        spread = self._jacobian(unscaled, point, free) * np.sqrt(at.curvature)[:, None]
         hessian = spread.T @ spread
 
-        # The second term, for a strength and a nuisance.
-        by_process = _sums(self.cell_processes, len(self.processes)) * (at.excess * at.unscaled)
+        # The second term, for a strength with itself.
+        if self.variances is not None:
+            squares = self.variances * (at.excess * at.growth) ** 2
+            own = np.bincount(self.cell_processes, squares, len(self.processes))[signals]
+            hessian[np.diag_indices(len(signals))] -= own
+
+        # The same for a strength and a nuisance.
+        by_process = _sums(self.cell_processes, len(self.processes)) * (at.excess * unscaled)
         mixed = self._summed_slopes(by_process.tocsr(), point, nuisances)[signals]
         hessian[: len(signals), len(signals) :] += mixed
         hessian[len(signals) :, : len(signals)] += mixed.T
 
-        # The same for two nuisances, in dense blocks of cells, whose products are the fastest.
-        corner, weights = hessian[len(signals) :, len(signals) :], at.excess * at.scaled
-        _, sign, kink = self._even(point)
-        chosen: Any = slice(None) if len(nuisances) == len(sign) else nuisances
-        step = max(BLOCK // max(len(nuisances), 1), 1)
-        for start in range(0, len(self.nominal), step):
-            cells = slice(start, start + step)
-            slopes = dense(self.slope[cells][:, chosen])
-            if self.bend is not None:
-                slopes = slopes + dense(self.bend[cells][:, chosen]) * sign[chosen]
-            corner += slopes.T @ (slopes * weights[cells, None])
+        # The same for two nuisances.
+        corner, (_, sign, kink) = hessian[len(signals) :, len(signals) :], self._even(point)
+        weights = at.excess * unscaled * at.strengths
+        corner += self._summed_products(weights, sign, nuisances)
         if self.bend is not None:
+            weights -= at.excess * at.shifts * at.growth * at.strengths
             corner += np.diag((weights @ self.bend * kink)[nuisances])
         return hessian
 
@@ -207,11 +258,12 @@ class Templates(Likelihood):
         return np.where(self._is_pdf, [theta**2, 2 * theta, 2 + 0 * theta], smooth_abs(theta))
 
     def _yields(self, point: Floats) -> _Yields:
-        unscaled = self._unscaled(point[None])[0]
-        scaled = unscaled * self._strengths(point[None])[0]
-        counts = self._by_bin @ scaled
-        inverse = np.divide(1, counts, out=np.zeros(len(counts)), where=counts > 0)
-        return _Yields(unscaled, scaled, inverse, (1 - self.data * inverse)[self.cell_bins])
+        growth, strengths = self._growth(point[None])[0], self._strengths(point[None])[0]
+        counts, variances = self._summed((growth * strengths)[None])[:, 0]
+        t, curvature = barlow_beeston.excess(self.data, counts, variances)
+        excess = t[self.cell_bins]
+        shifts = 0.0 if self.variances is None else -excess * self.variances * growth * strengths
+        return _Yields(growth, strengths, counts, variances, excess, curvature, shifts)
 
     def _summed_slopes(self, sums: Any, point: Floats, nuisances: Ints) -> Floats:
         """Return `sums` (n, C) times ∂ ln yield / ∂θ, for some of the nuisances."""
@@ -227,18 +279,43 @@ class Templates(Likelihood):
             slopes += product(self.bend) * self._even(point)[1, nuisances]
         return slopes
 
-    def _jacobian(self, at: _Yields, point: Floats, free: Ints) -> Floats:
-        """Return ∂n_b/∂p (B, free)."""
-        signals, nuisances = self._split(free)
-        slopes = self._summed_slopes((self._by_bin * at.scaled).tocsr(), point, nuisances)
-        return np.hstack([self.by_bin_and_process(at.unscaled)[:, signals], slopes])
+    def _summed_products(self, weights: Floats, sign: Floats, nuisances: Ints) -> Floats:
+        """Return Σ weight × ∂ ln yield × ∂ ln yield over the cells, for some of the nuisances."""
+        total = np.zeros((len(nuisances), len(nuisances)))
+        chosen: Any = slice(None) if len(nuisances) == len(sign) else nuisances
+        step = max(BLOCK // 4 // max(len(sign), 1), len(nuisances), 1)
+        # Dense blocks are the fastest, and a block's product with itself takes half the work.
+        for side in (1, -1):
+            alike = np.flatnonzero(side * weights > 0)
+            for cells in np.split(alike, range(step, len(alike), step)):
+                slopes = dense(self.slope[cells][:, chosen])
+                if self.bend is not None:
+                    bends = dense(self.bend[cells][:, chosen])
+                    slopes += np.multiply(bends, sign[chosen], out=bends)
+                slopes *= np.sqrt(side * weights[cells, None])
+                total += side * (slopes.T @ slopes)
+        return total
 
-    def _unscaled(self, points: Floats) -> Floats:
-        """Return the cells' yields (n, C) at unit strengths."""
+    def _jacobian(self, unscaled: Floats, point: Floats, free: Ints) -> Floats:
+        """Return ∂n_b/∂p (B, free), for cells that have these yields (C,) at unit strengths."""
+        signals, nuisances = self._split(free)
+        sums = self._by_bin * (unscaled * self._strengths(point[None])[0])
+        slopes = self._summed_slopes(sums.tocsr(), point, nuisances)
+        return np.hstack([self.by_bin_and_process(unscaled)[:, signals], slopes])
+
+    def _growth(self, points: Floats) -> Floats:
+        """Return the factors (n, C) that the nuisances put on the cells."""
+        # A minimiser asks for the cost and for each derivative at the same point.
+        last, key = self._last_growth, points.tobytes()
+        if len(points) == 1 and last is not None and last[0] == key:
+            return last[1]
         logs = self.slope @ points[:, len(self.signals) :].T
         if self.bend is not None:
             logs += self.bend @ self._even(points)[0].T
-        return self.nominal * np.exp(np.minimum(logs.T, 200))
+        growth: Floats = np.exp(np.minimum(logs.T, 200))
+        if len(points) == 1:
+            self._last_growth = key, growth
+        return growth
 
     def _strengths(self, points: Floats) -> Floats:
         """Return the cells' strengths (n, C)."""
@@ -247,11 +324,20 @@ class Templates(Likelihood):
         return strengths[:, self.cell_processes]
 
     def _counts(self, points: Floats) -> Floats:
-        """Return n_b (n, B)."""
+        """Return n_b and S_b (2, n, B)."""
         step = max(8 * BLOCK // len(self.nominal), 1)
         parts = np.split(points, range(step, len(points), step))
-        counts = [self._by_bin @ (self._unscaled(part) * self._strengths(part)).T for part in parts]
-        return np.hstack(counts).T
+        return np.hstack(
+            [self._summed(self._growth(part) * self._strengths(part)) for part in parts]
+        )
+
+    def _summed(self, factors: Floats) -> Floats:
+        """Return the same, from the factors (n, C) on the cells."""
+        sums = np.zeros((2, len(factors), len(self.data)))
+        sums[0] = (self._by_bin @ (self.nominal * factors).T).T
+        if self.variances is not None:
+            sums[1] = (self._by_bin @ (self.variances * factors**2).T).T
+        return sums
 
 
 def smooth_abs(theta: Floats) -> tuple[Floats, Floats, Floats]:

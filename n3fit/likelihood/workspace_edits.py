@@ -15,6 +15,7 @@ from n3fit.analysis.pdf_set import PdfLike
 from n3fit.arrays import Floats
 from n3fit.errors import InputError, suggestion
 from n3fit.files import DAMAGE, check_target, write_file
+from n3fit.likelihood.barlow_beeston import GROUP
 from n3fit.likelihood.base import pdf_names
 from n3fit.likelihood.minimum import Posterior
 from n3fit.likelihood.templates import Templates, dense
@@ -71,7 +72,7 @@ def export(model: Templates) -> tuple[dict[str, Any], dict[float, float]]:
     """
     if len(model.nominal) * len(model.nuisances) > MAX_NUMBERS:
         raise InputError(f"Cells times nuisances are over {MAX_NUMBERS:,}, the limit for pyhf.")
-    if not model.names:
+    if not model.names and model.variances is None:
         raise InputError("The model has no parameter, and a workspace needs one.")
     samples = [_process_sample(model, process) for process in range(len(model.processes))]
     poi = model.names[model.of_interest[0]] if model.of_interest else ""
@@ -170,6 +171,12 @@ def _process_sample(model: Templates, process: int) -> dict[str, Any]:
             modifiers.append({"name": nuisance, "type": "normsys", "data": factors})
         else:
             modifiers.append(_histosys(nuisance, histogram(up), histogram(down)))
+    if model.variances is not None:
+        # Exact samples have it too, since the factor of a bin acts on their sum.
+        errors = np.sqrt(
+            np.bincount(model.cell_bins[cells], model.variances[cells], len(model.data))
+        ).tolist()
+        modifiers.append({"name": GROUP, "type": "staterror", "data": errors})
     return {"name": name, "data": histogram(1.0).tolist(), "modifiers": modifiers}
 
 

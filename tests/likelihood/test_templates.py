@@ -49,9 +49,10 @@ def test_the_cost_is_poissons_and_a_nuisance_at_one_gives_its_template():
         assert model.cost(point[None])[0] == pytest.approx(logs[1] - logs[0])
 
 
-@given(st.integers(0, 1000), st.booleans(), st.sets(st.integers(0, 5), min_size=1))
-def test_derivatives_agree_with_differences(seed, is_sparse, chosen):
+@given(st.integers(0, 1000), st.booleans(), st.booleans(), st.sets(st.integers(0, 5), min_size=1))
+def test_derivatives_agree_with_differences(seed, is_sparse, has_errors, chosen):
     content = arrays(seed, events=30, size=0.3, nuisances=["mass", "n1", "pdf_1", "n3"])
+    content["variances"] = has_errors * content["nominal"]
     model = template_model(**(as_sparse(content) if is_sparse else content))
     point = np.random.default_rng(seed).uniform([0.5] * 2 + [-1] * 4, [2] * 2 + [1] * 4)
     free = np.array(sorted(chosen))

@@ -10,7 +10,8 @@ from scipy import stats
 
 from n3fit.cli.main import main
 from n3fit.errors import InputError
-from n3fit.likelihood import template_model
+from n3fit.likelihood import analyse, template_model
+from n3fit.likelihood.minimum import Posterior
 from n3fit.likelihood.workspace import Workspace
 from n3fit.likelihood.workspace_edits import export
 from n3fit.likelihood.workspace_files import read_workspace
@@ -152,6 +153,16 @@ def test_an_exported_model_is_valid_and_meets_ours_at_one_sigma():
         expected = (content["nominal"] * np.exp(content["log_down"][..., k])).sum(axis=1)
         np.testing.assert_allclose(theirs.expected_actualdata(point), expected)
     assert differences[1] < 1e-12 < differences[0.5] < 0.02
+
+
+def test_template_errors_are_exported_as_a_staterror_which_gives_the_same_fit():
+    content = arrays(events=1e5, size=0.003, unconstrained=[])
+    content["variances"], content["log_down"] = content["nominal"] * [0, 1, 3], -content["log_up"]
+    content["nominal"][4] = content["data"][4] = content["variances"][4:6] = 0
+    model = template_model(**content)
+    ours, theirs = analyse(model).fit, Posterior(Workspace(export(model)[0])).minimise({})
+    for name in ours.names:
+        assert theirs[name] == pytest.approx(ours[name], abs=0.02 * ours[name][1])
 
 
 @pytest.mark.parametrize(
