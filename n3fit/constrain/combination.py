@@ -100,10 +100,8 @@ def write_combinations(
 def _combined(old: Path, rows: Floats, subgrids: tuple[Subgrid, ...]) -> Floats:
     """Return the values (rows, size) on these `subgrids`, for rows of weights on the old files."""
     used, size = np.flatnonzero(rows.any(axis=0)).tolist(), _size(subgrids)
-    blocks, progress = (
-        _blocks(used, OLD_NUMBERS // size),
-        Progress("Combined", len(used), f"members of {old.name}"),
-    )
+    blocks = _blocks(used, OLD_NUMBERS // size)
+    progress = Progress("Combined", len(used), f"members of {old.name}")
     new, held = np.zeros((len(rows), size)), shared_array(len(blocks[0]), size)
 
     def read(numbers: list[int], n: int) -> None:

@@ -9,7 +9,6 @@ import functools
 import re
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from n3fit.arrays import Floats, Ints
@@ -24,7 +23,8 @@ def read_table(
 ) -> tuple[Floats, int]:
     """Return some rows and columns of the table that begins at `start`, and where it ends.
 
-    A `ValueError` says that its numbers are not evenly written. The others are not checked.
+    The `rows` and the `columns` ascend. A `ValueError` says that the numbers are not evenly
+    written. Those that are not wanted are not checked.
 
     >>> text = b"title\\n 1.50e+00 -2.00e-01\\n 3.00e+02  4.25e+00\\n"
     >>> read_table(text, 6, (2, 2), np.array([0, 1]), np.array([1]))
@@ -35,22 +35,17 @@ def read_table(
     if not first:
         raise ValueError
     form = _format(len(first[1]), first[2], len(first[3]))
-    characters = np.frombuffer(text, np.uint8)
     try:
-        letters, end = form.letters(text, start, shape, rows, columns)
-        # One item for each place in the text, which has all the characters of a number from there.
-        windows = sliding_window_view(characters, form.width).view(f"V{form.width}")[:, 0]
-        places = letters.ravel() - form.letter_place
-        values = np.empty(len(places))
-        for n in range(0, len(places), _BATCH):
-            cells = windows[places[n : n + _BATCH]].view(np.uint8)
-            values[n : n + _BATCH] = form.values(cells)
+        cells, end = form.cells(text, start, shape, rows, columns)
     except IndexError:
         raise ValueError from None
+    cells, values = cells.ravel(), np.empty(cells.size)
+    for n in range(0, len(cells), _BATCH):
+        values[n : n + _BATCH] = form.values(cells[n : n + _BATCH].view(np.uint8))
     # These are too small or too large for an exact power of ten, or have a stray character.
     hard = np.flatnonzero(np.isnan(values))
-    values[hard] = windows[places[hard]].view(f"S{form.width}").astype(float)
-    return values.reshape(letters.shape), end
+    values[hard] = cells[hard].view(f"S{cells.itemsize}").astype(float)
+    return values.reshape(len(rows), len(columns)), end
 
 
 class _Format:
@@ -64,7 +59,7 @@ class _Format:
                 (b"-", b"9", b"9" * decimals, letter, b"-", b"9" * exponent_digits, b" "),
             )
         )
-        self._letter, self.letter_place, self.width = letter[0], decimals + 3, len(least)
+        self._letter, self._letter_place, self._width = letter[0], decimals + 3, len(least)
         self._least, self._ranges = np.tile(least, _BATCH), np.tile(most - least, _BATCH)
 
         # By the number's sign, the exponent's sign and the exponent: what divides the digits.
@@ -79,40 +74,44 @@ class _Format:
 
         # What each character adds to the last seven digits, to the others, and to the place among
         # the divisors. Single precision is exact for seven digits.
-        self._weights = np.zeros((3, self.width), np.float32)
+        self._weights = np.zeros((3, self._width), np.float32)
         for n, place in enumerate([*range(decimals + 2, 2, -1), 1]):
             self._weights[n // 7, place] = 10 ** (n % 7)
         self._weights[2, 0] = powers.size
-        self._weights[2, self.letter_place + 1 : -1] = 10 ** np.arange(exponent_digits, -1, -1)
+        self._weights[2, self._letter_place + 1 : -1] = 10 ** np.arange(exponent_digits, -1, -1)
 
-    def letters(
+    def cells(
         self, text: bytes, start: int, shape: tuple[int, int], rows: Ints, columns: Ints
-    ) -> tuple[Ints, int]:
-        """Return where the e of each wanted number stands, and where the table ends."""
-        characters, count = np.frombuffer(text, np.uint8), shape[0] * shape[1]
-        line = text[start : text.index(b"\n", start) + 1]
-        end = start + shape[0] * len(line)
-        first_row = start + np.flatnonzero(np.frombuffer(line, np.uint8) == self._letter)
-        if not len(first_row) == len(line.split()) == shape[1]:
+    ) -> tuple[NDArray[np.void], int]:
+        """Return the characters of each wanted number as one item, and where the table ends."""
+        line, item = text[start : text.index(b"\n", start) + 1], f"V{self._width}"
+        places = np.flatnonzero(np.frombuffer(line, np.uint8) == self._letter) - self._letter_place
+        if not len(places) == len(line.split()) == shape[1]:
             raise ValueError
-        if text[start + len(line) - 1 : end : len(line)] == b"\n" * shape[0]:
-            return len(line) * rows[:, None] + first_row[columns], end
+        end, (step, *other_steps) = start + shape[0] * len(line), set(np.diff(places)) or {0}
+        if not other_steps and text[start + len(line) - 1 : end : len(line)] == b"\n" * shape[0]:
+            cells = np.ndarray(shape, item, text, start + places[0], (len(line), step))
+            cells = cells if len(rows) == shape[0] else cells[rows]
+            return cells if len(columns) == shape[1] else cells[:, columns], end
 
-        # The lines differ in length, as when a positive number has no blank for a sign.
-        found = np.flatnonzero(characters[start : start + count * self.width] == self._letter)
+        # The numbers differ in length, as when a positive one has no blank for a sign.
+        characters, count = np.frombuffer(text, np.uint8), shape[0] * shape[1]
+        found = np.flatnonzero(characters[start : start + count * self._width] == self._letter)
         letters, gaps = found[:count].reshape(shape), np.diff(found[:count])
-        ends = start + letters[:, -1] + self.width - self.letter_place
-        is_close = self.width - 1 <= gaps.min() and gaps.max() <= self.width
+        offset = start - self._letter_place
+        ends = offset + letters[:, -1] + self._width
+        is_close = self._width - 1 <= gaps.min() and gaps.max() <= self._width
         if not (is_close and (characters[ends - 1] == ord("\n")).all()):
             raise ValueError
-        return start + letters.take(columns, axis=1).take(rows, axis=0), int(ends[-1])
+        cells = np.ndarray(len(text) - self._width + 1, item, text, strides=(1,))
+        return cells[offset + letters.take(columns, axis=1).take(rows, axis=0)], int(ends[-1])
 
     def values(self, cells: NDArray[np.uint8]) -> Floats:
         """Read the characters of up to `_BATCH` numbers. It is NaN for those that are hard."""
         digits = cells - self._least[: len(cells)]
         if (digits > self._ranges[: len(cells)]).any():
             raise ValueError
-        low, high, place = self._weights @ digits.reshape(-1, self.width).astype(np.float32).T
+        low, high, place = self._weights @ digits.reshape(-1, self._width).astype(np.float32).T
         return np.asarray((high * np.float64(1e7) + low) / self._divisors.take(place.astype(int)))
 
 

@@ -26,7 +26,7 @@ def test_numbers_are_read_exactly(style):
     lines = written(style)
     expected = np.array([list(map(float, line.split())) for line in lines])
     assert read(lines).tobytes() == expected.tobytes()
-    assert np.array_equal(read(lines, [3, 899], [4, 0]), expected[np.ix_([3, 899], [4, 0])])
+    assert np.array_equal(read(lines, [3, 899], [0, 4]), expected[np.ix_([3, 899], [0, 4])])
 
 
 def test_exponents_may_have_three_digits():
