@@ -74,6 +74,20 @@ class Analysis:
         return TemplateErrors(counts, np.sqrt(variances), shifts)
 
     @cached_property
+    def pull_widths(self) -> Floats:
+        """The widths (P,) that the pulls of toys should have, from V + V `slope_noise` V.
+
+        They exceed 1 where the fit tells parameters apart by the noise of the templates.
+        """
+        fit, widths = self.fit, np.ones(len(self.fit.names))
+        free = np.flatnonzero(fit.errors > 0)
+        if self.template_errors is not None:
+            links = fit.covariance[np.ix_(free, free)] / fit.errors[free]
+            added = (links * (self.model.slope_noise(fit.values, free) @ links)).sum(axis=0)
+            widths[free] = np.sqrt(1 + added)
+        return widths
+
+    @cached_property
     def impacts(self) -> dict[str, Floats]:
         """For each group, the error (P,) that fixing it would take away in quadrature.
 
@@ -149,6 +163,7 @@ class Analysis:
         }
         if self.template_errors is not None:
             content[GROUP] = {k: v.tolist() for k, v in self.template_errors._asdict().items()}
+            content["pull_widths"] = self.pull_widths.tolist()
         return with_checksum(content)
 
 

@@ -86,7 +86,7 @@ def checks(result: Analysis) -> list[Check]:
     if freedom > 0 and not result.asimov:
         found.append(agreement(2 * fit.cost, freedom))
     if result.template_errors is not None:
-        found.append(_enough_events(result.template_errors))
+        found += [_enough_events(result.template_errors), _template_noise(result)]
     if result.toy_pulls is not None:
         failed = int(np.isnan(result.toy_pulls).all(axis=1).sum())
         finding = f"{failed} of {len(result.toy_pulls)} fits failed."
@@ -104,6 +104,16 @@ def _enough_events(bins: TemplateErrors) -> Check:
         )
     criterion = f"At least {enough} in each bin, for a normal constraint. Merge those with fewer."
     return Check("Template errors", warn_unless(not len(few)), finding, criterion)
+
+
+def _template_noise(result: Analysis) -> Check:
+    widest = float(result.pull_widths.max(initial=1))
+    finding = "It leaves the errors as they are."
+    if widest >= 1.005:
+        name = result.fit.names[int(result.pull_widths.argmax())]
+        finding = f"It makes {name} scatter by {widest:.2f} times its error, and no other by more."
+    criterion = "Under 1.05. Otherwise simulate more events, or scale the errors by `pull_widths`."
+    return Check("Template noise", warn_unless(widest < 1.05), finding, criterion)
 
 
 def agreement(chi2: float, freedom: int, note: str = "") -> Check:

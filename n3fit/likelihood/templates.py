@@ -46,6 +46,12 @@ class _Yields(NamedTuple):
     #: What profiling adds to the nominal counts (C,), within their statistical errors.
     shifts: Floats | float
 
+    @property
+    def inverse_variances(self) -> Floats:
+        """1/(n + S), and 0 for an empty bin."""
+        total = self.counts + self.variances
+        return np.asarray(np.divide(1, total, out=np.zeros(len(total)), where=total > 0))
+
 
 @dataclass(eq=False)
 class Templates(Likelihood):
@@ -208,10 +214,8 @@ class Templates(Likelihood):
     def information(self, point: Floats, free: Ints) -> Floats:
         """Return it for the fitted templates, with which scoring works far from the minimum too."""
         at = self._yields(point)
-        total = at.counts + at.variances
-        inverse = np.divide(1, total, out=np.zeros(len(total)), where=total > 0)
         unscaled = (self.nominal + at.shifts) * at.growth
-        spread = self._jacobian(unscaled, point, free) * np.sqrt(inverse)[:, None]
+        spread = self._jacobian(unscaled, point, free) * np.sqrt(at.inverse_variances)[:, None]
         return spread.T @ spread
 
     def hessian(self, point: Floats, free: Ints) -> Floats:
@@ -220,28 +224,28 @@ class Templates(Likelihood):
         # S is quadratic in the factors on a cell, so each derivative of it doubles the shift.
         unscaled = (self.nominal + 2 * at.shifts) * at.growth
         spread = self._jacobian(unscaled, point, free) * np.sqrt(at.curvature)[:, None]
-        hessian = spread.T @ spread
-
-        # The second term, for a strength with itself.
-        if self.variances is not None:
-            squares = self.variances * (at.excess * at.growth) ** 2
-            own = np.bincount(self.cell_processes, squares, len(self.processes))[signals]
-            hessian[np.diag_indices(len(signals))] -= own
-
-        # The same for a strength and a nuisance.
-        by_process = _sums(self.cell_processes, len(self.processes)) * (at.excess * unscaled)
-        mixed = self._summed_slopes(by_process.tocsr(), point, nuisances)[signals]
-        hessian[: len(signals), len(signals) :] += mixed
-        hessian[len(signals) :, : len(signals)] += mixed.T
-
-        # The same for two nuisances.
-        corner, (_, sign, kink) = hessian[len(signals) :, len(signals) :], self._even(point)
-        weights = at.excess * unscaled * at.strengths
-        corner += self._summed_products(weights, sign, nuisances)
+        squares = self._cell_variances * (at.excess * at.growth) ** 2
+        hessian = spread.T @ spread + self._pairs(-squares, at.excess * unscaled, point, free)
         if self.bend is not None:
-            weights -= at.excess * at.shifts * at.growth * at.strengths
-            corner += np.diag((weights @ self.bend * kink)[nuisances])
+            weights = at.excess * (self.nominal + at.shifts) * at.growth * at.strengths
+            kinks = (weights @ self.bend * self._even(point)[2])[nuisances]
+            hessian[len(signals) :, len(signals) :] += np.diag(kinks)
         return hessian
+
+    def slope_noise(self, point: Floats, free: Ints) -> Floats:
+        """Return what the gradient's covariance has beyond the Hessian, as ∂n fluctuates too.
+
+        With f the factor on a cell, it is Σ_b [Σ_p σ² ∂f ∂f − ∂S ∂S / 4(n + S)] / (n + S).
+        """
+        at = self._yields(point)
+        squares, inverse = self._cell_variances * at.growth**2, at.inverse_variances
+        spread = self._jacobian(squares * at.strengths, point, free) * inverse[:, None]
+        weights = squares * inverse[self.cell_bins]
+        return self._pairs(weights, weights * at.strengths, point, free) - spread.T @ spread
+
+    @property
+    def _cell_variances(self) -> Floats | float:
+        return 0.0 if self.variances is None else self.variances
 
     @cached_property
     def _by_bin(self) -> Any:
@@ -278,6 +282,18 @@ class Templates(Likelihood):
         if self.bend is not None:
             slopes += product(self.bend) * self._even(point)[1, nuisances]
         return slopes
+
+    def _pairs(self, own: Floats, mixed: Floats, point: Floats, free: Ints) -> Floats:
+        """Return a sum over the cells for each pair of parameters, with g = ∂ ln yield / ∂θ.
+
+        A strength r has Σ own with itself, and Σ mixed g with a θ. Two θ have Σ mixed r g g.
+        """
+        signals, nuisances = self._split(free)
+        by_process = _sums(self.cell_processes, len(self.processes))
+        side = self._summed_slopes((by_process * mixed).tocsr(), point, nuisances)[signals]
+        weights = mixed * self._strengths(point[None])[0]
+        corner = self._summed_products(weights, self._even(point)[1], nuisances)
+        return np.block([[np.diag((by_process @ own)[signals]), side], [side.T, corner]])
 
     def _summed_products(self, weights: Floats, sign: Floats, nuisances: Ints) -> Floats:
         """Return Σ weight × ∂ ln yield × ∂ ln yield over the cells, for some of the nuisances."""

@@ -156,7 +156,7 @@ def test_toys_fluctuate_each_template_and_have_unit_pulls():
 
 
 def test_many_bins_of_unequal_weights_leave_no_bias():
-    """With each bin's relative error fixed at its nominal value, the bias here is several σ."""
+    """With each bin's relative error fixed at its nominal value, the bias here is about 20σ."""
     share = np.linspace(0.4, 0.6, 2000)[:, None]
     nominal = 400 * np.hstack([share, 1 - share])
     model = template_model(
@@ -164,6 +164,19 @@ def test_many_bins_of_unequal_weights_leave_no_bias():
         processes=["s", "b"], signals=["s", "b"],
     )  # fmt: skip
     assert abs(analyse(model, toys=20).toy_pulls.mean(axis=0)).max() < 1
+
+
+def test_noise_that_tells_two_templates_apart_widens_the_pulls_as_predicted():
+    share = np.linspace(0.485, 0.515, 1000)[:, None]
+    nominal = 2000 * np.hstack([share, 1 - share])
+    model = template_model(
+        data=nominal.sum(axis=1), nominal=nominal, variances=nominal,
+        processes=["s", "b"], signals=["s", "b"],
+    )  # fmt: skip
+    result = analyse(model, toys=200)
+    assert result.pull_widths.min() > 1.4
+    assert result.toy_pulls.std(axis=0) == pytest.approx(result.pull_widths, rel=0.15)
+    assert "template noise" in report.headline(result)
 
 
 def test_scoring_alone_comes_near_the_minimum_from_far_away():
