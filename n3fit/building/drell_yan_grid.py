@@ -1,11 +1,12 @@
 """Filling a PineAPPL grid for Drell–Yan production, by Monte Carlo.
 
-A normalising flow learns the cross section with each bin divided by its size. Points that are drawn
+The sampler learns the cross section with each bin divided by its size. Points that are drawn
 from it then give all the bins about the same relative precision.
 """
 
 import itertools
 import math
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,7 @@ from n3fit.sampling import Sampler
 from n3fit.theory import ORDER_KEY, read_grid
 
 ERRORS_KEY = "n3fit_relative_errors"
-#: Points to find each bin's size, and to train the flow.
+#: Points to find each bin's size, and to train the sampler.
 PILOT, TRAINING = 2**18, 2**17
 #: The points in a batch, and the limits on the number of batches. Each batch is one scrambled
 #: Sobol sequence, and their scatter gives the error.
@@ -75,19 +76,15 @@ def drell_yan_grid(card: BuildCard, dy: DrellYan) -> Any:
     integrand, rng = _Integrand(card, dy), np.random.default_rng(1)
     sampler, grid, totals = _trained(integrand, rng), _empty_grid(integrand), []
     while True:
-        cube, log_density = sampler.map(qmc.Sobol(DIM, seed=rng).random(BATCH))
-        points = integrand.space(cube)
-        points.jacobian[:] = points.jacobian * np.exp(-log_density[points.kept]) / BATCH
+        points, total = _batch(integrand, sampler, rng)
+        totals.append(total)
         scales = np.full(len(points.mass), dy.scale) if dy.scale else points.mass
         kinematics, bins = np.vstack([scales**2, points.x]).T.tolist(), (points.bins + 0.5).tolist()
         for channel, weights in enumerate(integrand.weights(points, dy.mass_shift)):
             grid.fill_array(0, bins, channel, kinematics, weights.tolist())
-        totals.append(np.bincount(points.bins, integrand.values(points), dy.bins))
-        if len(totals) >= FEWEST:
-            sums = np.sum(totals, axis=0)
-            errors = np.std(totals, axis=0, ddof=1) * np.sqrt(len(totals)) / np.where(sums, sums, 1)
-            if errors.max() <= dy.precision or len(totals) == MOST:
-                break
+        if len(totals) == MOST or (len(totals) >= FEWEST and _errors(totals).max() <= dy.precision):
+            break
+    errors = np.where(np.sum(totals, axis=0), _errors(totals), np.nan)
     grid.scale_by_bin((np.full(dy.bins, dy.k_factors) / len(totals)).tolist())
     limits = list(map(list, itertools.product(*map(itertools.pairwise, dy.binning.values()))))
     widths = [math.prod(b - a for a, b in box) if dy.differential else 1.0 for box in limits]
@@ -99,7 +96,7 @@ def drell_yan_grid(card: BuildCard, dy: DrellYan) -> Any:
         **{f"x{n}_label": name for n, name in enumerate(dy.binning, 1)},
         "n3fit_definition": dy.model_dump_json(),
         ORDER_KEY: dy.accuracy,
-        ERRORS_KEY: " ".join(f"{error:.2g}" for error in np.where(sums, errors, np.nan)),
+        ERRORS_KEY: " ".join(f"{error:.2g}" for error in errors),
     }
     for key, text in metadata.items():
         grid.set_metadata(key, text)
@@ -119,7 +116,7 @@ def accuracy_note(path: Path, dy: DrellYan) -> str:
 
 
 def _trained(integrand: _Integrand, rng: np.random.Generator) -> Sampler:
-    """Return a flow that has learnt the integrand, with each bin divided by its size."""
+    """Return a sampler that has learnt the integrand, with each bin divided by its size."""
     pilot = integrand.space(qmc.Sobol(DIM, seed=rng).random(PILOT))
     sizes = np.bincount(pilot.bins, integrand.values(pilot), integrand.dy.bins)
     if not sizes.any():
@@ -131,7 +128,30 @@ def _trained(integrand: _Integrand, rng: np.random.Generator) -> Sampler:
         logs[points.kept] = np.log(integrand.values(points) / sizes[points.bins] + 1e-300)
         return logs
 
-    return Sampler.train(log_target, DIM, TRAINING, rng, progress=False)
+    def worst_error(sampler: Sampler) -> float:
+        return float(_errors([_batch(integrand, sampler, rng)[1] for _ in range(FEWEST)]).max())
+
+    # Where the bins' edges follow the axes, as in rapidity, a mixture tilts them and does harm.
+    train = partial(Sampler.train, log_target, DIM, TRAINING, rng, progress=False)
+    return min(train(factorised=True), train(), key=worst_error)
+
+
+def _batch(
+    integrand: _Integrand, sampler: Sampler, rng: np.random.Generator
+) -> tuple[PhaseSpacePoints, Floats]:
+    """Return weighted points, and their estimate of each bin."""
+    cube, log_density = sampler.map(qmc.Sobol(DIM, seed=rng).random(BATCH))
+    points = integrand.space(cube)
+    points.jacobian[:] = points.jacobian * np.exp(-log_density[points.kept]) / BATCH
+    return points, np.bincount(points.bins, integrand.values(points), integrand.dy.bins).astype(
+        float
+    )
+
+
+def _errors(totals: list[Floats]) -> Floats:
+    """Return the relative error of each bin's mean over the batches, or zero if it is empty."""
+    sums = np.sum(totals, axis=0)
+    return np.asarray(np.std(totals, 0, ddof=1) * np.sqrt(len(totals)) / np.where(sums, sums, 1))
 
 
 def _empty_grid(integrand: _Integrand) -> Any:

@@ -1,6 +1,7 @@
-"""Importance sampling of the unit cube with a normalising flow. See docs/sampling.md."""
+"""Adaptive importance sampling of the unit cube. See docs/sampling.md."""
 
+from n3fit.sampling.channels import Channel
 from n3fit.sampling.integral import Events, Integral, efficiency, integrate
 from n3fit.sampling.sampler import Sampler
 
-__all__ = ["Events", "Integral", "Sampler", "efficiency", "integrate"]
+__all__ = ["Channel", "Events", "Integral", "Sampler", "efficiency", "integrate"]

@@ -1,30 +1,35 @@
 """Integrals and events of a function on the unit cube.
 
 Points x are drawn from a trained density q, and have the weights w = f(x)/q(x). The integral of f
-is their mean ⟨w⟩, with the error sqrt(Var(w)/N).
+is their mean. The points come from shifted copies of a Sobol net, and the scatter of the copies'
+means gives the error.
 """
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from n3fit.arrays import Floats, Ints
 from n3fit.cluster import ClusterConfig, open_executor
 from n3fit.errors import InputError
-from n3fit.sampling.sampler import BATCH, EDGE, Sampler, all_zero_error, with_progress
+from n3fit.sampling.channels import Channel, Integrand, Pieces
+from n3fit.sampling.density import EDGE, Density
+from n3fit.sampling.points import CHUNK, Net
+from n3fit.sampling.sampler import Sampler, check_dimension, progress_bar
+from n3fit.sampling.training import effective_size, quantile
 
-Integrand: TypeAlias = Callable[[Floats], Floats]
-
-#: The points that the integrand gets at a time after training.
-CHUNK = 16 * BATCH
+#: The least number of copies of the net. Fewer would be more precise, but their error less certain.
+COPIES = 12
+#: The points of the largest net, and the fewest training calls of a try for some `precision`.
+LARGEST_NET, FIRST_TRY = 2**20, 2**13
 #: The chunks of one task on a cluster.
-TASK_SIZE = 16
+TASK_SIZE = 128
 #: The points that look at each face of the cube.
 PROBES = 32
 #: The size of the resamples whose maxima give w_max.
@@ -69,10 +74,8 @@ class Integral:
     efficiency: float
     w_max: float
     calls: int
-    integrand: Integrand = field(repr=False)
-    sampler: Sampler = field(repr=False)
+    pieces: Pieces = field(repr=False)
     seed: int = field(repr=False)
-    has_negative: bool = field(repr=False)
 
     def events(
         self,
@@ -106,24 +109,26 @@ class Integral:
         count = int(count)
         if count < 1 or seed < 0:
             raise InputError("Ask for at least one event, with a seed that is not negative.")
-        if self.has_negative:
+        if self.pieces.has_negative:
             raise InputError(_NEGATIVE)
         w_max, acceptance = (self.w_max, self.efficiency) if unweighted else (0.0, 1.0)
         draw = partial(self._chunk, w_max, seed)
         chunks: list[tuple[Floats, Floats, Ints]] = []
         found = 0
-        with open_executor(cluster, Path("n3fit-logs")) if cluster else nullcontext() as executor:
+        pool = open_executor(cluster, Path("n3fit-logs")) if cluster else nullcontext()
+        with pool as executor, progress_bar("Events", count, progress) as show:
             while found <= count:
                 if found:
                     acceptance = found / (len(chunks) * CHUNK)
-                more = int((count - found) / acceptance / CHUNK) + 1
+                more = int((count - found) / acceptance / CHUNK) + 1 if executor else 1
                 numbers = range(len(chunks), len(chunks) + more)
                 if executor:
                     tasks = [numbers[n : n + TASK_SIZE] for n in range(0, more, TASK_SIZE)]
                     chunks += chain(*executor.map(lambda task, _: list(map(draw, task)), tasks))
                 else:
-                    chunks += map(draw, with_progress(numbers, "Events", progress))
-                found = sum(len(points) for points, _, _ in chunks)
+                    chunks += map(draw, numbers)
+                found += sum(len(points) for points, _, _ in chunks[-more:])
+                show(found)
         points, weights, trials = map(np.concatenate, zip(*chunks, strict=True))
         # All the trials before the next event count: ending on a success would bias the sum.
         return Events(points[:count], weights[:count] / trials[count], int(trials[count]))
@@ -134,11 +139,15 @@ class Integral:
         Every chunk is seeded by its number, so it does not matter which process draws it.
         """
         rng = np.random.default_rng([self.seed, 2, seed, number])
-        points, weights = _weighted_points(self.integrand, self.sampler, rng, CHUNK)
+        uniform = rng.random((self.pieces.dim, CHUNK))
+        uniform[0].sort()
+        points, weights = self.pieces.weighted(uniform)
         if (weights < 0).any():
             raise InputError(_NEGATIVE)
-        kept = np.flatnonzero(weights > w_max * rng.random(CHUNK))
-        return points[kept], np.maximum(weights[kept], w_max), number * CHUNK + kept
+        order = rng.permutation(CHUNK)
+        trials = np.flatnonzero(weights[order] > w_max * rng.random(CHUNK))
+        kept = order[trials]
+        return points[kept], np.maximum(weights[kept], w_max), number * CHUNK + trials
 
 
 def integrate(
@@ -146,18 +155,26 @@ def integrate(
     dim: int,
     *,
     seed: int = 1,
-    training: int = 2**19,
+    training: int = 2**17,
     calls: int = 2**19,
+    precision: float = 0.0,
+    cost: float = 0.0,
+    channels: Sequence[Channel] = (),
     progress: bool = True,
 ) -> Integral:
-    """Integrate a function over the unit cube, by importance sampling with a normalising flow.
+    """Integrate a function over the unit cube, by adaptive importance sampling.
 
     Args:
         f: Maps points (n, dim) to real values (n,). A cut is a region where it returns zero.
         dim: The dimension of the cube, at most 64.
-        seed: The same seed gives the same result, on the same machine and Keras backend.
+        seed: The same seed gives the same result, on the same machine.
         training: The most points at which `f` is called to learn its shape.
-        calls: The number of fresh points from which alone the result comes.
+        calls: The most fresh points from which alone the result comes. Up to 8% stay unused.
+        precision: A relative error that is enough. The integral is then first tried with a
+            fraction of `training` and `calls`, which grows fourfold until that error is reached.
+        cost: Roughly the seconds that `f` takes for one point. Above a microsecond, it buys a
+            larger mixture and a longer fit.
+        channels: Changes of variables that flatten the peaks of `f`.
         progress: Whether to show a progress bar in a terminal or a notebook.
 
     Returns:
@@ -172,46 +189,55 @@ def integrate(
         True
     """
     dim, seed, training, calls = int(dim), int(seed), int(training), int(calls)
-    if calls < 2 or training < 0 or seed < 0:
-        raise InputError("`calls` must be at least 2, and `training` and `seed` not negative.")
-
-    def log_target(points: Floats) -> Floats:
-        values = abs(_evaluate(f, points))
-        return np.log(values, out=np.full(len(values), -np.inf), where=values > 0)
-
-    rng, parts = np.random.default_rng([seed, 1]), []
-    sampler = Sampler.train(log_target, dim, training, rng, progress=progress)
-    for start in with_progress(range(0, calls, CHUNK), "Integrating", progress):
-        parts.append(_weighted_points(f, sampler, rng, min(CHUNK, calls - start))[1])
-    weights = np.concatenate(parts)
-    if not weights.any():
-        raise all_zero_error(calls)
-    missed = _missed_at_faces(f, dim, rng)
-    if missed > 1e-3 * abs(weights).mean():
+    check_dimension(dim)
+    if calls < 2 or not all(value >= 0 for value in (training, seed, precision, cost)):
+        raise InputError(
+            "`calls` must be at least 2, and `training`, `seed`, `precision` and `cost` not "
+            "negative."
+        )
+    if not all(isinstance(channel, Channel) for channel in channels):
+        raise InputError("`channels` must be a list of `n3fit.sampling.Channel(map, density)`.")
+    pieces, rng = Pieces(f, dim, channels), np.random.default_rng([seed, 1])
+    pieces.check_channels(rng)
+    fewest = min(training, calls)
+    for divisor in [4**n for n in range(12, 0, -1) if precision and fewest >= FIRST_TRY * 4**n] + [
+        1
+    ]:
+        pieces.train(training // divisor, cost, rng, progress)
+        left = calls // divisor
+        if pieces.has_negative and left >= FIRST_TRY:
+            left -= _try_untrained(pieces, left // 16, rng)
+        weights = _weights(pieces, left, rng, progress)
+        value, error = _mean_and_error(weights)
+        if error < precision * abs(value):
+            break
+    sizes = abs(weights).ravel()
+    if not sizes.any():
+        raise InputError(
+            f"The integrand is zero at all {sizes.size:,} points tried. Loosen its cuts, or map "
+            "the region where it lives onto the unit cube."
+        )
+    missed = sum(_missed_at_faces(pieces, piece, rng) for piece in range(len(pieces.shares)))
+    if missed > 1e-3 * sizes.mean():
         raise InputError(
             f"The integrand grows too steeply towards a face of the cube: much of it lies within "
             f"{EDGE:.0e}, where no point goes. Map that out, as by x = u⁴ or a logarithm."
         )
-    # Squares of very small or large weights would leave the range of floats.
-    scale = abs(weights).max()
-    effective = (abs(weights) / scale).sum() ** 2 / ((weights / scale) ** 2).sum()
-    if effective < MIN_EFFECTIVE:
+    if (effective := effective_size(sizes)) < MIN_EFFECTIVE:
         raise InputError(
-            f"The {calls:,} weighted points are worth only {effective:.1f}, so neither the "
+            f"The {sizes.size:,} weighted points are worth only {effective:.1f}, so neither the "
             "integral nor its error can be trusted. Raise `training` and `calls`, or map out the "
             "peaks."
         )
-    acceptance, w_max = efficiency(abs(weights))
+    acceptance, w_max = efficiency(sizes)
     return Integral(
-        value=float(weights.mean()),
-        error=float(np.hypot(scale * np.std(weights / scale, ddof=1) / np.sqrt(calls), missed)),
+        value=value,
+        error=float(np.hypot(error, missed)),
         efficiency=acceptance,
         w_max=w_max,
-        calls=training // BATCH * BATCH + calls + 4 * dim * PROBES,
-        integrand=f,
-        sampler=sampler,
+        calls=pieces.calls,
+        pieces=pieces,
         seed=seed,
-        has_negative=bool((weights < 0).any()),
     )
 
 
@@ -232,48 +258,59 @@ def efficiency(weights: Floats) -> tuple[float, float]:
         >>> efficiency(np.array([1.0, 1.0, 4.0]))
         (0.5, 4.0)
     """
-    median = np.quantile(weights, 0.5 ** (1 / RESAMPLE), method="inverted_cdf")
+    median = quantile(weights, 0.5 ** (1 / RESAMPLE))
     w_max = float(max(median or weights.max(), weights.mean()))
     return float(weights.mean()) / w_max, w_max
 
 
-def _evaluate(f: Integrand, points: Floats) -> Floats:
-    """Call the user's integrand, and check what it returns."""
-    # An integrand may well scale its argument in place.
-    values = np.asarray(f(points.copy()))
-    if values.shape != (len(points),) or values.dtype.kind not in "biuf":
-        raise InputError(
-            f"The integrand returns {values.dtype} of shape {values.shape} for points of shape "
-            f"{points.shape}. Return one real number for each point."
-        )
-    bad = ~np.isfinite(values)
-    if bad.any():
-        raise InputError(
-            f"The integrand is {values[bad][0]} at {points[bad][0].tolist()}. It must be finite "
-            "everywhere: where a cut applies, return zero with `numpy.where`."
-        )
-    return values.astype(float)
+def _weights(pieces: Pieces, calls: int, rng: np.random.Generator, progress: bool) -> Floats:
+    """Return the weights of fresh points, with a row for each copy of the net."""
+    net = Net(pieces.dim, min(calls // COPIES, LARGEST_NET), rng)
+    weights = np.empty((calls // net.size, net.size))
+    with progress_bar("Integrating", weights.size, progress) as show:
+        chunks = chain.from_iterable(net.shifted() for _ in weights)
+        for number, row in enumerate(weights.reshape(-1, min(net.size, CHUNK)), 1):
+            row[:] = pieces.weighted(next(chunks))[1]
+            show(number * len(row))
+    return weights
 
 
-def _weighted_points(
-    f: Integrand, sampler: Sampler, rng: np.random.Generator, count: int
-) -> tuple[Floats, Floats]:
-    """Return fresh points (count, dim), and their weights f/q (count,)."""
-    points, log_density = sampler.map(rng.random((count, sampler.dim)))
-    return points, _evaluate(f, points) * np.exp(-log_density)
+def _try_untrained(pieces: Pieces, calls: int, rng: np.random.Generator) -> int:
+    """Drop the training if a trial of so many `calls` is better without, and return its calls.
+
+    Where f changes sign, a density that follows |f| makes the weights jump, and Sobol points lose
+    their advantage.
+    """
+    trained, before = pieces.samplers, pieces.calls
+    value, error = _mean_and_error(_weights(pieces, calls, rng, False))
+    pieces.samplers = [Sampler(pieces.dim, Density.flat(pieces.dim))] * len(trained)
+    plain, plain_error = _mean_and_error(weights := _weights(pieces, calls, rng, False))
+    # Uniform points can miss a peak, and then seem precise.
+    sees_all = abs(plain - value) < 4 * error and effective_size(abs(weights).ravel()) > calls / 20
+    if not (sees_all and plain_error < error):
+        pieces.samplers = trained
+    return pieces.calls - before
 
 
-def _missed_at_faces(f: Integrand, dim: int, rng: np.random.Generator) -> float:
+def _mean_and_error(weights: Floats) -> tuple[float, float]:
+    """The pulls of R copies follow Student's t, whose variance (R − 1)/(R − 3) joins the error."""
+    means = weights.mean(axis=1)
+    scale = abs(means).max() or 1
+    spread = scale * np.std(means / scale)
+    return float(means.mean()), float(spread / np.sqrt(max(len(means) - 3, 1)))
+
+
+def _missed_at_faces(pieces: Pieces, piece: int, rng: np.random.Generator) -> float:
     """Estimate what is missed within ε = `EDGE` of the faces, by taking `f` as a power there.
 
     If f ∝ 1/xᵖ, then setting x = ε for all x < ε loses ε f(ε) p/(1 − p).
     """
     missed = 0.0
-    for axis in range(dim):
-        points = np.tile(rng.random((PROBES, dim)), (4, 1))
+    for axis in range(pieces.dim):
+        points = np.tile(rng.random((PROBES, pieces.dim)), (4, 1))
         points[:, axis] = np.repeat([EDGE, 1 - EDGE, 16 * EDGE, 1 - 16 * EDGE], PROBES)
-        sizes = abs(_evaluate(f, points)).reshape(2, 2, PROBES).mean(axis=2)  # (distance, face)
+        sizes = abs(pieces(piece, points)[1]).reshape(2, 2, PROBES).mean(axis=2)  # (distance, face)
         for near, far in sizes.T[sizes[0] > sizes[1]]:
             power = np.log(near / max(far, near / 15.9)) / np.log(16)
             missed += EDGE * near * power / (1 - power)
-    return float(missed)
+    return float(pieces.shares[piece] * missed)

@@ -1,12 +1,9 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import stats
 
 from n3fit.errors import InputError
-from n3fit.sampling import efficiency, integrate
-from n3fit.sampling.flow import BINS, spline
+from n3fit.sampling import Channel, Sampler, efficiency, integrate
 from tests.sampling.integrands import CAMEL, THREE_JETS, camel, three_jets
 
 QUICK = {"training": 2**15, "calls": 2**14}
@@ -16,37 +13,88 @@ def ramp(x):
     return 6 * x[:, 0] * x[:, 1] ** 2
 
 
-@given(st.integers(0, 10**6))
-def test_a_spline_is_a_bijection_with_the_slope_that_it_claims(seed):
-    rng = np.random.default_rng(seed)
-    settings = np.tile(rng.normal(0, 0.7, 3 * BINS + 1).astype("float32"), (2001, 1, 1))
-    x = np.linspace(0, 1, 2001, dtype="float32")[:, None]
-    y, logs = map(np.asarray, spline(x, settings, inverse=False))
-    steps = np.exp(logs[1:, 0]) + np.exp(logs[:-1, 0])
-    np.testing.assert_allclose(y[:, 0], np.cumsum([0, *steps]) / 4000, atol=5e-3)
-    back, same = map(np.asarray, spline(y, settings, inverse=True))
-    np.testing.assert_allclose(back, x, atol=1e-4)
-    np.testing.assert_allclose(same, logs, atol=1e-2)
+def peak(x):
+    """A Breit–Wigner ridge, far narrower than a few Gaussians can follow."""
+    return 1 / ((x[:, 0] - x[:, 1]) ** 2 + 1e-10)
 
 
-@pytest.mark.slow
+def angles(y):
+    return np.arctan(-y / 1e-5), np.arctan((1 - y) / 1e-5)
+
+
+def onto_peak(u):
+    low, high = angles(u[:, 1])
+    return np.c_[(u[:, 1] + 1e-5 * np.tan(low + u[:, 0] * (high - low))).clip(0, 1), u[:, 1]]
+
+
+def peak_density(x):
+    low, high = angles(x[:, 1])
+    return 1e-5 * peak(x) / (high - low)
+
+
+def test_the_density_is_that_of_the_points():
+    rng = np.random.default_rng(1)
+    sampler = Sampler.train(lambda x: np.log(camel(x)), 2, 2**15, rng)
+    assert len(sampler.density.mixture.shares) > 1
+    points, logs = sampler.map(stats.qmc.Sobol(2, seed=rng).random(2**17))
+    volumes = np.histogram2d(*points.T, 3, [(0, 1)] * 2, weights=np.exp(-logs) / 2**17)[0]
+    np.testing.assert_allclose(volumes, 1 / 9, rtol=0.03)
+    # Rows keep their places, so that any part of a random sample is one too.
+    uniform = rng.random((100, 2))
+    np.testing.assert_allclose(sampler.map(uniform)[0][:9], sampler.map(uniform[:9])[0])
+
+
 def test_the_camel_is_learnt():
-    result = integrate(camel, dim=4, seed=1, training=2**17, calls=2**16)
-    assert abs(result.value - CAMEL) < 4 * result.error < 1e-2 * CAMEL
-    # Uniform points have 0.03.
-    assert result.efficiency > 0.15
+    result = integrate(camel, dim=4, calls=2**17)
+    assert abs(result.value - CAMEL) < 4 * result.error < 1e-3 * CAMEL
+    # Uniform points have 0.03, and no density that factorises has much above 0.15.
+    assert result.efficiency > 0.6
 
 
-@pytest.mark.slow
-@pytest.mark.one_backend
 def test_three_jets_have_unit_pulls():
-    results = [
-        integrate(three_jets, 2, seed=seed, training=2**14, calls=2**13) for seed in range(20)
-    ]
+    settings = {"training": 2**13, "calls": 2**13}
+    results = [integrate(three_jets, 2, seed=seed, **settings) for seed in range(40)]
     pulls = np.array([(each.value - THREE_JETS) / each.error for each in results])
-    assert abs(pulls.mean()) < 0.7
-    assert 0.6 < pulls.std(ddof=1) < 1.45
-    assert integrate(three_jets, 2, seed=3, training=2**14, calls=2**13).value == results[3].value
+    assert abs(pulls.mean()) < 0.5
+    assert 0.7 < pulls.std(ddof=1) < 1.35
+    assert integrate(three_jets, 2, seed=3, **settings).value == results[3].value
+
+
+def test_a_modest_precision_takes_few_calls_and_all_are_counted():
+    sizes = []
+    result = integrate(lambda x: sizes.append(len(x)) or camel(x), 4, precision=3e-3)
+    assert result.calls == sum(sizes) < 2**16
+    assert abs(result.value - CAMEL) < 4 * result.error < 4 * 3e-3 * CAMEL
+
+
+def test_a_channel_flattens_its_peak_and_leaves_the_rest_to_the_cube():
+    area = 2e5 * np.arctan(1e5) - np.log(1 + 1e10)
+    channels = [Channel(onto_peak, peak_density)]
+    result = integrate(lambda x: peak(x) / area + 3 * ramp(x), 2, channels=channels, **QUICK)
+    assert abs(result.value - 4) < 4 * result.error < 0.01
+    assert result.pieces.shares == pytest.approx([0.75, 0.25], abs=0.02)
+    points = result.events(4000).points
+    assert np.mean(abs(points[:, 0] - points[:, 1]) < 1e-5) == pytest.approx(1 / 8, abs=0.02)
+
+
+def test_a_channel_lifts_the_limit_at_a_face():
+    channel = Channel(lambda u: u**10, lambda x: 0.1 * x[:, 0] ** -0.9)
+    result = integrate(lambda x: x[:, 0] ** -0.9, 1, channels=[channel], **QUICK)
+    assert result.value == pytest.approx(10, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("channel", "message"),
+    [
+        (Channel(onto_peak, lambda x: 1.01 * peak_density(x)), "ratio runs from 1.01"),
+        (Channel(lambda u: u / 2, lambda x: np.full(len(x), 4)), "not integrate to 1"),
+        (Channel(lambda u: 2 * u, ramp), "points in the unit cube"),
+        (onto_peak, "must be a list of"),
+    ],
+)
+def test_a_faulty_channel_is_named(channel, message):
+    with pytest.raises(InputError, match=message):
+        integrate(ramp, 2, channels=[channel], **QUICK)
 
 
 def test_events_follow_the_integrand_even_above_w_max():
@@ -76,6 +124,21 @@ def test_narrow_peaks_are_all_found():
     assert abs(result.value - 2) < 4 * result.error < 0.1
 
 
+def test_the_first_peak_found_does_not_take_all_points():
+    def peaks(x):
+        return sum(np.exp(-((x - c) ** 2).sum(axis=1) / 2e-5) for c in (0.2, 0.7))
+
+    result = integrate(peaks, 4, calls=2**15)
+    assert result.value == pytest.approx(2 * (2e-5 * np.pi) ** 2, rel=0.02)
+
+
+def test_a_wave_keeps_the_precision_of_sobol_points():
+    result = integrate(lambda x: np.cos(9 * x.sum(axis=1)), 2, training=2**15, calls=2**17)
+    exact = ((np.exp(9j) - 1) / 9j) ** 2
+    # A density that follows |f| has an error of 2e-4.
+    assert abs(result.value - exact.real) < 4 * result.error < 6e-4
+
+
 def test_rare_weights_are_inefficient():
     assert efficiency(np.eye(1, 10**5)[0])[0] == pytest.approx(1e-5)
 
@@ -93,8 +156,8 @@ def test_a_negative_integrand_has_an_integral_but_no_events():
         (lambda x: 0 * x[:, 0], "zero at all"),
         (lambda x: np.where(x[:, 0] > 0.9, np.nan, 1), r"is nan at \[0.9"),
         (lambda x: x[:, 0] ** -0.9, "towards a face"),
-        (lambda x: 1 / (1 - x[:, 1] + 1e-8), "towards a face"),
-        (lambda x: x, r"shape \(1024, 2\)"),
+        (lambda x: 1 / (1 - x[:, 1] + 1e-13), "towards a face"),
+        (lambda x: x, r"shape \(\d+, 2\)"),
         (lambda x: 1j * x[:, 0], "one real number"),
     ],
 )
