@@ -107,9 +107,11 @@ def cpu_time() -> float:
 
 def copy_time(read: Path, written: Path | None = None) -> float:
     """Return the CPU time to read the members of one set, and to write those of another again."""
+    content = memoryview(bytearray(2**25))
     start = cpu_time()
     for path in read.glob("*.dat"):
-        content = path.read_bytes()
+        with path.open("rb") as stream:
+            stream.readinto(content)
     for path in list(written.glob("*.dat")) if written else ():
         path.with_suffix(".copy").write_bytes(content[: path.stat().st_size])
     return cpu_time() - start

@@ -166,7 +166,9 @@ class PDFSet(ABC):
         if points[0].size <= FEW_POINTS:
             return self.compute(lambda partons: combine(partons, flavour), x, Q)
         x, q = points.reshape(2, -1)
-        members = (combine(xf, flavour) for xf in self._evaluate_some(x, q, _ids_in(flavour)))
+        partons = self._evaluate_some(x, q, _ids_in(flavour))
+        weights = COMBINATIONS.get(flavour_text(flavour).lower())  # A plain name needs no parsing.
+        members = (combine(xf, flavour) if weights is None else xf @ weights for xf in partons)
         return self._uncertain(self._gather(members, *points.shape[1:]))
 
     def moment(

@@ -29,7 +29,7 @@ def read_table(
     >>> text = b"title\\n 1.50e+00 -2.00e-01\\n 3.00e+02  4.25e+00\\n"
     >>> read_table(text, 6, (2, 2), np.array([0, 1]), np.array([1]))
     (array([[-0.2 ],
-           [ 4.25]]), 44)
+           [ 4.25]]), 46)
     """
     first = _NUMBER.match(text, start)
     if not first:
