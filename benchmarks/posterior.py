@@ -110,7 +110,7 @@ def main(name, work):
         axes.hist2d(markov[:, other], markov[:, first], 60, cmap="Greys")
         axes.plot(flow[:, other], flow[:, first], ".", markersize=2)
         axes.set(xlabel=f"pdf_{other + 1}", ylabel="the most skewed combination")
-    figure.suptitle("The chain (grey) and the flow's replicas")
+    figure.suptitle("The chain (grey) and the sampled replicas")
     figure.savefig(work / "posterior.png")
 
 

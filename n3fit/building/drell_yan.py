@@ -102,7 +102,7 @@ class PhaseSpacePoints(NamedTuple):
 
 
 class PhaseSpace:
-    """Maps the unit cube, following the peak and the simple cuts; a flow learns the rest."""
+    """Maps the unit cube, following the peak and the simple cuts; sampling adapts to the rest."""
 
     def __init__(self, dy: DrellYan, boson: float, width: float) -> None:
         self._dy = dy

@@ -32,8 +32,8 @@ def reweight(parser: ArgumentParser) -> Runner:
     add("--nnpdf-weights", action="store_true", help="χ^(n−1) exp(−χ²/2), not exp(−χ²/2)")
     text = "sample the posterior from a Gaussian prior, for any set; -n is 100 by default"
     add("--flow", action="store_true", help=text)
-    add("--draws", type=int, metavar="D", help="from the flow (default: 2000, or 4 N)")
-    add("--seed", type=int, default=1, help="of the flow (default: 1)")
+    add("--draws", type=int, metavar="D", help="for --flow (default: 2000, or 4 N)")
+    add("--seed", type=int, default=1, help="for --flow (default: 1)")
     _add_measurement_arguments(parser)
     return lambda args: _call("reweight", args)
 

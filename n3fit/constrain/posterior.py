@@ -1,7 +1,7 @@
 """Drawing a PDF's coordinates from their posterior, where too few replicas would be left.
 
-The proposal starts as the Gaussian about the minimum, bent to follow the data's valley. A flow acts
-in the few directions in which the posterior departs most from that, as a lazy map does
+The proposal starts as the Gaussian about the minimum, bent to follow the data's valley. The sampler
+acts in the few directions in which the posterior departs most from that, as a lazy map does
 (arXiv:1906.00031). Importance weights then make the draws exact.
 """
 
@@ -13,10 +13,10 @@ from n3fit.errors import InputError
 from n3fit.likelihood.minimum import Minimum, Posterior
 from n3fit.sampling import Sampler
 
-#: Searches for other minima, points at which the departure is measured, and the flow's size.
+#: Searches for other minima, points at which the departure is measured, and sampled directions.
 STARTS, PROBES, MOST_DIRECTIONS = 8, 32, 8
 TRAINING_POINTS = 2**17
-#: The flow starts from Student's t with so many degrees of freedom, to reach far tails.
+#: The sampler starts from Student's t with so many degrees of freedom, to reach far tails.
 TAILS = 4
 #: Steps towards the valley's floor, which runs where the data hold this share of the information.
 CORRECTIONS, NARROW = 3, 0.8

@@ -87,10 +87,10 @@ def reweight(
             with `_reweighted`.
         replicas: How many to write; by default the effective number, or 100 with `flow`.
         nnpdf_weights: Use χ^(n−1) exp(−χ²/2), and not exp(−χ²/2).
-        flow: Replace the set by a Gaussian prior, and draw from the posterior with a normalising
-            flow. This serves where the data are so precise that too few replicas would be left.
-        draws: How many points the flow draws; by default 2000, or four for each new replica.
-        seed: The seed of the flow.
+        flow: Replace the set by a Gaussian prior, and draw from the posterior by importance
+            sampling. This serves where the data are so precise that too few replicas would be left.
+        draws: How many points `flow` draws; by default 2000, or four for each new replica.
+        seed: The seed of those draws.
         tolerance: As for `profile`. It is 1 for replicas that do not come from a Hessian set.
         leave_out_card: If the set holds these data already, write a runcard without them here.
         force: Replace an earlier set that was made in this way.
@@ -118,7 +118,7 @@ def reweight(
             "add `flow=True`."
         )
     if draws is not None and not flow:
-        raise InputError("`draws=` are those of the flow. Add `flow=True`.")
+        raise InputError("`draws=` are draws from the posterior. Add `flow=True`.")
     if flow and nnpdf_weights:
         raise InputError("`nnpdf_weights=True` gives no likelihood for `flow=True` to sample.")
     check_range("replicas", replicas, FEWEST_REPLICAS, MAX_MEMBER)
@@ -160,7 +160,7 @@ def _weigh(update: SetUpdate, replicas: int | None, nnpdf_weights: bool) -> NewS
 def _sample(update: SetUpdate, replicas: int, draws: int, seed: int) -> NewSet:
     from n3fit.constrain.posterior import draw_posterior
 
-    log.info("Training a flow on the posterior of a Gaussian prior in the set's coordinates.")
+    log.info("Sampling the posterior of a Gaussian prior in the set's coordinates.")
     posterior, indices = Posterior(update.likelihood, update.delta_chi2), update.likelihood.pdf
     points, weights, peak = draw_posterior(posterior, draws, np.random.default_rng(seed))
     effective, centre = EffectiveReplicas.of(weights), peak[indices]
