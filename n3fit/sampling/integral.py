@@ -199,10 +199,8 @@ def integrate(
         raise InputError("`channels` must be a list of `n3fit.sampling.Channel(map, density)`.")
     pieces, rng = Pieces(f, dim, channels), np.random.default_rng([seed, 1])
     pieces.check_channels(rng)
-    fewest = min(training, calls)
-    for divisor in [4**n for n in range(12, 0, -1) if precision and fewest >= FIRST_TRY * 4**n] + [
-        1
-    ]:
+    largest = min(training, calls) / FIRST_TRY if precision else 1
+    for divisor in (4**n for n in range(12, -1, -1) if 4**n <= max(largest, 1)):
         pieces.train(training // divisor, cost, rng, progress)
         left = calls // divisor
         if pieces.has_negative and left >= FIRST_TRY:
