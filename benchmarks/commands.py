@@ -77,11 +77,14 @@ for name in json.load(open("loaded.json"))[0]:
 
 def copy_rate(folder: Path) -> float:
     """Return the bytes that are written or read in a second."""
-    content, start = bytes(200_000_000), time.perf_counter()
-    (file := folder / "bytes").write_bytes(content)
-    file.read_bytes()
+    # In pieces, since a child's peak memory starts at its parent's.
+    piece, file, start = bytes(1_000_000), folder / "bytes", time.perf_counter()
+    with file.open("wb") as stream:
+        stream.writelines([piece] * 200)
+    with file.open("rb") as stream:
+        size = sum(map(len, iter(lambda: stream.read(len(piece)), b"")))
     file.unlink()
-    return 2 * len(content) / (time.perf_counter() - start)
+    return 2 * size / (time.perf_counter() - start)
 
 
 def run(name: str, names: dict[str, str], folder: Path, **variables: str):
