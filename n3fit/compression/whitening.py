@@ -5,14 +5,14 @@ unit normals. A block's whitened design matrix has the form QR, so its residuals
 there are only as many as z has entries. If all replicas have all the points, as under mirrored
 validation, they share R, and only v is a replica's own.
 
-Replicas with a split, or of different folds, each need a whitening of their own. So do all
+Replicas with a split each need a whitening of their own, and so does each fold of a scan. So do all
 replicas if a block has thousands of hadronic points or ratios, since its R would not fit in memory.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import linalg
@@ -30,6 +30,8 @@ from n3fit.problem.replica import ReplicaData, replica_chi2s
 GROUP_WIDTH = 64
 #: A product for a whole batch is up to this many times cheaper, per entry, than one per replica.
 SHARING_GAIN = 6
+#: Up to this many folds, it is cheaper to give every replica the χ² of each than one of its own.
+MOST_FOLDS = 12
 
 
 class Sharing(Enum):
@@ -98,15 +100,35 @@ class SplitTargets(NamedTuple):
     validation: Floats
 
 
+class FoldTargets(NamedTuple):
+    """One replica's data in a scan with mirrored validation, where χ² = zᵀGz + bᵀz.
+
+    G is the same for all the replicas of a fold, and for both sets: see `Whitening.fold_grams`.
+    """
+
+    #: (folds,): 1 for the replica's fold, and otherwise 0.
+    fold: Floats
+    #: (n,): the b of each set.
+    training: Floats
+    validation: Floats
+
+
+AnyTargets: TypeAlias = Targets | SplitTargets | FoldTargets
+
+
 class Whitening:
-    """The whitening of one problem's compressed tables, for batches of this many replicas."""
+    """The whitening of one problem's compressed tables, for `batch` of these replicas at a time."""
 
     def __init__(
-        self, problem: Problem, tables: CompressedTables, sharing: Sharing, batch: int
+        self,
+        problem: Problem,
+        tables: CompressedTables,
+        replicas: Sequence[ReplicaData],
+        batch: int,
     ) -> None:
         self._problem, self._tables = problem, tables
         self._is_structured = any(isinstance(d, StructuredMatrix) for d in tables.design_matrices)
-        self.sharing = sharing = Sharing.NOTHING if self._is_structured else sharing
+        self.sharing = sharing = Sharing.NOTHING if self._is_structured else Sharing.of(replicas)
         gain = min(batch, SHARING_GAIN) if sharing is Sharing.MODES and problem.modes else 0
         groups: list[tuple[list[int], bool]] = []
         width = 0
@@ -121,11 +143,31 @@ class Whitening:
         self._everything = MaskedChi2(problem, np.ones(len(problem.data), bool))
         self.groups = [self._group(*group) for group in groups]
 
-    def fastest_targets(self, replica: ReplicaData) -> Targets | SplitTargets:
+        is_mirrored = all(replica.mirror is not None for replica in replicas)
+        has_folds = is_mirrored and sharing is Sharing.NOTHING and not self._is_structured
+        folds = {_fold_of(replica): replica for replica in replicas} if has_folds else {}
+        #: One replica of each fold, if the replicas are to share their folds' G.
+        self._folds = folds if len(folds) <= MOST_FOLDS else {}
+
+    def fold_grams(self) -> list[Floats]:
+        """Return the G (folds, n, n) of each group, if the fastest targets are `FoldTargets`."""
+        if not self._folds:
+            return []
+        # The last column of a block's W holds the data, which go into b.
+        folds = [
+            [np.pad(w[:, :-1].T @ w[:, :-1], (0, 1)) for w in self._whitened(replica)[0]]
+            for replica in self._folds.values()
+        ]
+        return [
+            np.array([linalg.block_diag(*(fold[n] for n in group.blocks)) for fold in folds])
+            for group in self.groups
+        ]
+
+    def fastest_targets(self, replica: ReplicaData) -> AnyTargets:
         """Return the form that gives the two χ² most cheaply, with or without residuals."""
         if self.sharing is Sharing.COVARIANCE or self._is_structured:
             return self.targets(replica)
-        return self.split_targets(replica)
+        return self._fold_targets(replica) if self._folds else self.split_targets(replica)
 
     def targets(self, replica: ReplicaData) -> Targets:
         if self.sharing is not Sharing.COVARIANCE:
@@ -159,6 +201,14 @@ class Whitening:
         values = modes.rotate(self._differences(replica)[0]) / np.sqrt(modes.values)
         masks = (chi2.mask[places].astype(float) for chi2 in replica_chi2s(self._problem, replica))
         return SplitTargets(grams, values[places], *masks)
+
+    def _fold_targets(self, replica: ReplicaData) -> FoldTargets:
+        training, validation = (
+            np.hstack([np.append(2 * w[:, -1] @ w[:, :-1], w[:, -1] @ w[:, -1]) for w in side])
+            for side in self._whitened(replica)
+        )
+        fold = np.array([each == _fold_of(replica) for each in self._folds], float)
+        return FoldTargets(fold, training, validation)
 
     def _group(self, blocks: list[int], is_shared: bool) -> BlockGroup:
         span = range(blocks[0], blocks[-1] + 1)
@@ -223,6 +273,11 @@ class Whitening:
             _filled(whole.left, rows, rank),
             _filled(whole.right, rank, whole.shape[1]),
         )
+
+
+def _fold_of(replica: ReplicaData) -> Hashable:
+    """Return what the mirrored replicas of a fold have in common."""
+    return id(replica.modes), replica.split.training.tobytes()
 
 
 def _filled(array: Any, *shape: int) -> Any:

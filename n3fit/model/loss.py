@@ -12,7 +12,7 @@ import numpy as np
 from keras import ops
 
 from n3fit.arrays import Mask, Tensor
-from n3fit.compression.whitening import SplitTargets, Targets
+from n3fit.compression.whitening import AnyTargets, FoldTargets, SplitTargets, Targets
 from n3fit.model.predictions import FitModel, ModelShape, SharedInputs, whiten
 
 #: The slope that the positivity penalty keeps where positivity is met.
@@ -24,12 +24,14 @@ def chi2_and_constraints(
     shape: ModelShape,
     z: Tensor,
     shared: SharedInputs,
-    targets: Targets | SplitTargets,
+    targets: AnyTargets,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Return the training and validation χ² (replicas,), and the constraints (replicas, n)."""
     if isinstance(targets, Targets):
         *residuals, constraints = model.residuals(z, shared, targets)
         training, validation = (_total(ops.square(side)) for side in residuals)
+    elif isinstance(targets, FoldTargets):
+        training, validation, constraints = _fold_chi2(z, shared.fold_grams, targets)
     else:
         training, validation, constraints = _split_chi2(
             z, shared, targets, np.array(shape.is_shared)
@@ -88,6 +90,25 @@ def _from_gram(z: Tensor, gram: Tensor) -> tuple[Tensor, Tensor]:
     products = ops.matmul(ops.transpose(fixed)[:, None], gram)[:, 0]
     training, validation = ops.split(ops.transpose(products), 2)
     return _total(training * (2 * z - fixed)), _total(validation * fixed)
+
+
+def _fold_chi2(
+    z: Tensor, grams: list[Tensor], targets: FoldTargets
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Another faster way, for a scan. Each replica picks its Gz from those of all the folds."""
+    data, constraints = ops.split(z, [targets.training.shape[0]])
+    fixed = ops.stop_gradient(data)
+    groups = ops.split(fixed, np.cumsum([gram.shape[1] for gram in grams[:-1]]).tolist())
+    products = []
+    for gram, group in zip(grams, groups, strict=True):
+        by_fold = ops.split(
+            ops.matmul(ops.reshape(gram, (-1, gram.shape[1])), group), gram.shape[0]
+        )
+        first, *others = (each * targets.fold[n] for n, each in enumerate(by_fold))
+        products.append(sum(others, first))
+    gz = ops.concatenate(products)
+    training = _total(gz * (2 * data - fixed) + targets.training * data)
+    return training, _total((gz + targets.validation) * fixed), constraints
 
 
 def _total(terms: Tensor) -> Tensor:

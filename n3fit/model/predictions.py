@@ -67,6 +67,8 @@ class SharedInputs(NamedTuple):
     tables: TableTensors
     #: The matrices of those `BlockGroup`s that have one.
     whitenings: list[Matrix]
+    #: What `Whitening.fold_grams` gives.
+    fold_grams: list[Tensor]
 
 
 class ModelShape(NamedTuple):

@@ -1,4 +1,4 @@
-"""Letting all the trials of a scan share one compiled program for each depth of the network.
+"""Letting all the trials of a scan share a few compiled programs.
 
 Compiling takes seconds, which is much of a short trial. So hidden layers are padded to a common
 width, and the program has every activation and optimiser of the search, chosen by its inputs. A
@@ -23,8 +23,8 @@ from n3fit.training.look_back import LookBack
 from n3fit.training.objective import Objective
 from n3fit.training.optimisers import OPTIMISERS, Optimiser, Slots
 
-#: Padding a layer up to this width costs less than another program.
-CHEAP_WIDTH = 48
+#: The widths to which layers are padded. Finer steps would save less than their programs cost.
+WIDTHS = (32, *(48 * 2**n for n in range(20)))
 #: The kind of a unit that is only padding.
 ABSENT = -1
 
@@ -67,10 +67,7 @@ def padded_solver(
 
 def _padded_width(width: int, widest: int) -> int:
     """Round up to one of few sizes, in whole vector registers."""
-    size = CHEAP_WIDTH
-    while size < width:
-        size *= 2
-    return min(size, 8 * math.ceil(widest / 8))
+    return min(8 * math.ceil(widest / 8), *(size for size in WIDTHS if size >= width))
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import keras
 from keras import ops
 
 from n3fit.arrays import Tensor
-from n3fit.compression.whitening import SplitTargets, Targets
+from n3fit.compression.whitening import AnyTargets
 from n3fit.model.loss import (
     chi2_and_constraints,
     constraint_penalty,
@@ -59,7 +59,7 @@ class ReplicaInputs(NamedTuple):
     fixed_weights: list[Tensor]
     #: The tables' constants, with this replica's correction.
     constants: Tensor
-    targets: Targets | SplitTargets
+    targets: AnyTargets
     #: Without validation data, the "validation" χ² describes the training set.
     has_validation: Tensor
     #: The first best epoch needs an undivided validation χ² below this.

@@ -16,7 +16,7 @@ import numpy as np
 
 from n3fit.arrays import Floats, Mask, Weights
 from n3fit.compression.tables import FAST, CompressedTables
-from n3fit.compression.whitening import SplitTargets, Targets
+from n3fit.compression.whitening import AnyTargets
 from n3fit.problem.masked_chi2 import MaskedChi2
 from n3fit.problem.replica import ReplicaData, replica_chi2s
 from n3fit.training.accuracy import ACCURACIES, ALLOWED_SHARE, TableState, allowed_error
@@ -63,7 +63,7 @@ class _Derived:
     validation: MaskedChi2
     #: `threshold_chi2`, undivided.
     threshold: float
-    targets: Targets | SplitTargets | None = None
+    targets: AnyTargets | None = None
     #: Of the weights that the replica would end with.
     exact: ExactEvaluation | None = None
 
@@ -216,7 +216,9 @@ class LookBack:
         # Then the compressed tables, which `accuracy.py` corrects and, if need be, replaces.
         checked, error = state.tables.checked(tables, last, exact[0], float(chi2s[0]))
         # Far from the data all errors are large, and tighter tables would only cost time.
-        unweighted = self._objective.unweighted_chi2(replica, derived.validation, exact[0])
+        unweighted = float(chi2s[0])
+        if self._objective.problem.has_weights:
+            unweighted = self._objective.unweighted_chi2(replica, derived.validation, exact[0])
         is_warming_up = loop.steps <= self._settings.warm_up
         keeps_tables = unweighted > derived.threshold and (
             is_warming_up or checked.name != FAST.name

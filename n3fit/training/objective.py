@@ -17,7 +17,7 @@ from n3fit.compression.tables import (
     compress_tables,
     first_accuracy,
 )
-from n3fit.compression.whitening import Sharing, Targets, Whitening
+from n3fit.compression.whitening import Targets, Whitening
 from n3fit.model.architecture import Architecture
 from n3fit.model.layer import Matrix
 from n3fit.model.loss import ELU_SLOPE
@@ -138,7 +138,7 @@ class Objective:
         def prepare() -> CompressedModel:
             problem, architecture = self.problem, self.architecture
             tables = compress_tables(problem, architecture.fitting, accuracy)
-            whitening = Whitening(problem, tables, Sharing.of(self.replicas), batch)
+            whitening = Whitening(problem, tables, self.replicas, batch)
             matrices = [group.matrix for group in whitening.groups]
             is_shared = tuple(matrix is not None for matrix in matrices)
             flavours = tuple(tables.flavours.tolist())
@@ -148,6 +148,7 @@ class Objective:
                 architecture.grid(problem.x, accuracy.subintervals),
                 TableTensors.of(tables),
                 [Matrix.of(matrix) for matrix in matrices if matrix is not None],
+                whitening.fold_grams(),
             )
             return CompressedModel(tables, whitening, shape, to_tensors(shared, architecture.dtype))
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from n3fit.compression.tables import EXACT, compress_tables
-from n3fit.compression.whitening import Sharing, StructuredTarget, Whitening
+from n3fit.compression.whitening import StructuredTarget, Whitening
 from n3fit.data import LargeBlock
 from n3fit.errors import InputError
 from n3fit.model.predictions import _own_product
@@ -30,7 +30,7 @@ def test_each_replica_and_fold_gets_its_own_chi2(toy_card, diagonal_basis):
     fold = DatasetSubset(problem, [True, False, False, True, True])
     replicas = [make_replica(problem, card, 1), *fold.replicas(card, [2])]
     tables = compress_tables(problem, card.fitting, EXACT)
-    whitening = Whitening(problem, tables, Sharing.of(replicas), batch=2)
+    whitening = Whitening(problem, tables, replicas, batch=2)
     targets = stack([whitening.fastest_targets(replica) for replica in replicas], 2)
     assert isinstance(targets.training, StructuredTarget)
 
