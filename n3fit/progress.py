@@ -18,10 +18,10 @@ class Progress:
 
     def __init__(self, verb: str, total: int, things: str) -> None:
         self._verb, self._total, self._things = verb, total, things
-        self._done, self._due = 0, time.monotonic() + FIRST_WAIT
+        self.done, self._due = 0, time.monotonic() + FIRST_WAIT
 
     def advance(self, count: int = 1) -> None:
-        self._done += count
-        if self._done < self._total and time.monotonic() >= self._due:
+        self.done += count
+        if self.done < self._total and time.monotonic() >= self._due:
             self._due = time.monotonic() + LATER_WAIT
-            log.info("%s %d of %d %s.", self._verb, self._done, self._total, self._things)
+            log.info("%s %d of %d %s.", self._verb, self.done, self._total, self._things)

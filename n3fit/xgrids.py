@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from scipy.interpolate import make_interp_spline
 from scipy.special import lambertw
 
 from n3fit.arrays import Floats, Mask
@@ -53,6 +52,8 @@ def in_data_region(x: Floats) -> Mask:
 
 def spline_in_log_x(nodes: Floats, values: Floats) -> Callable[[Floats], Floats]:
     """Return the cubic spline through xf (..., len(nodes), 14). Outside the nodes it is NaN."""
+    from scipy.interpolate import make_interp_spline  # It takes a tenth of a second.
+
     spline = make_interp_spline(np.log(nodes), values, axis=values.ndim - 2, check_finite=False)
     return partial(_within_nodes, spline, nodes)
 

@@ -22,17 +22,12 @@ from n3fit.pdf.uncertainty import FEWEST_REPLICAS, ErrorRule, ErrorType, error_r
 from n3fit.progress import Progress
 
 _WHOLE = "whole-"
-#: The cores share so many members at a time. In between, the progress can be logged.
-_ROUND = 256
 
 
 def for_each_member(task: Callable[[int], object], count: int, progress: Progress) -> None:
     """Call `task(n)` for all n below `count`, on all cores and by the rules of `run_all`."""
     with threadpool_limits(1, "blas"):  # Its idle threads would spin on the other cores.
-        for start in range(0, count, _ROUND):
-            tasks = [partial(task, n) for n in range(start, min(start + _ROUND, count))]
-            run_all(tasks)
-            progress.advance(len(tasks))
+        run_all([partial(task, n) for n in range(count)], progress=progress)
 
 
 def is_whole_fingerprint(fingerprint: str) -> bool:

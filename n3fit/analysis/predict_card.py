@@ -22,9 +22,10 @@ from n3fit.flavours import EVOLUTION_FROM_PARTONS
 from n3fit.pdf.single import require_polarisation
 from n3fit.pdf.uncertainty import Uncertain
 from n3fit.problem.inputs import Inputs
+from n3fit.problem.observables import load_observables
 from n3fit.problem.predictions import batch_predictions, pdf_predictions, predict_data
 from n3fit.runcard import Runcard
-from n3fit.theory import Observable, common_grid, load_observable
+from n3fit.theory import Observable, common_grid
 
 
 class Chosen(NamedTuple):
@@ -60,9 +61,7 @@ def predict_card(
 
     count, entries = len(inputs.datasets), inputs.all_entries
     kept = [inputs.kept(entry.info) for entry in entries]
-    observables = list(
-        map(load_observable, (entry.tables[inputs.theory_id] for entry in entries), kept)
-    )
+    observables = list(load_observables(inputs, entries))
     predicted = [_predict(pdf, inputs, observables, own_theories) for pdf in pdfs]
     datasets = [
         load_dataset(entry.info, points, entry.weight if weighted else 1.0)

@@ -67,14 +67,14 @@ def is_cached(what: str, key: str) -> bool:
     return _read(path) is not None or (cache_folder() / path.stem).is_dir()
 
 
-def find(what: str, key: str) -> Any:
+def find(what: str, key: str, classes: Iterable[type] = ()) -> Any:
     """Return what `keep` stored, or None if it is absent or damaged."""
     packed = _read(_path(what, key))
-    return packed and unpack(packed, [])
+    return packed and unpack(packed, classes)
 
 
 def keep(what: str, key: str, value: Any) -> None:
-    """Store arrays, or tuples of them, that were not built on our request, if there is room."""
+    """Store arrays, or tuples or dataclasses of them, if there is room. Nobody waits for them."""
     _write(_path(what, key), *pack(value))
 
 

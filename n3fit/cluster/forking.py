@@ -27,6 +27,7 @@ import numpy as np
 from n3fit.arrays import Floats
 from n3fit.cluster.config import available_cores
 from n3fit.errors import InputError
+from n3fit.progress import Progress
 
 #: Beyond this many processes, the slowest figure decides the time.
 MOST_PROCESSES = 8
@@ -36,16 +37,37 @@ FEWEST_TASKS = 4
 _DONE = 77
 
 
-def run_all(tasks: Sequence[Callable[[], object]], max_cores: int | None = None) -> None:
+def run_all(
+    tasks: Sequence[Callable[[], object]],
+    max_cores: int | None = None,
+    progress: Progress | None = None,
+) -> None:
     """Run tasks in any order, and on up to `max_cores` where that is safe.
 
     They must do nothing but write files, or fill a `shared_array`.
     If another process fails, all are run again in this one, which so raises what went wrong.
     """
+    end = progress.done + len(tasks) if progress else 0
+    tasks = _counted(tasks, progress) if progress and tasks else tasks
     processes = min(available_cores(max_cores), MOST_PROCESSES, len(tasks) // FEWEST_TASKS)
     if not (processes > 1 and can_fork() and _run_in_forks(tasks, processes)):
         for task in tasks:
             task()
+    if progress:  # A fork may have been the last to finish.
+        progress.done = end
+
+
+def _counted(tasks: Sequence[Callable[[], object]], progress: Progress) -> list[Callable[[], None]]:
+    """Make each task count when it is done. Only this process tells the count."""
+    is_done, parent, before = shared_array(len(tasks)), os.getpid(), progress.done
+
+    def run(n: int) -> None:
+        tasks[n]()
+        is_done[n] = True
+        if os.getpid() == parent:
+            progress.advance(before + int(is_done.sum()) - progress.done)
+
+    return [partial(run, n) for n in range(len(tasks))]
 
 
 def shared_array(*shape: int) -> Floats:

@@ -35,7 +35,7 @@ class TheorySpec:
 
 
 #: A file of uncertainties with more bytes is slow to parse, and its numbers are kept in the cache.
-LARGE_FILE = 300_000
+LARGE_FILE = 50_000
 
 
 class TheoryMetadata(BaseModel, extra="forbid"):

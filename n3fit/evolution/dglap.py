@@ -21,7 +21,6 @@ from itertools import repeat, starmap
 from pathlib import Path
 
 import numpy as np
-from scipy.interpolate import make_interp_spline
 
 from n3fit.arrays import Floats, Ints
 from n3fit.errors import InputError, OutOfRange
@@ -182,6 +181,8 @@ class Evolver(ABC):
 
 def interpolation(nodes: Floats, points: Floats) -> Floats:
     """Return the matrix (points, nodes) of a quintic spline in the logarithm. It extrapolates."""
+    from scipy.interpolate import make_interp_spline  # It takes a tenth of a second.
+
     spline = make_interp_spline(np.log(nodes), np.eye(len(nodes)), k=min(5, len(nodes) - 1))
     return spline(np.log(points))
 

@@ -11,6 +11,7 @@ from n3fit.evolution import check_settings, require_eko
 from n3fit.pdf.single import evolution_values
 from n3fit.problem.inputs import DATA, Inputs
 from n3fit.problem.named_pdfs import find_start_weights, first_guess
+from n3fit.problem.observables import cache_observables, own_observable
 from n3fit.problem.parameters import (
     check_operators,
     fitted_dataset,
@@ -22,7 +23,7 @@ from n3fit.problem.predictions import predict_data, theory_matrices, true_predic
 from n3fit.problem.replica import check_threshold, diagonal_split
 from n3fit.problem.trial_specs import trial_cards
 from n3fit.runcard import SELF_CONSISTENT_IS_GONE, RuncardLike, as_runcard
-from n3fit.theory import TheoryCard, load_observable
+from n3fit.theory import TheoryCard
 
 
 @dataclass(frozen=True)
@@ -121,11 +122,11 @@ def _check_evolution(theory: TheoryCard, notes: list[str], missing: list[str]) -
 def _read_everything(inputs: Inputs, kept: dict[str, Ints]) -> None:
     """Load all that was found and, if nothing is wrong, factorise the t0 covariance."""
     card, observables, datasets = inputs.card, [], []
+    cache_observables(inputs, [entry for entry in inputs.all_entries if entry.info.name in kept])
     for key, entries in inputs.entries.items():
         for entry in (entry for entry in entries if entry.info.name in kept):
-            points = kept[entry.info.name]
             with inputs.attempt():
-                observable = load_observable(entry.tables[inputs.theory_id], points)
+                observable = own_observable(inputs, entry)
                 if key == DATA:
                     observables.append(observable)
                     datasets.append(fitted_dataset(inputs, entry))

@@ -211,11 +211,15 @@ class Inputs:
         specs = (entry.tables[self.theory_id] for entry in self.all_entries)
         return list(dict.fromkeys(file.path for spec in specs for file in spec.files))
 
+    @cached_property
+    def theory_cards(self) -> list[Path]:
+        """The cards of all the theories, and of those that they extend."""
+        return [find_card(n) for own in self.theories for n in (own, *parent_theories(own))]
+
     @property
     def files(self) -> dict[str, Path]:
         """Every file that the result depends on, under labels that are the same on any machine."""
-        cards = [find_card(n) for own in self.theories for n in (own, *parent_theories(own))]
-        files = {f"theory/{p.parent.name}/{p.name}": p for p in cards}
+        files = {f"theory/{p.parent.name}/{p.name}": p for p in self.theory_cards}
         for role, pdf in (("t0", self.t0), ("variations", self.variations_pdf)):
             if isinstance(pdf, Member):
                 files |= {f"{role}/{path.name}": path for path in (pdf.info, pdf.path)}

@@ -35,13 +35,13 @@ from n3fit.pdf.single import evolution_values
 from n3fit.problem.covariances import both_covariances, sampling_groups, weights_in_sampling
 from n3fit.problem.fake_data import with_fake_data
 from n3fit.problem.given import MEASURED, replica_photons
-from n3fit.problem.inputs import INTEGRABILITY, POSITIVITY, Inputs
+from n3fit.problem.inputs import DATA, INTEGRABILITY, POSITIVITY, Inputs
 from n3fit.problem.named_pdfs import pdf_digest
+from n3fit.problem.observables import load_observables
 from n3fit.problem.pairing import Pairing, partner_card
 from n3fit.problem.parameters import fitted_dataset, load_response, with_units
 from n3fit.problem.predictions import (
     batch_predictions,
-    dataset_observables,
     predict_data,
     theory_matrices,
     total_matrix,
@@ -55,7 +55,6 @@ from n3fit.theory import (
     Response,
     Term,
     common_grid,
-    load_observable,
     observable_rows,
 )
 
@@ -220,12 +219,8 @@ def _build(
     card, theory = inputs.card, inputs.theory
     inputs.check_pdfs()
     datasets = tuple(fitted_dataset(inputs, entry) for entry in inputs.datasets)
-    observables = dataset_observables(inputs, datasets, theory.id)
-    positivity, integrability = (
-        tuple(
-            load_observable(entry.tables[theory.id], inputs.kept(entry.info)) for entry in entries
-        )
-        for entries in (inputs.entries[POSITIVITY], inputs.entries[INTEGRABILITY])
+    observables, positivity, integrability = (
+        load_observables(inputs, inputs.entries[name]) for name in (DATA, POSITIVITY, INTEGRABILITY)
     )
     response = load_response(inputs, observables)
     x = common_grid(sum(response.theories[1:], observables + positivity + integrability))

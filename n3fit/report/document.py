@@ -27,6 +27,7 @@ from n3fit.errors import ANOTHER_FOLDER, InputError
 from n3fit.files import DAMAGE, as_json, checksum, staged
 from n3fit.latex import latex_table
 from n3fit.plots import style, svg
+from n3fit.progress import Progress
 
 #: A longer table is only in its files.
 MOST_ROWS = 1000
@@ -139,7 +140,8 @@ def write_document(
             title: [_place(item, folder, files) for item in _items(section)]
             for title, section in sections.items()
         }
-        run_all([partial(_save, item, path) for path, item in files.items()], max_cores)
+        tasks = [partial(_save, item, path) for path, item in files.items()]
+        run_all(tasks, max_cores, Progress("Wrote", len(tasks), "figures and tables"))
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("n3fit.report", "."),
         autoescape=True,
