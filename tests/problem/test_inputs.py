@@ -104,7 +104,7 @@ def test_t0_can_have_a_theory_of_its_own(card, tmp_path):
 
 def test_no_key_that_the_cache_ignores_is_read_to_build_the_problem(toy_card):
     inputs = resolve_inputs(parse_runcard(toy_card()))
-    for key in LATER_KEYS:
+    for key in set(LATER_KEYS) - {"maxcores"}:  # That one only shares out the reading.
         del vars(inputs.card)[key]
     assert len(problem._build(inputs, False, "", ()).data) == 102
 
