@@ -32,6 +32,7 @@ from n3fit.pdf.uncertainty import ErrorRule
 from n3fit.problem.fingerprints import fingerprints
 from n3fit.problem.inputs import Inputs, resolve_inputs
 from n3fit.problem.problem import Problem, load_problem
+from n3fit.progress import Progress
 from n3fit.replicas.selection import DEFAULT_THRESHOLDS, Thresholds, select
 from n3fit.replicas.stored import StoredFit, StoredReplica, is_fit, read_fit, replica_partons
 from n3fit.resources import MissingResource, parent_theories
@@ -40,6 +41,9 @@ from n3fit.theory import TheoryCard
 from n3fit.xgrids import spline_in_log_x
 
 log = logging.getLogger(__name__)
+
+#: With more scales than this, and few points at each, it pays to go by the nodes in Q instead.
+_MANY_SCALES = 50
 
 
 class Fit(PDFSet):
@@ -308,12 +312,33 @@ class Fit(PDFSet):
     def _evaluate(self, x: Floats, q: Floats) -> Iterator[Floats]:
         self.require_replicas()
         self._check_x(x)
+        scales, in_q = np.unique(q).tolist(), None
+        if len(scales) > max(_MANY_SCALES, len(q) / 6):
+            with suppress(InputError):  # `at_scale` has another way, or else says what is wrong.
+                in_q = self._evolution.evolver(compute=False).weights_matrix(q)
+        progress = Progress("Evaluated", len(self), f"replicas of {self.name}")
         for start in range(0, len(self), BATCH):
             replicas = self.replicas[start : start + BATCH]
-            values = np.empty((len(replicas), len(x), 14))
-            for scale in np.unique(q).tolist():
-                values[:, q == scale] = self.at_scale(replicas, scale, x[q == scale])
+            if in_q is None:
+                values: Floats = np.empty((len(replicas), len(x), 14))
+                for scale in scales:
+                    values[:, q == scale] = self.at_scale(replicas, scale, x[q == scale])
+            else:
+                values = self._at_scattered_points(replicas, x, in_q)
             yield from values
+            progress.advance(len(replicas))
+
+    def _at_scattered_points(
+        self, replicas: Sequence[StoredReplica], x: Floats, in_q: Floats
+    ) -> Floats:
+        """Return xf (replicas, points, 14), given each point's weights (points, Q) of the nodes."""
+        tables, in_x = self._evolution.tables(replicas), self._spline_weights(x)
+        values = np.zeros((len(x), len(replicas) * 14))
+        for node, weights in enumerate(in_q.T):
+            near = np.flatnonzero(weights)
+            at_node = np.hstack([table[node] for table in tables], dtype=float)
+            values[near] += weights[near, None] * in_x[near] @ at_node
+        return values.reshape(len(x), -1, 14).swapaxes(0, 1)
 
     def _check_x(self, x: Floats) -> None:
         least = self.replicas[0].x[0]

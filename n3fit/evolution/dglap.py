@@ -131,6 +131,7 @@ class Evolver(ABC):
         self.theory, self.x = theory, x
         #: Ascending. A threshold occurs twice, once for each side.
         self.scales = tuple(scales)
+        self._scale_columns = np.array(self.scales).T
 
     def evolve(self, partons: Floats) -> Floats:
         """Return xf (M, len(scales), len(x), 14) at all of `scales`."""
@@ -148,12 +149,20 @@ class Evolver(ABC):
             A slice of `scales`, and one weight for each scale in it.
         """
         wanted = scale_at(self.theory, q)
-        nodes, flavours = np.array(self.scales).T
+        nodes, flavours = self._scale_columns
         same_side = nodes[flavours == wanted.nf]
         if not (len(same_side) and same_side[0] <= q <= same_side[-1]):
             low, high = nodes[0], nodes[-1]
             raise OutOfRange(f"Evolution covers Q from {low:g} to {high:g} GeV, not {q:g} GeV.")
         return interpolation_in_q(nodes, flavours, wanted)
+
+    def weights_matrix(self, q: Floats) -> Floats:
+        """Return the weights of `weights_at` for many Q, as a matrix (len(q), len(scales))."""
+        matrix = np.zeros((len(q), len(self.scales)))
+        for row, scale in zip(matrix, q.tolist(), strict=True):
+            near, weights = self.weights_at(scale)
+            row[near] = weights
+        return matrix
 
     @abstractmethod
     def _solve(self, partons: Floats, scales: Sequence[Scale]) -> Floats:
@@ -195,7 +204,10 @@ def interpolation_in_q(nodes: Floats, flavours: Ints, scale: Scale) -> tuple[sli
     same_side = np.flatnonzero(flavours == scale.nf)
     nearest = same_side[np.argsort(np.abs(np.log(nodes[same_side] / scale.q)), kind="stable")[:6]]
     near = slice(int(nearest.min()), int(nearest.max()) + 1)
-    return near, interpolation(nodes[near], np.array([scale.q]))[0]
+    # The weights are Lagrange's polynomials in t = ln Q: the product of (t − t_j)/(t_i − t_j).
+    t, is_own = np.log(nodes[near]), np.eye(len(nodes[near]), dtype=bool)
+    factors = np.where(is_own, 1, np.log(scale.q) - t) / np.where(is_own, 1, t[:, None] - t)
+    return near, factors.prod(axis=1)
 
 
 class HoppetEvolver(Evolver):

@@ -5,6 +5,7 @@ If α_s was fitted, each replica is evolved with its own.
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -19,7 +20,9 @@ from n3fit.cluster.forking import run_all, shared_array
 from n3fit.errors import InputError
 from n3fit.evolution import Evolver, evolver
 from n3fit.evolution.couplings import evolvers_by_alphas
+from n3fit.fit.set_folder import evolved_files
 from n3fit.pdf.lhagrid import MemberFile
+from n3fit.progress import Progress
 from n3fit.replicas.stored import StoredFit, StoredReplica, replica_partons
 from n3fit.resources import find_operator
 from n3fit.runcard import runcard_for
@@ -28,7 +31,7 @@ from n3fit.theory import TheoryCard, find_card, read_card
 #: Replicas that are evolved together: enough for matrix products to pay, in little memory.
 BATCH = 50
 #: The same while a report or a notebook holds much else in memory.
-SMALL_BATCH = 10
+SMALL_BATCH = 25
 
 
 def fit_theory(fit: StoredFit) -> TheoryCard:
@@ -102,49 +105,72 @@ class FitEvolution:
         given = next(entry.theoryids for entry in entries if entry.name == "alphas")
         return evolvers_by_alphas(self.evolver(), given, available_cores(self.max_cores))
 
-    def evolve(self, replicas: Sequence[StoredReplica]) -> Floats:
-        """Return xf (replicas, Q, x, 14) at all the evolver's scales. Each takes a megabyte."""
+    def evolve(
+        self,
+        replicas: Sequence[StoredReplica],
+        write: Callable[[StoredReplica, Floats], None] | None = None,
+        progress: Progress | None = None,
+    ) -> Floats:
+        """Return xf (replicas, Q, x, 14) at all the evolver's scales. Each takes a megabyte.
+
+        `write` is given each replica's, on the core that has just computed it.
+        """
         evolver, partons = self.own_evolver(replicas[:1]), replica_partons(replicas)
-        if evolver.is_one_by_one or "alphas" in replicas[0].parameters:
-            xf = shared_array(len(replicas), len(evolver.scales), *partons.shape[1:])
+        one_by_one = evolver.is_one_by_one or "alphas" in replicas[0].parameters
+        shape = len(replicas), len(evolver.scales), *partons.shape[1:]
+        xf = shared_array(*shape) if one_by_one else evolver.evolve(partons)
 
-            def solve(n: int) -> None:
+        def finish(n: int) -> None:
+            if one_by_one:
                 xf[n] = self.own_evolver([replicas[n]]).evolve(partons[n, None])[0]
+            if write:
+                write(replicas[n], xf[n])
 
+        if one_by_one or write:
             with threadpool_limits(1, "blas"):  # Its idle threads would spin on the other cores.
-                run_all([partial(solve, n) for n in range(len(replicas))], self.max_cores)
-        else:
-            xf = evolver.evolve(partons)
+                run_all([partial(finish, n) for n in range(len(xf))], self.max_cores, progress)
         if self._keep:
             for replica, values in zip(replicas, xf, strict=True):
                 self._kept[replica.number] = values.astype(np.float32)
         return xf
 
     def write(
-        self, files: Mapping[StoredReplica, Path], save: Callable[[Path, str], object]
+        self, files: Mapping[StoredReplica, Path], save: Callable[[Path, bytes], object]
     ) -> Floats:
         """`save` the LHAPDF file of each replica, and return their mean xf (Q, x, 14)."""
         evolver, replicas = self.evolver(), list(files)
         total = np.zeros((len(evolver.scales), len(evolver.x), 14))
 
         def write(replica: StoredReplica, xf: Floats) -> None:
-            save(files[replica], self.member_text(xf, replica))
+            save(files[replica], self.member_file(xf, replica))
 
+        progress = Progress("Evolved", len(replicas), "replicas")
         for start in range(0, len(replicas), BATCH):
-            batch = replicas[start : start + BATCH]
-            evolved = self.evolve(batch)
-            tasks = [partial(write, *pair) for pair in zip(batch, evolved, strict=True)]
-            run_all(tasks, self.max_cores)
-            total = sum(evolved, total)
+            total = sum(self.evolve(replicas[start : start + BATCH], write, progress), total)
         return total / len(replicas)
 
     def at(self, replicas: Sequence[StoredReplica], q: float) -> Floats:
         """Return xf (replicas, x, 14) at any Q, on the replicas' own nodes. This needs `keep`."""
         scales, weights = self.evolver(compute=False).weights_at(q)
-        missing = [replica for replica in replicas if replica.number not in self._kept]
+        return np.array([np.tensordot(weights, xf[scales], 1) for xf in self.tables(replicas)])
+
+    def tables(self, replicas: Sequence[StoredReplica]) -> list[Floats]:
+        """Return each replica's xf (Q, x, 14) at the evolver's scales. This needs `keep`.
+
+        They are read from the fit's set if it has them, which is five times as quick as evolving.
+        """
+        if missing := [replica for replica in replicas if replica.number not in self._kept]:
+            files = evolved_files(self._fit, self.theory, self.operator_file)
+            for number in (replica.number for replica in missing if replica.number in files):
+                with suppress(InputError, OSError):
+                    member = MemberFile.read(files[number])
+                    if member.header.get("FromMCReplica") == number:
+                        self._kept[number] = member.to_partons().astype(np.float32)
+            missing = [replica for replica in missing if replica.number not in self._kept]
+        progress = Progress("Evolved", len(missing), "replicas")
         for start in range(0, len(missing), SMALL_BATCH):
-            self.evolve(missing[start : start + SMALL_BATCH])
-        return np.array([np.tensordot(weights, self._kept[r.number][scales], 1) for r in replicas])
+            self.evolve(missing[start : start + SMALL_BATCH], progress=progress)
+        return [self._kept[replica.number] for replica in replicas]
 
     def alphas(self, replicas: Sequence[StoredReplica], q: float) -> float:
         """Return the strong coupling of one replica, or of the mean of several, at any Q."""
@@ -152,11 +178,11 @@ class FitEvolution:
         scales, weights = evolver.weights_at(q)
         return float(weights @ evolver.alphas[scales])
 
-    def member_text(self, xf: Floats, replica: StoredReplica | None) -> str:
+    def member_file(self, xf: Floats, replica: StoredReplica | None) -> bytes:
         """Return the LHAPDF file of an evolved replica, or with None that of their mean."""
         central, number = self.evolver(), replica.number if replica else None
         file = MemberFile.from_partons(central.x, central.scales, xf, number)
         if replica and "alphas" in replica.parameters:
             own = self.own_evolver([replica])
             file.header.update(AlphaS_MZ=own.theory.alphas, AlphaS_Vals=own.alphas.tolist())
-        return file.text()
+        return file.content()

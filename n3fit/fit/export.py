@@ -1,6 +1,5 @@
 """From a fit's replicas to an LHAPDF set in its folder `postfit/`: select, evolve, write."""
 
-import hashlib
 import logging
 import math
 from collections.abc import Sequence
@@ -10,7 +9,6 @@ from pathlib import Path
 
 from n3fit.errors import InputError
 from n3fit.evolution import check_settings, require_eko
-from n3fit.files import digest
 from n3fit.fit.evolve import FitEvolution
 from n3fit.fit.set_folder import (
     is_up_to_date,
@@ -18,15 +16,16 @@ from n3fit.fit.set_folder import (
     set_folder,
     set_info_keys,
     set_keys,
+    set_source,
     writing,
 )
 from n3fit.fit.set_info import set_info
 from n3fit.pdf.lhagrid import MAX_MEMBER, member_path
 from n3fit.replicas.selection import DEFAULT_THRESHOLDS, Selection, Thresholds, select
 from n3fit.replicas.stored import StoredFit, StoredReplica, read_fit
-from n3fit.resources import MissingResource, find_operator
+from n3fit.resources import MissingResource
 from n3fit.runcard import Runcard
-from n3fit.theory import TheoryCard, read_card
+from n3fit.theory import read_card
 
 log = logging.getLogger(__name__)
 
@@ -71,8 +70,7 @@ def export(
     fit = fit if isinstance(fit, StoredFit) else read_fit(fit)
     selection, chosen = choose(fit, n, thresholds, at_least=at_least)
     evolution, target = evolution or FitEvolution(fit, operator_file), set_folder(fit.path)
-    theory = evolution.theory
-    source = _source(chosen, theory, evolution.operator_file or find_operator(theory.id))
+    source = set_source(chosen, evolution.theory, evolution.operator_file)
     given = {"Authors": authors, "Reference": reference, "SetDesc": description}
     credits = {key: " ".join(text.split()) for key, text in given.items() if text is not None}
     with writing(fit, target):
@@ -90,8 +88,8 @@ def export(
 def _write_members(folder: Path, evolution: FitEvolution, chosen: Sequence[StoredReplica]) -> None:
     log.info("Evolving %d replicas (%s).", len(chosen), evolution.evolver().method)
     files = {replica: member_path(folder, n) for n, replica in enumerate(chosen, start=1)}
-    mean = evolution.write(files, Path.write_text)
-    member_path(folder, 0).write_text(evolution.member_text(mean, None))
+    mean = evolution.write(files, Path.write_bytes)
+    member_path(folder, 0).write_bytes(evolution.member_file(mean, None))
 
 
 class TooFewReplicas(InputError):
@@ -140,13 +138,3 @@ def check_export(fit_path: Path, card: Runcard, size: int | None) -> None:
             f"{fit_path / 'postfit'} holds a set of {members - 1} replicas. Add `force=True` to "
             f"replace it with one of {size}."
         )
-
-
-def _source(chosen: Sequence[StoredReplica], theory: TheoryCard, operator: Path | None) -> str:
-    """Hash what decides the set's numbers."""
-    if operator and not operator.is_file():
-        raise InputError(f"The evolution operator {operator} is no file. Give its .tar's path.")
-    # Sets from an operator had a gap at each threshold until their keys were at version 2.
-    settings = theory, operator and f"{digest(operator)} 2", [replica.number for replica in chosen]
-    grids = b"".join(replica.partons.tobytes() for replica in chosen)
-    return f"sha256-{hashlib.sha256(repr(settings).encode() + grids).hexdigest()}"

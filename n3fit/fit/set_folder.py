@@ -1,5 +1,6 @@
 """The folder `postfit/` of a fit, with its LHAPDF set. Whatever else a user keeps there stays."""
 
+import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,6 +15,7 @@ from n3fit.errors import InputError
 from n3fit.files import (
     DAMAGE,
     checksum,
+    digest,
     keep_other_files,
     move_into_place,
     remove_drafts,
@@ -32,7 +34,8 @@ from n3fit.pdf.lhagrid import (
 )
 from n3fit.replicas.selection import Selection, Thresholds
 from n3fit.replicas.stored import StoredFit, StoredReplica
-from n3fit.resources import find_fit
+from n3fit.resources import find_fit, find_operator
+from n3fit.theory import TheoryCard
 
 #: The `.info` key with a hash of all that the set was made from.
 SOURCE_KEY = "N3fitSource"
@@ -93,6 +96,27 @@ def read_export(fit: StoredFit) -> Export:
         if now.get(number, before) != before:
             raise InputError(f"Replica {number} was fitted again after {folder} was made. {_AGAIN}")
     return Export(tuple(keys["N3fitReplicas"]), Thresholds(*keys["N3fitThresholds"]))
+
+
+def set_source(chosen: Sequence[StoredReplica], theory: TheoryCard, operator: Path | None) -> str:
+    """Hash what decides the set's numbers. `operator` replaces the theory's own."""
+    operator = operator or find_operator(theory.id)
+    if operator and not operator.is_file():
+        raise InputError(f"The evolution operator {operator} is no file. Give its .tar's path.")
+    # Sets from an operator had a gap at each threshold until their keys were at version 2.
+    settings = theory, operator and f"{digest(operator)} 2", [replica.number for replica in chosen]
+    grids = b"".join(replica.partons.tobytes() for replica in chosen)
+    return f"sha256-{hashlib.sha256(repr(settings).encode() + grids).hexdigest()}"
+
+
+def evolved_files(fit: StoredFit, theory: TheoryCard, operator: Path | None) -> dict[int, Path]:
+    """Return the set's files by replica, if an export would write these very numbers again."""
+    with suppress(InputError, KeyError):
+        keys, by_number = set_keys(fit.path), {replica.number: replica for replica in fit.replicas}
+        numbers, folder = keys["N3fitReplicas"], set_folder(fit.path)
+        if keys[SOURCE_KEY] == set_source([by_number[n] for n in numbers], theory, operator):
+            return {n: member_path(folder, member) for member, n in enumerate(numbers, 1)}
+    return {}
 
 
 def is_up_to_date(fit: StoredFit, source: str, *, force: bool) -> bool:

@@ -146,6 +146,12 @@ class MemberFile:
         values = np.concatenate([block.swapaxes(0, 1).ravel() for block in blocks])
         return cls(member_header(replica), subgrids, values)
 
+    def to_partons(self) -> Floats:
+        """Return the xf (Q, x, 14) of a member that `from_partons` made."""
+        pairs = zip(self._blocks(), self.subgrids, strict=True)
+        blocks = [block.reshape(len(x), len(q), -1).swapaxes(0, 1) for block, (x, q, _) in pairs]
+        return np.concatenate(blocks)[..., list(map(PHOTON_FIRST_IDS.index, PARTON_IDS))]
+
     @classmethod
     def read(cls, path: Path) -> "MemberFile":
         """Read and check a file."""

@@ -6,7 +6,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -113,12 +115,16 @@ class StoredFit:
     def runcard(self) -> dict[str, Any]:
         """Return the content of `filter.yml`, unvalidated: it may be a card that we cannot fit."""
         self.check_current()
+        return deepcopy(self._runcard)
+
+    @cached_property
+    def _runcard(self) -> dict[str, Any]:
         content = read_unchecked(self.path / "filter.yml").content
         if not isinstance(content, dict):
             raise InputError(f"{self.path / 'filter.yml'} is no runcard. Copy the fit's there.")
         return content
 
-    @property
+    @cached_property
     def is_polarised(self) -> bool:
         with suppress(InputError):  # A damaged runcard is reported where more of it is needed.
             keys = self.runcard()

@@ -12,6 +12,7 @@ from scipy.integrate import simpson
 from n3fit.analysis.fit import open_fit, open_whole_set
 from n3fit.cluster import forking
 from n3fit.errors import InputError
+from n3fit.fit.evolve import FitEvolution
 from n3fit.fit.export import TooFewReplicas, export
 from n3fit.fit.set_folder import exported_set
 from n3fit.flavours import PARTON_IDS
@@ -77,6 +78,41 @@ def test_the_set_is_the_same_on_any_number_of_cores(fit, monkeypatch):
     assert forks
     assert len(sets[0]) == 10
     assert [file.name for file in sets[0] if sets[0][file] != sets[1][file]] == []
+
+
+def test_a_fit_reads_from_its_set_only_what_it_would_evolve(fit, monkeypatch):
+    def evolved_replicas():
+        evolved.clear()
+        np.testing.assert_allclose(open_fit(fit).partons(x, 50.0), expected, rtol=1e-6)
+        return evolved
+
+    x, evolved, evolve = [1e-3, 0.3], [], FitEvolution.evolve
+    expected = open_fit(fit).partons(x, 50.0)
+    folder = export(fit, 3)
+
+    def watched(self, replicas, **options):
+        evolved.extend(replica.number for replica in replicas)
+        return evolve(self, replicas, **options)
+
+    monkeypatch.setattr(FitEvolution, "evolve", watched)
+    assert evolved_replicas() == []
+    first, second = folder / "toy_0001.dat", folder / "toy_0002.dat"
+    second.write_bytes(first.read_bytes())
+    assert evolved_replicas() == [10]
+    first.write_bytes(first.read_bytes().replace(b"e-01", b"e-02"))
+    assert evolved_replicas() == [1, 10]
+
+    write_theory(fit.parent, alphas=0.12)
+    assert not np.allclose(open_fit(fit).partons(x, 50.0)[2], expected[2], rtol=1e-4)
+
+
+def test_points_at_many_scales_have_the_values_of_each_alone(fit):
+    rng, opened = np.random.default_rng(0), open_fit(fit)
+    x, q = 10 ** rng.uniform(-6, 0, 80), np.append(10 ** rng.uniform(0.3, 4, 78), [Q0, 4.92])
+    alone = np.stack([opened.partons(*point) for point in zip(x, q, strict=True)], axis=1)
+    np.testing.assert_allclose(opened.partons(x, q), alone, rtol=1e-6, atol=1e-7)
+    with pytest.raises(InputError, match="Evolution covers Q"):
+        opened.partons(x, 1e3 * q)
 
 
 def test_maxcores_binds_the_export(fit, monkeypatch):
