@@ -5,8 +5,9 @@
 The small input is 10 replicas of `quickstart`, and the large one 100 of LARGE_CARD. GRID is a
 PineAPPL grid. Each job is a whole process, and runs once beforehand to fill the cache. Its floor is
 the time to import the libraries that it loads, and to copy the bytes that it reads and writes. So
-the floor lacks the arithmetic, which `step.py` and `epoch.py` give for fits. FOLDER is the
-PYTHONPATH of version 0.4.0, which is then timed on the jobs that it has.
+the floor lacks the arithmetic, which `step.py` and `epoch.py` give for fits. Its silence is the
+longest that it prints nothing. FOLDER is the PYTHONPATH of version 0.4.0, which is then timed on
+the jobs that it has.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import json
 import shutil
 import sys
 import time
+from itertools import pairwise
 from pathlib import Path
 
 from speed import timed
@@ -135,7 +137,7 @@ def main() -> None:
         for size, given in sizes.items()
     }
     rate = copy_rate(work)
-    print("| Job | Small | Large | Growth | Memory | Floor | Over the floor | 0.4.0 |")
+    print("| Job | Small | Large | Growth | Memory | Floor | Over the floor | Silence | 0.4.0 |")
     for name in arguments.only or [*COMMANDS, *FUNCTIONS]:
         timings = []
         for folder, names in inputs.items():
@@ -147,7 +149,9 @@ def main() -> None:
         floor = json.loads((folder / "loaded.json").read_text())[1] / rate
         floor += timed([sys.executable, "-c", IMPORTS], folder).seconds
         row = [name, f"{small:.2f} s", f"{large:.2f} s", f"{large / small:.1f}"]
-        row += [f"{timings[1].gigabytes:.1f} GB", f"{floor:.2f} s", f"{large / floor:.1f}", ""]
+        row += [f"{timings[1].gigabytes:.1f} GB", f"{floor:.2f} s", f"{large / floor:.1f}"]
+        moments = [0, *(moment for moment, _ in timings[1].lines), large]
+        row += [f"{max(b - a for a, b in pairwise(moments)):.1f} s", ""]
         if arguments.old and name in OLD:
             variables = {"PYTHONPATH": arguments.old, "N3FIT_CACHE": str(work / "old/cache")}
             names = prepared(work / "old", *sizes["large"], **variables)

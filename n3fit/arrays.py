@@ -34,3 +34,11 @@ def random_state_kept() -> Iterator[None]:
     finally:
         random.setstate(python_state)
         np.random.set_state(numpy_state)  # noqa: NPY002
+
+
+def reuse_freed_memory() -> None:
+    """Speed up a loop that takes and frees a few megabytes in each turn, by up to a half.
+
+    Once glibc has freed so large a block, it no longer hands smaller ones back to the system.
+    """
+    np.empty(2**24, np.uint8)

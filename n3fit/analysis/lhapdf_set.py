@@ -9,7 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from n3fit.analysis.pdf_set import PDFSet
-from n3fit.arrays import Floats
+from n3fit.arrays import Floats, reuse_freed_memory
 from n3fit.cluster.forking import run_all, shared_array
 from n3fit.errors import InputError
 from n3fit.files import digest
@@ -46,9 +46,7 @@ class LhapdfSet(PDFSet):
     _FEW_PARTONS = 4
 
     def __init__(self, name: str | Path) -> None:
-        # Once glibc has freed so large a block, it reuses the megabytes of each member for the
-        # next, and does not hand them back to the system. That halves the time to read one.
-        np.empty(2**24, np.uint8)
+        reuse_freed_memory()
         self._central = find_member(name)
         #: The set's folder, and the keys of its `.info` file.
         self.folder, self.info = self._central.info.parent, read_info(self._central.info)

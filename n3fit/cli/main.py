@@ -1,5 +1,7 @@
 """The four entry points: choosing the command, and turning a user's error into one message."""
 
+import atexit
+import gc
 import logging
 import re
 import signal
@@ -54,6 +56,11 @@ COMMANDS = {
     "fetch": theories.fetch,
     "cache": theories.cache,
 }
+#: These end before their garbage can fill the memory.
+_BRIEF = (
+    fitting.status, fitting.check, predict.predict, sets.export, papers.report, papers.cite,
+    plotting.plot, constraints.convert,
+)  # fmt: skip
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -95,6 +102,10 @@ def _execute(
     from n3fit.training import runtime  # Only now, since `--help` should be quick.
 
     runtime.owns_process = argv is None
+    if runtime.owns_process:
+        atexit.register(gc.freeze)  # Python need not search for garbage as it ends.
+        if command in _BRIEF:
+            gc.set_threshold(100_000)  # Its searches would take a fifth of the time.
     logger, printer = logging.getLogger("n3fit"), _Printer(parser)
     level, status = logger.level, 1
     logger.setLevel(logging.INFO)

@@ -5,7 +5,6 @@ The folder holds `study.yml`, the report, and in `fits` an ordinary fit folder f
 
 import logging
 import math
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -26,6 +25,7 @@ from n3fit.problem.fake_data import with_fake_data
 from n3fit.problem.inputs import Inputs
 from n3fit.problem.problem import Problem, load_problem, real_problem
 from n3fit.problem.replica import make_replica
+from n3fit.progress import Progress
 from n3fit.replicas.folders import (
     require_kind,
     require_not_lost,
@@ -53,8 +53,6 @@ log = logging.getLogger(__name__)
 MAX_FITS, MAX_REPLICAS = 999, 10_000
 #: A task holds the data of at most this many fits and, on a cluster, this many batches per core.
 FITS_PER_TASK, BATCHES_PER_CORE = 50, 4
-#: Seconds between progress lines.
-LOG_INTERVAL = 20
 
 
 @dataclass(frozen=True)
@@ -217,14 +215,10 @@ def _fit_missing(
         size = min(size, at_once * min(BATCHES_PER_CORE, rounds))
     tasks = [left[start : start + size] for start in range(0, len(left), size)]
     log.info("Fitting %d replicas of %d fits.", len(left), len(folders))
-    done, due = len(wanted) - len(left), time.monotonic() + LOG_INTERVAL
+    progress = Progress("Fitted", len(left), "replicas")
 
     def count(finished: int | None) -> None:
-        nonlocal done, due
-        done += finished or 0
-        if time.monotonic() > due:
-            due = time.monotonic() + LOG_INTERVAL
-            log.info("%d of %d replicas are done.", done, len(wanted))
+        progress.advance(finished or 0)
 
     train = partial(_train, RegisteredFunctions(), batch)
     if is_remote:

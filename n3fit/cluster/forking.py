@@ -24,7 +24,7 @@ from typing import Any
 
 import numpy as np
 
-from n3fit.arrays import Floats
+from n3fit.arrays import Floats, reuse_freed_memory
 from n3fit.cluster.config import available_cores
 from n3fit.errors import InputError
 from n3fit.progress import Progress
@@ -47,6 +47,7 @@ def run_all(
     They must do nothing but write files, or fill a `shared_array`.
     If another process fails, all are run again in this one, which so raises what went wrong.
     """
+    reuse_freed_memory()
     end = progress.done + len(tasks) if progress else 0
     tasks = _counted(tasks, progress) if progress and tasks else tasks
     processes = min(available_cores(max_cores), MOST_PROCESSES, len(tasks) // FEWEST_TASKS)

@@ -3,6 +3,7 @@
 import gc
 import importlib
 import json
+import logging
 import os
 import sys
 import threading
@@ -10,6 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from n3fit.errors import InputError
+
+log = logging.getLogger(__name__)
 
 #: The command line sets this, since it has its process to itself and may take short cuts.
 owns_process = False
@@ -31,6 +34,7 @@ def start_keras(cores: int) -> None:
         os.environ.update(_variables(cores) | before)
         try:
             if owns_process and "keras" not in sys.modules:
+                log.info("Starting Keras.")
                 _import_keras_quickly()
             from n3fit.training.backend import backend
 

@@ -8,7 +8,8 @@ from contextlib import closing
 
 import pytest
 
-from n3fit import InputError
+from n3fit import InputError, progress
+from n3fit.cluster import forking
 from n3fit.cluster.forking import messages_from_forks
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks")
@@ -21,6 +22,20 @@ def test_messages_arrive_and_a_common_line_is_logged_once(caplog):
 
     assert len({os.getpid(), *messages_from_forks([task, task])}) == 3
     assert caplog.messages == ["7 points."]
+
+
+def test_progress_counts_the_tasks_of_all_processes(caplog, monkeypatch):
+    monkeypatch.setattr(forking, "available_cores", lambda most: 2)
+    monkeypatch.setattr(forking, "can_fork", lambda: True)
+    monkeypatch.setattr(progress, "FIRST_WAIT", 0)
+    caplog.set_level(logging.INFO, "n3fit")
+    counter = progress.Progress("Did", 20, "tasks")
+    forking.run_all([os.getpid] * 8, progress=counter)
+    assert counter.done == 8
+    caplog.clear()
+    monkeypatch.setattr(counter, "_due", 0)
+    forking.run_all([os.getpid], progress=counter)
+    assert caplog.messages == ["Did 9 of 20 tasks."]
 
 
 def refuse(send):

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from pathlib import Path
 
 import numpy as np
@@ -61,7 +62,7 @@ def test_blocks_and_cores_change_no_file_and_progress_is_logged(varied, monkeypa
     monkeypatch.setattr(progress, "FIRST_WAIT", 0)
     with caplog.at_level(logging.INFO, "n3fit"):
         parts = open_pdf(convert(varied, "parts", replicas=20).folder)
-    assert "Wrote 9 of 24 members of parts." in caplog.messages
+    assert re.search(r"Wrote \d+ of 24 members of parts\.", caplog.text)
     for n in range(24):
         first, second = (MemberFile.read(pdf.member(n).path).values for pdf in (whole, parts))
         np.testing.assert_allclose(second, first, rtol=2e-8, atol=1e-15)

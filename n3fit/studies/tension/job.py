@@ -81,6 +81,7 @@ def tensions(
         _check_folder(folder, force)
 
     comparison = pdf.compare(runcard)
+    log.info("Ranking the %d datasets.", len(comparison.problem.datasets))
     result = rank(comparison, Q, fitted=fit is not None)
     if fit and refit:
         chosen = _chosen(result, refit)

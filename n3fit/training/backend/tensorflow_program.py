@@ -7,8 +7,10 @@ A program is known by its graph, so the function is first traced. That too can t
 caller gives a key for all that the function computes, the graph is kept in the cache as well.
 """
 
+import functools
 import hashlib
 import itertools
+import logging
 import os
 import threading
 from collections import Counter
@@ -24,6 +26,8 @@ from tensorflow.python.framework import ops
 from n3fit.cache import cache_key, find, keep
 from n3fit.cache.keys import processor
 from n3fit.training.runtime import PROGRAM_FOLDER
+
+log = logging.getLogger(__name__)
 
 #: How many functions were traced for each set of shapes.
 _traced: Counter[str] = Counter()
@@ -95,6 +99,11 @@ def _load_graph(content: Any, outputs: Any) -> Callable[..., Any]:
     )
 
 
+@functools.cache
+def _announce_compiling() -> None:
+    log.info("Compiling the model; later runs will find this in the cache.")
+
+
 class Program:
     """A traced function, which XLA loads from the cache or compiles when it is first called."""
 
@@ -114,6 +123,7 @@ class Program:
             # One thread compiles. The others, each on its own device, then load what it made.
             with self._compiling:
                 if not self._has_run:
+                    _announce_compiling()
                     return self._run(arguments)
         return self._run(arguments)
 
