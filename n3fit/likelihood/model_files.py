@@ -85,7 +85,8 @@ def template_model(**arrays: Any) -> Templates:
         )
     if not nominal.any():
         raise InputError("nominal is zero everywhere. Give the expected counts.")
-    variances = _variances(arrays, nominal.shape, names) if "variances" in arrays else None
+    has_variances = "variances" in arrays and arrays["variances"] is not None
+    variances = _variances(arrays, nominal.shape, names) if has_variances else None
     kept = (nominal != 0) | (False if variances is None else variances > 0)
     cells = np.nonzero(kept)
     slope, bend = _variations(arrays, nominal, kept, len(names["nuisances"]))
@@ -303,9 +304,13 @@ def _bins_per_block(shape: tuple[int, ...]) -> int:
 def _check_shape(arrays: Any, key: str, shape: tuple[int, ...]) -> None:
     if key not in arrays:
         raise InputError(f"The array {key} is missing. Add it.")
-    if np.shape(arrays[key]) != shape:
+    try:
+        found = np.shape(arrays[key])
+    except ValueError:
+        raise InputError(f"{key} has uneven rows. Give it the shape {shape}.") from None
+    if found != shape:
         raise InputError(
-            f"{key} has the shape {np.shape(arrays[key])}, but the model's bins, processes and "
+            f"{key} has the shape {found}, but the model's bins, processes and "
             f"nuisances need {shape}. Fix one of them."
         )
 

@@ -124,7 +124,8 @@ class Pieces:
                 f"channels[{piece - 1}]: `map` must return points in the unit cube, in the shape "
                 f"{cube.shape} of those that it gets."
             )
-        return x
+        # A map may round to a face, where the singularity that it follows is infinite.
+        return x.clip(1e-100, np.nextafter(1, 0))
 
     def _densities(self, x: Floats) -> Floats:
         """Return every g_c, as (pieces, n)."""
@@ -134,8 +135,8 @@ class Pieces:
 
 def _evaluate(f: Integrand, points: Floats, name: str) -> Floats:
     """Call a function of the user's, and check what it returns."""
-    # It may well scale its argument in place.
-    values = np.asarray(f(points.copy()))
+    # It may well scale its argument in place, and mask the points that fail a cut.
+    values = np.ma.filled(f(points.copy()), 0)
     if values.shape != (len(points),) or values.dtype.kind not in "biuf":
         raise InputError(
             f"{name} returns {values.dtype} of shape {values.shape} for points of shape "

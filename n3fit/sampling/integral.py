@@ -5,11 +5,13 @@ is their mean. The points come from shifted copies of a Sobol net, and the scatt
 means gives the error.
 """
 
+import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
+from numbers import Real
 from pathlib import Path
 from typing import NamedTuple
 
@@ -106,6 +108,7 @@ class Integral:
             >>> points.shape, round(float(weights.sum()), 1)
             ((10000, 1), 1.0)
         """
+        _require_numbers(count=count, seed=seed)
         count = int(count)
         if count < 1 or seed < 0:
             raise InputError("Ask for at least one event, with a seed that is not negative.")
@@ -188,6 +191,9 @@ def integrate(
         >>> abs(result.value - 1) < 4 * result.error < 0.1
         True
     """
+    _require_numbers(
+        dim=dim, seed=seed, training=training, calls=calls, precision=precision, cost=cost
+    )
     dim, seed, training, calls = int(dim), int(seed), int(training), int(calls)
     check_dimension(dim)
     if calls < 2 or not all(value >= 0 for value in (training, seed, precision, cost)):
@@ -195,7 +201,7 @@ def integrate(
             "`calls` must be at least 2, and `training`, `seed`, `precision` and `cost` not "
             "negative."
         )
-    if not all(isinstance(channel, Channel) for channel in channels):
+    if not (isinstance(channels, Sequence) and all(isinstance(c, Channel) for c in channels)):
         raise InputError("`channels` must be a list of `n3fit.sampling.Channel(map, density)`.")
     pieces, rng = Pieces(f, dim, channels), np.random.default_rng([seed, 1])
     pieces.check_channels(rng)
@@ -312,3 +318,9 @@ def _missed_at_faces(pieces: Pieces, piece: int, rng: np.random.Generator) -> fl
             power = np.log(near / max(far, near / 15.9)) / np.log(16)
             missed += EDGE * near * power / (1 - power)
     return float(pieces.shares[piece] * missed)
+
+
+def _require_numbers(**values: object) -> None:
+    for name, value in values.items():
+        if not (isinstance(value, Real) and math.isfinite(value)):
+            raise InputError(f"`{name}` must be a finite number, not {value!r}.")

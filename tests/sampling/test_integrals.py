@@ -164,3 +164,27 @@ def test_a_negative_integrand_has_an_integral_but_no_events():
 def test_a_faulty_integrand_is_named(integrand, message):
     with pytest.raises(InputError, match=message):
         integrate(integrand, 2, **QUICK)
+
+
+def test_masked_values_count_as_zero():
+    def half(x):
+        return np.ma.masked_where(x[:, 0] < 0.5, np.ones(len(x)))
+
+    assert integrate(half, 1, training=2**12, calls=2**13).value == pytest.approx(0.5, abs=1e-3)
+
+
+def test_a_channel_may_round_to_a_face():
+    def peak(x):
+        return (1 - x[:, 0]) ** -0.5 / 2
+
+    channel = Channel(lambda u: 1 - u**4, lambda x: (1 - x[:, 0]) ** -0.75 / 4)
+    found = integrate(peak, 1, channels=[channel], training=2**13, calls=2**13)
+    assert found.value == pytest.approx(1, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "options", [{"seed": None}, {"calls": np.inf}, {"channels": None}, {"channels": iter([])}]
+)
+def test_options_of_another_kind_are_refused_by_name(options):
+    with pytest.raises(InputError, match=f"`{next(iter(options))}` must be"):
+        integrate(lambda x: x[:, 0], 1, **options)
