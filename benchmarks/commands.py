@@ -3,7 +3,7 @@
     python benchmarks/commands.py LARGE_CARD GRID WORK [--old FOLDER] [--only NAME...]
 
 The small input is 10 replicas of `quickstart`, and the large one 100 of LARGE_CARD. GRID is a
-PineAPPL grid. Each job is a whole process, and runs once beforehand to fill the cache. Its floor is
+PineAPPL grid. Each job is a whole process, and the quickest of three runs counts. Its floor is
 the time to import the libraries that it loads, and to copy the bytes that it reads and writes. So
 the floor lacks the arithmetic, which `step.py` and `epoch.py` give for fits. Its silence is the
 longest that it prints nothing. FOLDER is the PYTHONPATH of version 0.4.0, which is then timed on
@@ -48,6 +48,7 @@ COMMANDS = {
 }
 FUNCTIONS = {
     "Fit.xf": "n3fit.open_fit('FIT').xf('g', 0.01, 100)",
+    "Fit.xf, at 10,000 scales": "n3fit.open_fit('FIT').xf('g', 0.01, range(2, 10_002))",
     "Fit.chi2": "n3fit.open_fit('FIT').chi2()",
     "Fit.shifts": "n3fit.open_fit('FIT').shifts('HERACOMB')",
     "PDFSet.xf": "n3fit.open_pdf('SET').xf('g', 0.01, 100)",
@@ -106,6 +107,11 @@ def run(name: str, names: dict[str, str], folder: Path, **variables: str):
     return timed([sys.executable, "-c", WATCHED.format(code)], folder, **variables)
 
 
+def quickest(name: str, names: dict[str, str], folder: Path, **variables: str):
+    """The first run fills the cache."""
+    return min(run(name, names, folder, **variables) for _ in range(3))
+
+
 def prepared(
     folder: Path, card: str, count: int, *options: str, **variables: str
 ) -> dict[str, str]:
@@ -139,15 +145,11 @@ def main() -> None:
     rate = copy_rate(work)
     print("| Job | Small | Large | Growth | Memory | Floor | Over the floor | Silence | 0.4.0 |")
     for name in arguments.only or [*COMMANDS, *FUNCTIONS]:
-        timings = []
-        for folder, names in inputs.items():
-            if not (warmed := folder / f"warmed {name}").exists():
-                run(name, names, folder)
-                warmed.touch()
-            timings.append(run(name, names, folder))
+        timings = [quickest(name, names, folder) for folder, names in inputs.items()]
+        folder = work / "large"
         small, large = (timing.seconds for timing in timings)
         floor = json.loads((folder / "loaded.json").read_text())[1] / rate
-        floor += timed([sys.executable, "-c", IMPORTS], folder).seconds
+        floor += min(timed([sys.executable, "-c", IMPORTS], folder).seconds for _ in range(2))
         row = [name, f"{small:.2f} s", f"{large:.2f} s", f"{large / small:.1f}"]
         row += [f"{timings[1].gigabytes:.1f} GB", f"{floor:.2f} s", f"{large / floor:.1f}"]
         moments = [0, *(moment for moment, _ in timings[1].lines), large]
@@ -155,7 +157,7 @@ def main() -> None:
         if arguments.old and name in OLD:
             variables = {"PYTHONPATH": arguments.old, "N3FIT_CACHE": str(work / "old/cache")}
             names = prepared(work / "old", *sizes["large"], **variables)
-            row[-1] = f"{run(name, names, work / 'old', **variables).seconds:.2f} s"
+            row[-1] = f"{quickest(name, names, work / 'old', **variables).seconds:.2f} s"
         print(f"| {' | '.join(row)} |", flush=True)
 
 

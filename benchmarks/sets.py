@@ -6,8 +6,9 @@ SET has replicas, from whose combinations the inputs are made. GRID is a PineAPP
 planned measurement. A set of 1,000 members takes 2 GB in WORK, and three are there at a time.
 
 Each job is a new process, and the files are in the system's cache. A question is timed without the
-imports, and a command as a whole. The ratios are those of CPU times. The floor is the CPU time to
-read the old set once and to write the new one, and for a command also to import its libraries.
+imports, and a command as a whole. The ratios are those of CPU times for a question, and of elapsed
+times for a command. The floor is the CPU time to read the old set once and to write the new one,
+and for a command also to import its libraries.
 """
 
 import argparse
@@ -154,8 +155,8 @@ def time_command(name: str, grid: Path, work: Path, old: str | None) -> None:
     row = f"| {name} | {seconds:.1f} s ({timing.seconds:.1f} s) | {timing.gigabytes:.2f} GB |"
     row += f" {floor:.1f} s |"
     if old:
-        before, timing = run(*command, PYTHONPATH=old, N3FIT_CACHE=str(work / "old_cache"))
-        row += f" {before:.1f} s ({timing.seconds:.1f} s) | {before / seconds:.1f} |"
+        before, peer = run(*command, PYTHONPATH=old, N3FIT_CACHE=str(work / "old_cache"))
+        row += f" {before:.1f} s ({peer.seconds:.1f} s) | {peer.seconds / timing.seconds:.1f} |"
         shutil.rmtree(new)
     print(row, flush=True)
 
