@@ -315,7 +315,8 @@ class Fit(PDFSet):
         scales, in_q = np.unique(q).tolist(), None
         if len(scales) > max(_MANY_SCALES, len(q) / 6):
             with suppress(InputError):  # `at_scale` has another way, or else says what is wrong.
-                in_q = self._evolution.evolver(compute=False).weights_matrix(q)
+                evolver = self._evolution.own_evolver(self.replicas[:1], compute=False)
+                in_q = evolver.weights_matrix(q)
         progress = Progress("Evaluated", len(self), f"replicas of {self.name}")
         for start in range(0, len(self), BATCH):
             replicas = self.replicas[start : start + BATCH]

@@ -9,7 +9,7 @@ Replicas with a split each need a whitening of their own, and so does each fold 
 replicas if a block has thousands of hadronic points or ratios, since its R would not fit in memory.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeAlias
@@ -144,8 +144,8 @@ class Whitening:
         self.groups = [self._group(*group) for group in groups]
 
         is_mirrored = all(replica.mirror is not None for replica in replicas)
-        has_folds = is_mirrored and sharing is Sharing.NOTHING and not self._is_structured
-        folds = {_fold_of(replica): replica for replica in replicas} if has_folds else {}
+        has_folds = is_mirrored and any(each.fold for each in replicas) and not self._is_structured
+        folds = {replica.fold: replica for replica in replicas} if has_folds else {}
         #: One replica of each fold, if the replicas are to share their folds' G.
         self._folds = folds if len(folds) <= MOST_FOLDS else {}
 
@@ -207,7 +207,7 @@ class Whitening:
             np.hstack([np.append(2 * w[:, -1] @ w[:, :-1], w[:, -1] @ w[:, -1]) for w in side])
             for side in self._whitened(replica)
         )
-        fold = np.array([each == _fold_of(replica) for each in self._folds], float)
+        fold = np.array([each == replica.fold for each in self._folds], float)
         return FoldTargets(fold, training, validation)
 
     def _group(self, blocks: list[int], is_shared: bool) -> BlockGroup:
@@ -273,11 +273,6 @@ class Whitening:
             _filled(whole.left, rows, rank),
             _filled(whole.right, rank, whole.shape[1]),
         )
-
-
-def _fold_of(replica: ReplicaData) -> Hashable:
-    """Return what the mirrored replicas of a fold have in common."""
-    return id(replica.modes), replica.split.training.tobytes()
 
 
 def _filled(array: Any, *shape: int) -> Any:

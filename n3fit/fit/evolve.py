@@ -21,7 +21,8 @@ from n3fit.errors import InputError
 from n3fit.evolution import Evolver, evolver
 from n3fit.evolution.couplings import evolvers_by_alphas
 from n3fit.fit.set_folder import evolved_files
-from n3fit.pdf.lhagrid import MemberFile
+from n3fit.pdf.keys import CHECKSUM_KEY
+from n3fit.pdf.lhagrid import MemberFile, read_header
 from n3fit.progress import Progress
 from n3fit.replicas.stored import StoredFit, StoredReplica, replica_partons
 from n3fit.resources import find_operator
@@ -163,9 +164,11 @@ class FitEvolution:
             files = evolved_files(self._fit, self.theory, self.operator_file)
             for number in (replica.number for replica in missing if replica.number in files):
                 with suppress(InputError, OSError):
-                    member = MemberFile.read(files[number])
-                    if member.header.get("FromMCReplica") == number:
-                        self._kept[number] = member.to_partons().astype(np.float32)
+                    header = read_header(files[number])
+                    # A user who edits a member on purpose deletes its checksum.
+                    if CHECKSUM_KEY in header and header.get("FromMCReplica") == number:
+                        xf = MemberFile.read(files[number]).to_partons()
+                        self._kept[number] = xf.astype(np.float32)
             missing = [replica for replica in missing if replica.number not in self._kept]
         progress = Progress("Evolved", len(missing), "replicas")
         for start in range(0, len(missing), SMALL_BATCH):

@@ -96,9 +96,9 @@ def _fold_chi2(
     z: Tensor, grams: list[Tensor], targets: FoldTargets
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Another faster way, for a scan. Each replica picks its Gz from those of all the folds."""
-    data, constraints = ops.split(z, [targets.training.shape[0]])
-    fixed = ops.stop_gradient(data)
-    groups = ops.split(fixed, np.cumsum([gram.shape[1] for gram in grams[:-1]]).tolist())
+    ends = np.cumsum([gram.shape[1] for gram in grams]).tolist()
+    data, constraints = ops.split(z, ends[-1:])
+    fixed, groups = ops.stop_gradient(data), ops.split(ops.stop_gradient(z), ends)[:-1]
     products = []
     for gram, group in zip(grams, groups, strict=True):
         by_fold = ops.split(

@@ -33,10 +33,16 @@ def cache_observables(inputs: Inputs, entries: Sequence[DatasetFiles]) -> None:
         with suppress(InputError):
             own_observable(inputs, entry)
 
-    keys = (_key(inputs, entry) for entry in entries)
-    pairs = zip(entries, keys, strict=True)
-    tasks = [partial(read, entry) for entry, key in pairs if key and not is_cached("tables", key)]
-    run_all(tasks, inputs.card.maxcores, Progress("Read the tables of", len(tasks), "datasets"))
+    def is_missing(entry: DatasetFiles) -> bool:
+        key = _key(inputs, entry)
+        return key is not None and not is_cached("tables", key)
+
+    if not (missing := list(filter(is_missing, entries))):
+        return
+    read(missing[0])
+    if not is_missing(missing[0]):  # If the cache takes nothing, all would be read twice.
+        tasks = [partial(read, entry) for entry in missing[1:]]
+        run_all(tasks, inputs.card.maxcores, Progress("Read", len(tasks), "large FK tables"))
 
 
 def own_observable(inputs: Inputs, entry: DatasetFiles) -> Observable:

@@ -46,6 +46,8 @@ class ReplicaData:
     seed: int
     #: The eigenmodes of `split`, if they are not the problem's, as in a fold of a scan.
     modes: Eigenmodes | None = None
+    #: In a fold of a scan that leaves datasets out: whether each dataset is fitted.
+    fold: tuple[bool, ...] = ()
     #: (N,): under mirrored validation, the data with the opposite fluctuation.
     mirror: Floats | None = None
     #: (K,): each parameter's held value, prior's centre or θ₀, and whether it is fitted.

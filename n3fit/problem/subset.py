@@ -95,6 +95,7 @@ class DatasetSubset:
                 data=self._padded(replica.data),
                 split=replica.split if modes else self._padded_split(replica.split),
                 modes=modes,
+                fold=tuple(self.kept.tolist()),
                 mirror=None if replica.mirror is None else self._padded(replica.mirror),
             )
             for replica in replicas

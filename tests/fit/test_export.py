@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -100,6 +101,8 @@ def test_a_fit_reads_from_its_set_only_what_it_would_evolve(fit, monkeypatch):
     second.write_bytes(first.read_bytes())
     assert evolved_replicas() == [10]
     first.write_bytes(first.read_bytes().replace(b"e-01", b"e-02"))
+    assert evolved_replicas() == [1, 10]
+    first.write_bytes(re.sub(rb"N3fitChecksum.*\n", b"", first.read_bytes()))
     assert evolved_replicas() == [1, 10]
 
     write_theory(fit.parent, alphas=0.12)

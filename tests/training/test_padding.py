@@ -22,8 +22,14 @@ SPACE = [
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("validation", ["mirrored", "split"])
-def test_a_padded_fold_in_a_common_batch_trains_as_a_fit_without_those_data(toy_card, validation):
+@pytest.mark.parametrize(
+    ("validation", "width"), [("mirrored", 1), ("mirrored", 999), ("split", 64)]
+)
+def test_a_padded_fold_in_a_common_batch_trains_as_a_fit_without_those_data(
+    toy_card, validation, width, monkeypatch
+):
+    # With the least width each block is a group, and with the greatest all are one.
+    monkeypatch.setattr("n3fit.compression.whitening.GROUP_WIDTH", width)
     parameters = SHORT | {
         "activation_per_layer": ["sigmoid", "tanh", "linear"],
         "regularizer_args": {"l1": 0.3, "l2": 2},
