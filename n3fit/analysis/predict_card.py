@@ -3,6 +3,7 @@
 This does not build a `Problem`, whose further covariances and eigenmodes only a fit needs.
 """
 
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -26,6 +27,11 @@ from n3fit.problem.observables import load_observables
 from n3fit.problem.predictions import batch_predictions, pdf_predictions, predict_data
 from n3fit.runcard import Runcard
 from n3fit.theory import Observable, common_grid
+
+log = logging.getLogger(__name__)
+
+#: So many are predicted within a second or two, and need no announcement.
+_QUICK_DATASETS = 10
 
 
 class Chosen(NamedTuple):
@@ -60,6 +66,8 @@ def predict_card(
     inputs = Inputs(card, fallback=first.member(0)).complete()
 
     count, entries = len(inputs.datasets), inputs.all_entries
+    if count > _QUICK_DATASETS:
+        log.info("Predicting %d datasets.", count)
     kept = [inputs.kept(entry.info) for entry in entries]
     observables = list(load_observables(inputs, entries))
     predicted = [_predict(pdf, inputs, observables, own_theories) for pdf in pdfs]

@@ -140,6 +140,7 @@ def _draw(args: Namespace) -> None:
         check_target(path, "-o", force)
     keywords.pop("changes", None)  # `args.runcard` has them already.
     matplotlib.use("agg")  # No window is needed, and a remote display would be slow.
+    print("Drawing.", flush=True)
     axes = function(**keywords)
     print(f"Wrote {listed(n3fit.save(axes, *paths, force=force))}.")
     pyplot.close()

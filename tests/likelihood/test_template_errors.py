@@ -196,6 +196,7 @@ def test_a_toy_leaves_out_a_bin_whose_simulation_is_empty():
     [
         ({"variances": [[0, -1]]}, "variances has -1 for b in bin 0"),
         ({"variances": [[0, np.nan]]}, "variances has a value that is not finite"),
+        ({"variances": [[0, 1], [2]]}, "variances has uneven rows"),
         ({"variances": [400]}, r"variances has the shape \(1,\).*\(1, 2\)"),
         ({"nominal": [[0, 0]]}, "Bin 0 has 150 in data and 0 in nominal"),
         ({"nuisances": [GROUP], "log_up": [[[0], [0.1]]]}, "Rename yours"),

@@ -92,6 +92,7 @@ def tensions(
                 fit, finding, folder / "fits", replicas=replicas, **options
             )
     if report:
+        log.info("Drawing the page.")
         result.report = write_page(result, folder / "report", force, fit.max_cores if fit else None)
     return result
 
