@@ -37,8 +37,8 @@ class Checkpoints:
     """Keeps the latest states, and saves them now and then and when its `with` block is left."""
 
     def __init__(self) -> None:
-        #: How many replicas `load` has found a state for.
-        self.resumed = 0
+        #: The numbers of the replicas that `load` has found a state for.
+        self.resumed: list[int] = []
         self._places: dict[ReplicaData, tuple[FitFolder, Any]] = {}
         self._unsaved: dict[ReplicaData, tuple[Any, int]] = {}
         self._finished: dict[FitFolder, list[int]] = {}
@@ -76,7 +76,7 @@ class Checkpoints:
         except _UNREADABLE:
             log.info("%s is damaged, so its replica starts again.", path)
             return initial
-        self.resumed += 1
+        self.resumed.append(replica.number)
         return state
 
     def keep(self, replica: "ReplicaData", state: Any, steps: int) -> None:

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from n3fit.cluster import available_cores
 from n3fit.compression.whitening import Sharing
-from n3fit.errors import ANOTHER_FOLDER, InputError
+from n3fit.errors import ANOTHER_FOLDER, InputError, listed
 from n3fit.files import digest
 from n3fit.fit.checkpoints import Checkpoints
 from n3fit.fit.folder import FitFolder, recorded_inputs
@@ -321,8 +321,10 @@ def _train(
         solver = first.solver
         events = train(objective, solver, weights=weights, checkpoints=checkpoints, cores=cores)
         for event in stack.enter_context(closing(events)):
-            if isinstance(event, Started) and checkpoints.resumed:
-                log.info("The interrupted replicas go on from their checkpoints.")
+            if isinstance(event, Started) and (resumed := checkpoints.resumed):
+                # Each process of a job names its own.
+                text = "%d replicas go on from their checkpoints: %s."
+                log.info(text, len(resumed), listed(resumed))
             if isinstance(event, Result):
                 event = writers[event.member].write(event, replace=refit)
                 checkpoints.discard(event.member)

@@ -20,7 +20,7 @@ def test_a_damaged_checkpoint_gives_its_state_or_a_fresh_start(tmp_path):
             assert describe_checkpoint(folder.checkpoint(1)), how
         if found is not initial:
             np.testing.assert_equal(found, state, how)
-    assert 0 < checkpoints.resumed < 100 * ROUNDS
+    assert 0 < len(checkpoints.resumed) < 100 * ROUNDS
 
 
 class Replica:

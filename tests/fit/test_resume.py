@@ -137,7 +137,7 @@ def test_a_checkpoint_of_format_1_goes_on_with_tables_of_another_layout(fit, tmp
     (member,) = rig.members(1)
     checkpoints.add(member, folder, "a test")
     (result,) = rig.train([member], checkpoints=checkpoints)
-    assert checkpoints.resumed == 1
+    assert len(checkpoints.resumed) == 1
     assert list(map(asdict, result.curve[:5])) == curve
     assert [point.steps for point in result.curve] == list(range(100, 1001, 100))
     assert result.curve[5].training_loss < curve[0]["training_loss"]
