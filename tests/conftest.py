@@ -3,6 +3,7 @@
 import copy
 import gc
 import os
+import signal
 import sys
 from functools import partial
 from pathlib import Path
@@ -74,6 +75,19 @@ def _no_open_figures():
     yield
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         pyplot.close("all")
+
+
+@pytest.fixture(autouse=True)
+def _no_change_to_the_process():
+    """Fail the test that leaves a change behind, and not whichever its worker runs next."""
+
+    def state():
+        handlers = [signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM)]
+        return handlers, Path.cwd()
+
+    before = state()
+    yield
+    assert state() == before
 
 
 @pytest.fixture(scope="session")

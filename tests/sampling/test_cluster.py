@@ -7,7 +7,7 @@ from n3fit.sampling import integrate
 
 @pytest.mark.slow
 def test_dask_generates_the_same_events(tmp_path, monkeypatch):
-    pytest.importorskip("dask_jobqueue")
+    pytest.importorskip("distributed")
     monkeypatch.chdir(tmp_path)
     result = integrate(lambda x: x[:, 0], 1, training=2**13, calls=2**12)
     here, there = (
