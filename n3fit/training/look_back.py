@@ -211,14 +211,13 @@ class LookBack:
             )
         if state.loop.best.epoch < 0:
             derived.exact = exact[0]
-        state = self._wait_for_positivity(replica, state, float(chi2s[0]))
+        chi2 = float(chi2s[0])
+        state = self._wait_for_positivity(replica, state, chi2)
 
         # Then the compressed tables, which `accuracy.py` corrects and, if need be, replaces.
-        checked, error = state.tables.checked(tables, last, exact[0], float(chi2s[0]))
+        checked, error = state.tables.checked(tables, last, exact[0], chi2)
         # Far from the data all errors are large, and tighter tables would only cost time.
-        unweighted = float(chi2s[0])
-        if self._objective.problem.has_weights:
-            unweighted = self._objective.unweighted_chi2(replica, derived.validation, exact[0])
+        unweighted = self._objective.unweighted_chi2(replica, derived.validation, exact[0], chi2)
         is_warming_up = loop.steps <= self._settings.warm_up
         keeps_tables = unweighted > derived.threshold and (
             is_warming_up or checked.name != FAST.name
@@ -249,7 +248,8 @@ class LookBack:
         gains_much = best.epoch >= 0 and ALLOWED_SHARE * gain > abs(error)
         is_trusted = tables_agree or gains_much or state.loop.steps >= self._settings.epochs
         meets_threshold = best.epoch >= 0 or (
-            self._objective.unweighted_chi2(replica, derived.validation, exact) < derived.threshold
+            self._objective.unweighted_chi2(replica, derived.validation, exact, chi2)
+            < derived.threshold
         )
         if exact.negative or not is_trusted:
             # The last best epoch stays, and the patience starts again.

@@ -197,10 +197,8 @@ class Objective:
         exact = exact or self.evaluate([weights])[0]
         training, validation = replica_chi2s(self.problem, replica)
         predictions, limit = exact.predictions[None], self.hyperparameters.threshold_chi2
-        judged = validation_chi2 = float(validation(replica.validation_data - predictions)[0])
-        if self.problem.has_weights:
-            judged = self.unweighted_chi2(replica, validation, exact)
-        judged /= validation.size
+        validation_chi2 = float(validation(replica.validation_data - predictions)[0])
+        judged = self.unweighted_chi2(replica, validation, exact, validation_chi2) / validation.size
         status, reason = Status.PASSED, ""
         if not judged < limit:
             status = Status.THRESHOLD_CHI2
@@ -226,9 +224,11 @@ class Objective:
         )
 
     def unweighted_chi2(
-        self, replica: ReplicaData, validation: MaskedChi2, exact: ExactEvaluation
+        self, replica: ReplicaData, validation: MaskedChi2, exact: ExactEvaluation, chi2: float
     ) -> float:
-        """Return the undivided validation χ² without any `weight`, for `threshold_chi2`."""
+        """Return the undivided validation `chi2` without any `weight`, for `threshold_chi2`."""
+        if not self.problem.has_weights:
+            return chi2
         differences = (replica.validation_data - exact.predictions) / np.sqrt(self.problem.weights)
         return float(validation(differences[None])[0])
 
