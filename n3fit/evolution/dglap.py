@@ -44,7 +44,7 @@ from n3fit.evolution.settings import (
 )
 from n3fit.flavours import EVOLUTION, PARTON_IDS
 from n3fit.resources import find_operator
-from n3fit.theory import TheoryCard
+from n3fit.theory import TheoryCard, polynomial_through
 
 #: In the evolution basis, QCD mixes flavours only within each of these lists of indices.
 SECTORS = tuple(
@@ -204,10 +204,7 @@ def interpolation_in_q(nodes: Floats, flavours: Ints, scale: Scale) -> tuple[sli
     same_side = np.flatnonzero(flavours == scale.nf)
     nearest = same_side[np.argsort(np.abs(np.log(nodes[same_side] / scale.q)), kind="stable")[:6]]
     near = slice(int(nearest.min()), int(nearest.max()) + 1)
-    # The weights are Lagrange's polynomials in t = ln Q: the product of (t − t_j)/(t_i − t_j).
-    t, is_own = np.log(nodes[near]), np.eye(len(nodes[near]), dtype=bool)
-    factors = np.where(is_own, 1, np.log(scale.q) - t) / np.where(is_own, 1, t[:, None] - t)
-    return near, factors.prod(axis=1)
+    return near, polynomial_through(np.log(nodes[near] / scale.q))[0]
 
 
 class HoppetEvolver(Evolver):

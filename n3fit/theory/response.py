@@ -138,12 +138,12 @@ class Response:
         return np.asarray(quotients / rows[below])
 
 
-def polynomial_through(nodes: Sequence[float]) -> Floats:
+def polynomial_through(nodes: Sequence[float] | Floats) -> Floats:
     """Return W (powers from 0, nodes), such that Σ_pj d^p W_pj y_j passes through all (d_j, y_j).
 
     >>> polynomial_through([0, -1, 1]) @ [1, 0, 4]    # 1 + 2d + d²
     array([1., 2., 1.])
     """
-    scale = np.ptp(nodes)
+    scale = np.ptp(nodes) or 1
     inverse = np.linalg.inv(np.vander(np.divide(nodes, scale), increasing=True))
     return np.asarray(inverse / scale ** np.arange(len(nodes))[:, None])
