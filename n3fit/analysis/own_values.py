@@ -8,12 +8,13 @@ from n3fit.arrays import Floats
 from n3fit.data.catalogue import find_entry
 from n3fit.flavours import EVOLUTION_FROM_PARTONS
 from n3fit.problem.inputs import Inputs
+from n3fit.problem.observables import load_observables
 from n3fit.problem.parameters import load_response
 from n3fit.problem.problem import Problem
 from n3fit.replicas.stored import StoredReplica, replica_partons
 from n3fit.runcard import POWER_CORRECTIONS, Runcard
 from n3fit.runcard.theory_parameters import PowerCorrection
-from n3fit.theory import Response, load_observable
+from n3fit.theory import Response
 
 _KEYS = ("theory_parameters", "power_corrections", "simu_parameters")
 #: Replicas whose rows in all the theories are held at a time.
@@ -70,8 +71,4 @@ def _with_parameters_of(fitted: Runcard, data: Runcard, theory_id: int) -> Runca
 
 
 def _load(inputs: Inputs) -> Response:
-    tables = (
-        (each.tables[inputs.theory_id], inputs.kept(each.info))
-        for each in inputs.complete().datasets
-    )
-    return load_response(inputs, tuple(load_observable(*pair) for pair in tables))
+    return load_response(inputs, load_observables(inputs, inputs.complete().datasets))

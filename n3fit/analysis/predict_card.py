@@ -76,7 +76,7 @@ def predict_card(
         for entry, points in zip(inputs.datasets, kept, strict=False)
     ]
     inputs.check_pdfs()
-    t0 = predict_data(inputs, datasets, inputs.t0, inputs.t0_theory_id, observables[:count])
+    t0 = predict_data(inputs, inputs.t0, inputs.t0_theory_id, observables[:count])
     del observables  # The tables and the covariances need not fill the memory together.
 
     # Each PDF has a row for its chosen member, and then one for each of its members.

@@ -9,9 +9,9 @@ from n3fit.data import covariance, eigenmodes, known_errors
 from n3fit.errors import InputError
 from n3fit.evolution import check_settings, require_eko
 from n3fit.pdf.single import evolution_values
-from n3fit.problem.inputs import DATA, Inputs
+from n3fit.problem.inputs import Inputs
 from n3fit.problem.named_pdfs import find_start_weights, first_guess
-from n3fit.problem.observables import cache_observables, own_observable
+from n3fit.problem.observables import load_observables
 from n3fit.problem.parameters import (
     check_operators,
     fitted_dataset,
@@ -121,29 +121,26 @@ def _check_evolution(theory: TheoryCard, notes: list[str], missing: list[str]) -
 
 def _read_everything(inputs: Inputs, kept: dict[str, Ints]) -> None:
     """Load all that was found and, if nothing is wrong, factorise the t0 covariance."""
-    card, observables, datasets = inputs.card, [], []
-    cache_observables(inputs, [entry for entry in inputs.all_entries if entry.info.name in kept])
-    for key, entries in inputs.entries.items():
-        for entry in (entry for entry in entries if entry.info.name in kept):
-            with inputs.attempt():
-                observable = own_observable(inputs, entry)
-                if key == DATA:
-                    observables.append(observable)
-                    datasets.append(fitted_dataset(inputs, entry))
+    card, datasets = inputs.card, []
+    entries = [entry for entry in inputs.all_entries if entry.info.name in kept]
+    observables = load_observables(inputs, entries, inputs.attempt)[: len(inputs.datasets)]
+    for entry in (entry for entry in inputs.datasets if entry.info.name in kept):
+        with inputs.attempt():
+            datasets.append(fitted_dataset(inputs, entry))
     if inputs.faults or inputs.missing:
         return
     with inputs.attempt():
         inputs.check_pdfs()
         check_operators(inputs)
-        t0 = predict_data(inputs, datasets, inputs.t0, inputs.t0_theory_id, observables)
+        t0 = predict_data(inputs, inputs.t0, inputs.t0_theory_id, observables)
         matrix = covariance(known_errors(datasets, card.closure) if card.closure else datasets, t0)
         for part in theory_matrices(inputs, datasets).values():
             matrix = matrix.plus(part)
-        if (response := load_response(inputs, tuple(observables))).parameters:
+        if (response := load_response(inputs, observables)).parameters:
             t0_pdf = evolution_values(inputs.t0, response.x, inputs.theory.q0)
             require_constrained(with_units(response, response.x, t0_pdf, matrix), card)
         if card.closure and (response.parameters or card.closure.contamination_parameters):
-            true_predictions(inputs, card, datasets, observables, response)
+            true_predictions(inputs, card, observables, response)
         if card.diagonal_basis:
             check_threshold(card, matrix)
             values = eigenmodes(matrix).values if card.threshold else np.ones(matrix.size)

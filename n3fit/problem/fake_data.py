@@ -29,11 +29,10 @@ def with_fake_data(real: "Problem", inputs: Inputs, card: Runcard) -> "Problem":
     assert inputs.truth is not None
     hashes = (*real.hashes, ("fakepdf", pdf_digest(inputs.truth, inputs.theory.q0)))
     key = cache_key(real.key, hashes[-1], closure.model_dump(mode="json", exclude={"filterseed"}))
-    tables = real.datasets, real.observables, real.response
 
     def predict() -> Floats:
         inputs.check_pdfs()
-        return true_predictions(inputs, card, *tables)
+        return true_predictions(inputs, card, real.observables, real.response)
 
     truth = cached("true predictions", key, predict, [])
     noise = real.sampling_theory if real.fitting_theory is None else real.fitting_theory

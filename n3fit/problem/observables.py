@@ -3,8 +3,8 @@
 Each dataset is cached by itself, so a runcard that differs in a few datasets reads only those.
 """
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from copy import deepcopy
 from functools import partial
 
@@ -20,41 +20,55 @@ from n3fit.theory import FKTable, Observable, load_observable
 LARGE_TABLES = 250_000
 
 
-def load_observables(inputs: Inputs, entries: Sequence[DatasetFiles]) -> tuple[Observable, ...]:
-    """Return the observables of these datasets or constraints, after cuts."""
-    cache_observables(inputs, entries)
-    return tuple(own_observable(inputs, entry) for entry in entries)
+def dataset_observables(inputs: Inputs, theory_id: int) -> tuple[Observable, ...]:
+    """Return the datasets' observables in one of the theories. Only the fit's own are cached."""
+    if theory_id == inputs.theory_id:
+        return load_observables(inputs, inputs.datasets)
+    return tuple(_read(inputs, entry, theory_id) for entry in inputs.datasets)
 
 
-def cache_observables(inputs: Inputs, entries: Sequence[DatasetFiles]) -> None:
-    """Put the large tables into the cache. Any faults are left for `own_observable` to raise."""
+def load_observables(
+    inputs: Inputs,
+    entries: Sequence[DatasetFiles],
+    attempt: Callable[[], AbstractContextManager[None]] = nullcontext,
+) -> tuple[Observable, ...]:
+    """Return the observables of these datasets or constraints in the fit's theory, after cuts.
 
-    def read(entry: DatasetFiles) -> None:
-        with suppress(InputError):
-            own_observable(inputs, entry)
-
-    def is_missing(entry: DatasetFiles) -> bool:
-        key = _key(inputs, entry)
-        return key is not None and not is_cached("tables", key)
-
-    if not (missing := list(filter(is_missing, entries))):
-        return
-    read(missing[0])
-    if not is_missing(missing[0]):  # If the cache takes nothing, all would be read twice.
-        tasks = [partial(read, entry) for entry in missing[1:]]
-        run_all(tasks, inputs.card.maxcores, Progress("Read", len(tasks), "large FK tables"))
+    With `inputs.attempt`, those with faulty tables are recorded and left out.
+    """
+    keys = [_key(inputs, entry) for entry in entries]
+    rows = list(zip(entries, keys, map(_from_cache, keys), strict=True))
+    _fill_cache(inputs, [(entry, key) for entry, key, found in rows if key and not found])
+    observables = []
+    for entry, key, found in rows:
+        with attempt():
+            observables.append(found or _from_cache(key) or _read(inputs, entry, inputs.theory_id))
+    return tuple(observables)
 
 
-def own_observable(inputs: Inputs, entry: DatasetFiles) -> Observable:
-    """Return one observable in the fit's own theory, after cuts."""
-    key = _key(inputs, entry)
+def _read(inputs: Inputs, entry: DatasetFiles, theory_id: int) -> Observable:
+    return load_observable(entry.tables[theory_id], inputs.kept(entry.info))
+
+
+def _from_cache(key: str | None) -> Observable | None:
     found: Observable | None = find("tables", key, [Observable, FKTable]) if key else None
-    if found:
-        return deepcopy(found)  # Or each dataset would keep its files open.
-    observable = load_observable(entry.tables[inputs.theory_id], inputs.kept(entry.info))
-    if key:
-        keep("tables", key, observable)
-    return observable
+    return deepcopy(found)  # Or each dataset would keep its files open.
+
+
+def _fill_cache(inputs: Inputs, missing: Sequence[tuple[DatasetFiles, str]]) -> None:
+    """Read these tables into the cache. Any faults are left for `load_observables` to find."""
+
+    def store(entry: DatasetFiles, key: str) -> None:
+        with suppress(InputError):
+            keep("tables", key, _read(inputs, entry, inputs.theory_id))
+
+    if not missing:
+        return
+    (entry, key), *others = missing
+    store(entry, key)
+    if is_cached("tables", key):  # If the cache takes nothing, all would be read twice.
+        tasks = [partial(store, *each) for each in others]
+        run_all(tasks, inputs.card.maxcores, Progress("Read", len(tasks), "large FK tables"))
 
 
 def _key(inputs: Inputs, entry: DatasetFiles) -> str | None:

@@ -11,6 +11,7 @@ from n3fit.data import Covariance, Dataset, load_dataset, named_stream, replica_
 from n3fit.data.catalogue import current_name
 from n3fit.errors import InputError, listed, naming, suggestion
 from n3fit.problem.inputs import DatasetFiles, Inputs
+from n3fit.problem.observables import dataset_observables
 from n3fit.runcard import GaussianPrior, PowerCorrections, Runcard, TheoryParameter, dataset_roots
 from n3fit.theory import (
     Observable,
@@ -18,7 +19,6 @@ from n3fit.theory import (
     Response,
     Term,
     card_value,
-    load_observable,
     polynomial_through,
     rows_of_points,
 )
@@ -289,9 +289,7 @@ class _Terms:
         self.add_parameter(
             entry.name, entry.prior, reference, low=min(theories), high=max(theories)
         )
-        for number in list(theories.values())[1:]:
-            tables = ((files.tables[number], inputs.kept(files.info)) for files in inputs.datasets)
-            self._theories.append(tuple(load_observable(*pair) for pair in tables))
+        self._theories += [dataset_observables(inputs, n) for n in list(theories.values())[1:]]
         ones, sources = np.ones(self._count), np.arange(self._count)
         for power, weights in enumerate(
             polynomial_through([v - reference for v in theories])[1:], 1

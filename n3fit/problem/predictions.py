@@ -14,6 +14,7 @@ from n3fit.data.blocks import is_large
 from n3fit.errors import InputError
 from n3fit.pdf.single import PDF, Rippled, evolution_values
 from n3fit.problem.inputs import DATA, Inputs
+from n3fit.problem.observables import dataset_observables
 from n3fit.problem.parameters import power_response, smeft_factors, true_values
 from n3fit.runcard import Runcard
 from n3fit.theory import (
@@ -21,7 +22,6 @@ from n3fit.theory import (
     Observable,
     Response,
     common_grid,
-    load_observable,
     needed_scales,
     scale_covariance,
 )
@@ -30,14 +30,6 @@ from n3fit.theory.variations import Scales
 
 #: A hadronic table makes products of hundreds of kilobytes for each PDF, so they go in batches.
 _BATCH = 128
-
-
-def dataset_observables(
-    inputs: Inputs, datasets: Sequence[Dataset], theory_id: int
-) -> tuple[Observable, ...]:
-    """Load one theory's FK tables for the points of each dataset that pass the cuts."""
-    pairs = zip(inputs.datasets, datasets, strict=True)
-    return tuple(load_observable(entry.tables[theory_id], data.kept) for entry, data in pairs)
 
 
 def batch_predictions(observables: Sequence[Observable], x: Floats, xf: Floats) -> Floats:
@@ -59,15 +51,11 @@ def pdf_predictions(pdf: PDF, observables: Sequence[Observable], q0: float) -> l
 
 
 def predict_data(
-    inputs: Inputs,
-    datasets: Sequence[Dataset],
-    pdf: PDF,
-    theory_id: int,
-    loaded: Sequence[Observable] = (),
+    inputs: Inputs, pdf: PDF, theory_id: int, loaded: Sequence[Observable] = ()
 ) -> Floats:
     """Return one PDF's predictions (N,) with one theory. `loaded` are the fit's own tables."""
     if theory_id != inputs.theory_id or not loaded:
-        loaded = dataset_observables(inputs, datasets, theory_id)
+        loaded = dataset_observables(inputs, theory_id)
     return np.concatenate(pdf_predictions(pdf, loaded, inputs.theories[theory_id].q0))
 
 
@@ -80,18 +68,12 @@ def true_pdf(inputs: Inputs) -> PDF:
 
 
 def true_predictions(
-    inputs: Inputs,
-    card: Runcard,
-    datasets: Sequence[Dataset],
-    observables: Sequence[Observable],
-    response: Response,
+    inputs: Inputs, card: Runcard, observables: Sequence[Observable], response: Response
 ) -> Floats:
     """Return the true predictions (N,) of the closure test in `card`, given the fit's tables."""
     closure, pdf = card.closure, true_pdf(inputs)
     assert closure is not None
-    truth = predict_data(
-        inputs, datasets, pdf, closure.faketheoryid or inputs.theory_id, observables
-    )
+    truth = predict_data(inputs, pdf, closure.faketheoryid or inputs.theory_id, observables)
     orders, factors = [entry.contamination for entry in card.dataset_inputs], np.ones(len(truth))
     for each in closure.contamination_parameters:
         factors += each.value * smeft_factors(inputs, orders, each.operators)
@@ -126,14 +108,14 @@ def nuisances(inputs: Inputs, datasets: Sequence[Dataset]) -> Nuisances:
     config, pdf = inputs.card.theorycovmatconfig, inputs.variations_pdf or inputs.t0
     names, centres, widths, shifts, sources = [], [], [], [], []
     if config and config.alphas_values:
-        central, up, down = (predict_data(inputs, datasets, pdf, n) for n in inputs.alphas_theories)
+        central, up, down = (predict_data(inputs, pdf, n) for n in inputs.alphas_theories)
         names.append("alphas")
         centres.append(config.alphas_values[0])
         widths.append(config.alphas_values[1] - config.alphas_values[0])
         shifts.append((up - down) / 2)
         sources += [(up - central) / np.sqrt(2), (down - central) / np.sqrt(2)]
     if config and config.has_power_corrections:
-        observables = dataset_observables(inputs, datasets, inputs.theory_id)
+        observables = dataset_observables(inputs, inputs.theory_id)
         response = power_response(inputs, observables, config)
         if response.parameters:
             changes = _changes(response, pdf, inputs.theory.q0, np.diag(response.column("width")))
@@ -153,7 +135,7 @@ def theory_matrices(inputs: Inputs, datasets: Sequence[Dataset]) -> dict[str, An
     parts: dict[str, AnyMatrix] = {}
     if config and config.point_prescriptions:
         pdf = inputs.variations_pdf or inputs.t0
-        predicted = cache(partial(predict_data, inputs, datasets, pdf))
+        predicted = cache(partial(predict_data, inputs, pdf))
         processes = [infos[index].process for index in dataset_of_point(datasets)]
         is_whole = not is_large(datasets)
 

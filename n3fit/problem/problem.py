@@ -232,7 +232,7 @@ def _build(
         matrix = total_matrix(parts.values())
         fitting_theory = matrix if config.use_thcovmat_in_fitting else None
         sampling_theory = matrix if config.use_thcovmat_in_sampling else None
-    t0 = predict_data(inputs, datasets, inputs.t0, inputs.t0_theory_id, observables)
+    t0 = predict_data(inputs, inputs.t0, inputs.t0_theory_id, observables)
     fitting, sampling = both_covariances(
         card, weighted, datasets, t0, fitting_theory, sampling_theory
     )
