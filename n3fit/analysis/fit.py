@@ -394,6 +394,7 @@ class _FitMember(VectorisedPdf):
             return GridPdf(fit.name, q, replicas[0].x, fit.at_scale(replicas, q).mean(axis=0))
 
         self._fit, self._replicas, self._at = fit, replicas, functools.lru_cache(1024)(at)
+        self.q0 = fit.q0
 
     def __str__(self) -> str:
         return self._fit.name

@@ -31,6 +31,9 @@ class PDF(Protocol):
 class VectorisedPdf(ABC):
     """A PDF that, like a `Member`, can be evaluated at many x at once."""
 
+    #: Its starting scale, in GeV.
+    q0: float
+
     @abstractmethod
     def partons(self, x: Floats, q: float) -> Floats:
         """Return xf (len(x), 14) in the order of `PARTONS`."""
@@ -47,6 +50,11 @@ def require_proton(pdf: PDF) -> None:
 
 def is_polarised(pdf: PDF, q: float) -> bool:
     """Tell a polarised PDF by its negative Δd + Δd̄ at x = 0.2. LHAPDF has no key for this."""
+    # A polarised theory may start at a `q` that an unpolarised PDF does not reach.
+    if isinstance(pdf, Member):
+        q = max(q, pdf.scales[0])
+    elif isinstance(pdf, GridPdf | VectorisedPdf):
+        q = pdf.q0 or q
     return bool(pdf.xfxQ(1, 0.2, q) + pdf.xfxQ(-1, 0.2, q) < 0)
 
 

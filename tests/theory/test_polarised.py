@@ -8,7 +8,7 @@ import n3fit
 from n3fit.flavours import COMBINATIONS, EVOLUTION_FROM_PARTONS
 from n3fit.problem.named_pdfs import first_guess
 from n3fit.problem.replica import make_replica
-from n3fit.runcard import as_runcard
+from n3fit.runcard import as_runcard, changed
 from n3fit.xgrids import spline_in_log_x
 from tests.toy import (
     THEORY_CARD,
@@ -18,6 +18,7 @@ from tests.toy import (
     write_fk_table,
     write_pdf_set,
 )
+from tests.toy_fit import write_fit
 
 X = np.array([0.1, 0.2, 0.4])
 GLUON, SINGLET = 21, 100
@@ -141,6 +142,20 @@ def test_each_replica_draws_the_axial_charges(card):
 def test_mixing_the_two_kinds_is_refused(card, changes, message):
     with pytest.raises(n3fit.InputError, match=message):
         problem_of(card | changes)
+
+
+@pytest.mark.parametrize("kind", ["set", "fit"])
+def test_the_kind_of_a_pdf_is_told_even_if_it_starts_above_the_theory(card, tmp_path, kind):
+    """The runcard `polarised` starts at 1 GeV, the set at 1.3 GeV, and the fit at 1.65 GeV."""
+    name = "plain" if kind == "set" else str(write_fit(tmp_path / "fit"))
+    as_t0 = changed(as_runcard("polarised"), {"t0pdfset": name}, "card")
+    for refused in (
+        lambda: n3fit.predict("polarised", name),
+        lambda: n3fit.open_pdf(name).chi2("polarised"),
+        lambda: problem_of(as_t0.model_dump(mode="json", exclude_unset=True)),
+    ):
+        with pytest.raises(n3fit.InputError, match="needs polarised PDFs, but the sign"):
+            refused()
 
 
 def test_predictions_refuse_the_other_kind_of_pdf(card, world):
