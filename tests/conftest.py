@@ -80,14 +80,12 @@ def _no_open_figures():
 @pytest.fixture(autouse=True)
 def _no_change_to_the_process():
     """Fail the test that leaves a change behind, and not whichever its worker runs next."""
-
-    def state():
-        handlers = [signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM)]
-        return handlers, Path.cwd()
-
-    before = state()
+    handlers = {each: signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM)}
+    folder = Path.cwd()
     yield
-    assert state() == before
+    left = {each: signal.signal(each, handler) for each, handler in handlers.items()}, Path.cwd()
+    os.chdir(folder)
+    assert left == (handlers, folder)
 
 
 @pytest.fixture(scope="session")
