@@ -204,6 +204,7 @@ def interpolation_in_q(nodes: Floats, flavours: Ints, scale: Scale) -> tuple[sli
     same_side = np.flatnonzero(flavours == scale.nf)
     nearest = same_side[np.argsort(np.abs(np.log(nodes[same_side] / scale.q)), kind="stable")[:6]]
     near = slice(int(nearest.min()), int(nearest.max()) + 1)
+    # The value at Q is the constant term of a polynomial in ln(node/Q).
     return near, polynomial_through(np.log(nodes[near] / scale.q))[0]
 
 

@@ -1,4 +1,4 @@
-"""Loading the FK tables of a fit's theory. Large ones are read on all cores, and cached.
+"""Loading a runcard's FK tables. Large ones of its own theory are read on all cores, and cached.
 
 Each dataset is cached by itself, so a runcard that differs in a few datasets reads only those.
 """
@@ -20,7 +20,7 @@ from n3fit.theory import FKTable, Observable, load_observable
 LARGE_TABLES = 250_000
 
 
-def dataset_observables(inputs: Inputs, theory_id: int) -> tuple[Observable, ...]:
+def observables_in_theory(inputs: Inputs, theory_id: int) -> tuple[Observable, ...]:
     """Return the datasets' observables in one of the theories. Only the fit's own are cached."""
     if theory_id == inputs.theory_id:
         return load_observables(inputs, inputs.datasets)
@@ -37,10 +37,10 @@ def load_observables(
     With `inputs.attempt`, those with faulty tables are recorded and left out.
     """
     keys = [_key(inputs, entry) for entry in entries]
-    rows = list(zip(entries, keys, map(_from_cache, keys), strict=True))
-    _fill_cache(inputs, [(entry, key) for entry, key, found in rows if key and not found])
+    looked_up = list(zip(entries, keys, map(_from_cache, keys), strict=True))
+    _fill_cache(inputs, [(entry, key) for entry, key, found in looked_up if key and not found])
     observables = []
-    for entry, key, found in rows:
+    for entry, key, found in looked_up:
         with attempt():
             observables.append(found or _from_cache(key) or _read(inputs, entry, inputs.theory_id))
     return tuple(observables)
@@ -58,16 +58,17 @@ def _from_cache(key: str | None) -> Observable | None:
 def _fill_cache(inputs: Inputs, missing: Sequence[tuple[DatasetFiles, str]]) -> None:
     """Read these tables into the cache. Any faults are left for `load_observables` to find."""
 
-    def store(entry: DatasetFiles, key: str) -> None:
+    def store(entry: DatasetFiles, key: str) -> bool:
         with suppress(InputError):
             keep("tables", key, _read(inputs, entry, inputs.theory_id))
+            return True
+        return False
 
-    if not missing:
-        return
-    (entry, key), *others = missing
-    store(entry, key)
-    if is_cached("tables", key):  # If the cache takes nothing, all would be read twice.
-        tasks = [partial(store, *each) for each in others]
+    # The first sound table tests the cache. If that takes nothing, all would be read twice.
+    waiting = iter(missing)
+    first = next((key for entry, key in waiting if store(entry, key)), None)
+    if first and is_cached("tables", first):
+        tasks = [partial(store, *each) for each in waiting]
         run_all(tasks, inputs.card.maxcores, Progress("Read", len(tasks), "large FK tables"))
 
 

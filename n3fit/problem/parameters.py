@@ -11,7 +11,7 @@ from n3fit.data import Covariance, Dataset, load_dataset, named_stream, replica_
 from n3fit.data.catalogue import current_name
 from n3fit.errors import InputError, listed, naming, suggestion
 from n3fit.problem.inputs import DatasetFiles, Inputs
-from n3fit.problem.observables import dataset_observables
+from n3fit.problem.observables import observables_in_theory
 from n3fit.runcard import GaussianPrior, PowerCorrections, Runcard, TheoryParameter, dataset_roots
 from n3fit.theory import (
     Observable,
@@ -289,7 +289,7 @@ class _Terms:
         self.add_parameter(
             entry.name, entry.prior, reference, low=min(theories), high=max(theories)
         )
-        self._theories += [dataset_observables(inputs, n) for n in list(theories.values())[1:]]
+        self._theories += [observables_in_theory(inputs, n) for n in list(theories.values())[1:]]
         ones, sources = np.ones(self._count), np.arange(self._count)
         for power, weights in enumerate(
             polynomial_through([v - reference for v in theories])[1:], 1

@@ -14,7 +14,7 @@ from n3fit.data.blocks import is_large
 from n3fit.errors import InputError
 from n3fit.pdf.single import PDF, Rippled, evolution_values
 from n3fit.problem.inputs import DATA, Inputs
-from n3fit.problem.observables import dataset_observables
+from n3fit.problem.observables import observables_in_theory
 from n3fit.problem.parameters import power_response, smeft_factors, true_values
 from n3fit.runcard import Runcard
 from n3fit.theory import (
@@ -55,7 +55,7 @@ def predict_data(
 ) -> Floats:
     """Return one PDF's predictions (N,) with one theory. `loaded` are the fit's own tables."""
     if theory_id != inputs.theory_id or not loaded:
-        loaded = dataset_observables(inputs, theory_id)
+        loaded = observables_in_theory(inputs, theory_id)
     return np.concatenate(pdf_predictions(pdf, loaded, inputs.theories[theory_id].q0))
 
 
@@ -115,7 +115,7 @@ def nuisances(inputs: Inputs, datasets: Sequence[Dataset]) -> Nuisances:
         shifts.append((up - down) / 2)
         sources += [(up - central) / np.sqrt(2), (down - central) / np.sqrt(2)]
     if config and config.has_power_corrections:
-        observables = dataset_observables(inputs, inputs.theory_id)
+        observables = observables_in_theory(inputs, inputs.theory_id)
         response = power_response(inputs, observables, config)
         if response.parameters:
             changes = _changes(response, pdf, inputs.theory.q0, np.diag(response.column("width")))

@@ -224,11 +224,11 @@ class Objective:
         )
 
     def unweighted_chi2(
-        self, replica: ReplicaData, validation: MaskedChi2, exact: ExactEvaluation, chi2: float
+        self, replica: ReplicaData, validation: MaskedChi2, exact: ExactEvaluation, weighted: float
     ) -> float:
-        """Return the undivided validation `chi2` without any `weight`, for `threshold_chi2`."""
+        """Return the undivided validation χ² without any `weight`, for `threshold_chi2`."""
         if not self.problem.has_weights:
-            return chi2
+            return weighted
         differences = (replica.validation_data - exact.predictions) / np.sqrt(self.problem.weights)
         return float(validation(differences[None])[0])
 

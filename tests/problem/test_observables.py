@@ -47,6 +47,18 @@ def test_other_cuts_factors_or_tables_are_read_again(theory, toy_card):
     assert_as_read(toy_card())
 
 
+def test_a_damaged_first_table_does_not_keep_the_others_out_of_the_cache(
+    theory, toy_card, monkeypatch
+):
+    first, *others = toy_card()["dataset_inputs"]
+    (file, *_) = resolve_inputs(parse_runcard(toy_card())).datasets[0].tables[THEORY_ID].files
+    file.path.write_bytes(b"no table")
+    assert not check(toy_card(dataset_inputs=[first, others[-1]])).can_start
+    monkeypatch.setattr(observables, "load_observable", None)
+    inputs = resolve_inputs(parse_runcard(toy_card(dataset_inputs=[others[-1]])))
+    assert len(observables.load_observables(inputs, inputs.datasets)) == 1
+
+
 def test_check_names_each_table_that_was_damaged_after_it_was_cached(theory, toy_card):
     assert check(toy_card()).can_start
     for stem in ("F2", "WP"):
