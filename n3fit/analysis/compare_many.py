@@ -117,12 +117,13 @@ def compare_many(
             found.each[place], found.labels[place] = host.compare(), name
             continue
         label, theory, tables = name, inputs.theory, tuple[Observable, ...]()
+        notes: list[str] = []
         if isinstance(pdf, Fit):
             try:
-                theory, tables = _own_theory(pdf, inputs, problem, name, found.notes)
+                theory, tables = _own_theory(pdf, inputs, problem, name, notes)
             except InputError as error:
                 label = f"{name} (not its own theory)"
-                found.notes.append(
+                notes.append(
                     f"{name} is put through the tables of theory {theory.id}, which puts it at a "
                     f"disadvantage, because its own cannot be used for these data. {error}"
                 )
@@ -135,11 +136,12 @@ def compare_many(
                 found.each[place] = base = Comparison(pdf, inputs, problem, theory, tables)
             found.labels[place] = label
             if theory.QED and not pdf.has_photon:
-                found.notes.append(NO_PHOTON.format(name))
+                notes.append(NO_PHOTON.format(name))
         except InputError as error:
             if not skip_failures:
                 raise
-            found.notes.append(f"{name} is not compared with the data. {error}")
+            notes = [f"{name} is not compared with the data. {error}"]
+        found.notes.extend(notes)
     if not found.each:
         raise InputError("\n".join(found.notes))
     return found

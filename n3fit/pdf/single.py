@@ -50,9 +50,9 @@ def require_proton(pdf: PDF) -> None:
 
 def is_polarised(pdf: PDF, q: float) -> bool:
     """Tell a polarised PDF by its negative Δd + Δd̄ at x = 0.2. LHAPDF has no key for this."""
-    # A polarised theory may start at a `q` that an unpolarised PDF does not reach.
+    # A PDF of the wrong kind may not reach `q`, and its kind is then the more useful message.
     if isinstance(pdf, Member):
-        q = max(q, pdf.scales[0])
+        q = float(np.clip(q, *pdf.scales))
     elif isinstance(pdf, GridPdf | VectorisedPdf):
         q = pdf.q0 or q
     return bool(pdf.xfxQ(1, 0.2, q) + pdf.xfxQ(-1, 0.2, q) < 0)
@@ -106,9 +106,10 @@ class GridPdf:
 
     def xfxQ(self, pid: int, x: float, q: float, /) -> float:
         if self.q0 and not math.isclose(q, self.q0, rel_tol=1e-7):
+            remedy = "Export the fit, and name its LHAPDF set instead."
             raise InputError(
                 f"{self.name} is known at Q = {self.q0:g} GeV only, and is needed at {q:g} GeV. "
-                "Export the fit, and name its LHAPDF set instead."
+                + (remedy if q > self.q0 else "Choose a PDF that reaches there.")
             )
         return float(self._spline(np.array([x]))[0, PARTON_IDS.index(pid)])
 

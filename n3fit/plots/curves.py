@@ -17,6 +17,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
+from n3fit.analysis.compare_many import are_polarised
 from n3fit.analysis.pdf_set import PdfLike, PDFSet
 from n3fit.arrays import Floats, Mask
 from n3fit.errors import InputError, suggestion
@@ -72,6 +73,8 @@ class Curves:
         if kind in ("absolute", "error") and ratio_to is not None:
             raise InputError(f"The kind {kind!r} has no reference. Leave out `ratio_to=`.")
         self.sets = journal.open_labelled(pdfs, labels)
+        # A reference of the other kind is allowed: Δf/f is a usual figure.
+        self.are_polarised = are_polarised(list(self.sets.values()))
         #: The label and the PDF by which the others are divided, or from which pulls are measured.
         self.reference: tuple[str, PDFSet] | None = None
         if ratio_to is not None:

@@ -70,9 +70,10 @@ def plot_luminosity(
         yscale = "log" if is_absolute else "linear"
     journal.check_axis("y", yscale, ylim)
     masses = _masses("x", xscale, xlim, sqrts)
+    curves = Curves(pdfs, labels, kind, ratio_to)
     quantities = [
         Quantity(
-            _symbol(name),
+            _symbol(name, curves.are_polarised),
             methodcaller("luminosity", name, sqrts, masses),
             {"channel": name, "sqrts": sqrts},
             unit="(GeV$^{-2}$)",
@@ -80,7 +81,6 @@ def plot_luminosity(
         for name in channels
     ]
     along = Abscissa("mass", _MASS, masses, xscale, (masses[0], masses[-1]))
-    curves = Curves(pdfs, labels, kind, ratio_to)
     panels = curves.draw(quantities, along, _energy(sqrts), yscale, ylim, ax)
     return panels if isinstance(channel, list | tuple) else panels[0]
 
@@ -167,7 +167,8 @@ def plot_luminosity_map(
         ax.locator_params(axis="x", steps=[1, 2, 5, 10])
         ax.set(xlabel="Rapidity $y$", ylabel=_MASS)
         gap = "\n" if len(name) > 16 else ", "
-        title = f"{_symbol(channel)}, {_energy(sqrts)}{gap}{journal.text(name)}"
+        symbol = _symbol(channel, sets[name].is_polarised)
+        title = f"{symbol}, {_energy(sqrts)}{gap}{journal.text(name)}"
         ax.set_title(title, fontsize=8.5)
     return ax
 
@@ -203,8 +204,8 @@ def _ratio_levels(ratios: Floats) -> list[float]:
     return [1 + step * count for count in (-4, -3, -2, -1, 1, 2, 3, 4)]
 
 
-def _symbol(channel: str) -> str:
-    return f"${channel_latex(channel)}$ luminosity"
+def _symbol(channel: str, polarised: bool) -> str:
+    return f"{'Polarised ' if polarised else ''}${channel_latex(channel)}$ luminosity"
 
 
 def _energy(sqrts: float) -> str:

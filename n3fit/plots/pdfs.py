@@ -11,7 +11,6 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from n3fit.analysis.compare_many import are_polarised
 from n3fit.analysis.pdf_set import PdfLike, PDFSet
 from n3fit.arrays import Floats
 from n3fit.errors import InputError
@@ -75,9 +74,7 @@ def plot(
     journal.check_axis("y", yscale, ylim)
     along = _abscissa(xscale, xlim, 1e-5)
     curves = Curves(pdfs, labels, kind, ratio_to)
-    # A reference of the other kind is allowed: Δf/f is a usual figure.
-    polarised = are_polarised(list(curves.sets.values()))
-    quantities = _quantities(flavour, along.points, Q, polarised)
+    quantities = _quantities(flavour, along.points, Q, curves.are_polarised)
     panels = curves.draw(quantities, along, f"$Q$ = {Q:g} GeV", yscale, ylim, ax)
     return panels[0] if np.ndim(flavour) == 0 else panels
 

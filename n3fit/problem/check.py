@@ -103,6 +103,9 @@ def check(card: RuncardLike) -> Readiness:
 
             with inputs.attempt():
                 check_photon(inputs.theory)
+            if inputs.luxset:
+                with inputs.attempt():  # It must be unpolarised, and reach Q0.
+                    inputs.luxset.partons(np.array([0.1]), inputs.theory.q0, central=True)
     return Readiness(tuple(notes), tuple(counts), tuple(inputs.missing), tuple(inputs.faults))
 
 
@@ -123,12 +126,13 @@ def _read_everything(inputs: Inputs, kept: dict[str, Ints]) -> None:
     """Load all that was found and, if nothing is wrong, factorise the t0 covariance."""
     card, datasets = inputs.card, []
     entries = [entry for entry in inputs.all_entries if entry.info.name in kept]
-    observables = load_observables(inputs, entries, inputs.attempt)[: len(inputs.datasets)]
+    loaded = load_observables(inputs, entries, inputs.attempt)
     for entry in (entry for entry in inputs.datasets if entry.info.name in kept):
         with inputs.attempt():
             datasets.append(fitted_dataset(inputs, entry))
     if inputs.faults or inputs.missing:
         return
+    observables = loaded[: len(datasets)]  # The constraints follow the data.
     with inputs.attempt():
         inputs.check_pdfs()
         check_operators(inputs)

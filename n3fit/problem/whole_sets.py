@@ -88,11 +88,12 @@ class WholeSet:
             return self.partons(x, q0, central=True) @ EVOLUTION_FROM_PARTONS.T
 
         def shifts(x: Floats) -> Floats:
+            members = self.partons(x, q0) @ EVOLUTION_FROM_PARTONS.T
             if n_std and self.rule.size == 1:
                 raise InputError(
                     f"positivity_bound: `n_std` needs an uncertainty, and {self.name} has one "
                     "member. Set `n_std: 0`, or choose another set."
                 )
-            return n_std * self.rule.deviations(self.partons(x, q0) @ EVOLUTION_FROM_PARTONS.T)
+            return n_std * self.rule.deviations(members)
 
         return Unpolarised(self.name, central, shifts)

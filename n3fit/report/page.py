@@ -99,6 +99,7 @@ def report(
     # Unlike `open_pdf`, this admits a fit in which no replica passes, so that the page can say why.
     is_judged = runcard is None and isinstance(first, str | Path) and is_fit(first)
     shown = ShownPdfs(open_fit(first) if is_judged else open_pdf(first), rest, runcard)
+    _ = shown.is_polarised  # A mix of the two kinds is refused before anything is compared.
     folder = (_default_folder(shown) if output is None else Path(output)).resolve()
     check_replaceable(folder, force)
     # The matrices are small, and threads of BLAS would spend longer waiting than they save.

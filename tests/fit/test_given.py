@@ -134,6 +134,15 @@ def test_each_replica_keeps_its_photon_and_leaves_it_its_momentum(qed_card, solv
     assert fit.luminosity("gammagamma", 13_000, 100).central > 0
 
 
+@pytest.mark.parametrize(
+    ("name", "fault"),
+    [("n3fit_polarised_t0", "`luxset` needs unpolarised"), ("n3fit_nlo_bound", "needed at 1.65")],
+)
+def test_check_refuses_a_luxset_that_the_fit_could_not_use(qed_card, name, fault):
+    (found,) = n3fit.check(qed_card() | {"fiatlux": {"luxset": name}}).faults
+    assert fault in found
+
+
 @pytest.mark.slow
 def test_a_qed_fit_beside_the_fit_that_it_comes_from(qed_card, toy_world, monkeypatch):
     card = qed_card(save="w.weights.h5")

@@ -8,6 +8,7 @@ import n3fit
 from n3fit.flavours import COMBINATIONS, EVOLUTION_FROM_PARTONS
 from n3fit.problem.named_pdfs import first_guess
 from n3fit.problem.replica import make_replica
+from n3fit.report import report
 from n3fit.runcard import as_runcard, changed
 from n3fit.xgrids import spline_in_log_x
 from tests.toy import (
@@ -132,6 +133,11 @@ def test_each_replica_draws_the_axial_charges(card):
         ),
         ({"datacuts": {"t0pdfset": "plain", "unpolarized_bc": "plain"}}, "`t0pdfset` needs polar"),
         ({"datacuts": {"t0pdfset": "spin", "unpolarized_bc": "spin"}}, "_bc` needs unpolarised"),
+        (
+            {"datacuts": {"t0pdfset": "spin", "unpolarized_bc": "spin"}}
+            | {"dataset_inputs": [{"dataset": "G1_ONE"}]},
+            "_bc` needs unpolarised",
+        ),
         ({"datacuts": {"t0pdfset": "spin"}}, "Add `unpolarized_bc: SET`"),
         ({"positivity_bound": {"unpolarized_bc": "other"}}, "is both plain and other"),
         ({"fitting": FITTING | {"sum_rules": True}}, "do not obey ALL"),
@@ -153,12 +159,15 @@ def test_the_kind_of_a_pdf_is_told_even_if_it_starts_above_the_theory(card, tmp_
         lambda: n3fit.predict("polarised", name),
         lambda: n3fit.open_pdf(name).chi2("polarised"),
         lambda: problem_of(as_t0.model_dump(mode="json", exclude_unset=True)),
+        lambda: report(name, runcard="polarised", output=tmp_path / "report"),
     ):
-        with pytest.raises(n3fit.InputError, match="needs polarised PDFs, but the sign"):
+        with pytest.raises(n3fit.InputError, match=r"^.*needs polarised PDFs, but the sign"):
             refused()
+    as_bound = changed(as_runcard("polarised"), {"datacuts.unpolarized_bc": name}, "card")
+    assert n3fit.check(as_bound).faults[0].endswith("that reaches there.")
 
 
-def test_predictions_refuse_the_other_kind_of_pdf(card, world):
+def test_predictions_refuse_the_other_kind_of_pdf(card, world, caplog):
     tables = world / "theories/theory_77/fastkernel"
     spin, plain = n3fit.open_pdf("spin"), n3fit.open_pdf("plain")
     assert spin.predict(tables / "DG.pineappl.lz4").central == pytest.approx(delta("g"), rel=1e-4)
@@ -168,11 +177,22 @@ def test_predictions_refuse_the_other_kind_of_pdf(card, world):
         lambda: plain.predict(tables / "DG.pineappl.lz4"),
         lambda: spin.predict(tables / "G.pineappl.lz4"),
         lambda: spin.chi2("quickstart"),
+        lambda: n3fit.predict("quickstart", "n3fit_polarised_t0"),  # It ends below that Q0.
     ):
         with pytest.raises(n3fit.InputError, match="the sign of the down quark shows"):
             refused()
-    with pytest.raises(n3fit.InputError, match="Only one of spin and plain is polarised"):
-        spin.report(plain, output=world / "report")
+    caplog.set_level("INFO", "n3fit")
+    caplog.clear()
+    for refused in (
+        lambda: spin.report(plain, output=world / "report"),
+        lambda: n3fit.plot([spin, plain], "g"),
+        lambda: n3fit.plot_luminosity([spin, plain]),
+    ):
+        with pytest.raises(n3fit.InputError, match="Only one of spin and plain is polarised"):
+            refused()
+    assert not caplog.messages
+    ax = n3fit.plot_luminosity(spin, sqrts=200, xlim=(10, 90), yscale="linear")
+    assert ax.get_ylabel().startswith("Polarised $gg$ luminosity")
     unpolarised = {key: card[key] for key in ("dataset_inputs", "theory")}
     with pytest.raises(n3fit.InputError, match="G1_ONE needs polarised PDFs"):
         n3fit.predict(unpolarised, "plain")
