@@ -106,8 +106,10 @@ def test_a_worker_that_hangs_while_it_shuts_down_still_ends(local):
     tasks.wait_for(lambda: worker.status() == psutil.STATUS_ZOMBIE, timeout=10)
 
 
-@pytest.mark.skipif(signal.getsignal(signal.SIGINT) == signal.SIG_IGN, reason="Ctrl-C is ignored")
-def test_an_interruption_lets_tasks_save_and_then_ends_the_workers(tmp_path):
+def test_an_interruption_lets_tasks_save_and_then_ends_the_workers(tmp_path, request):
+    # A shell makes its background jobs ignore Ctrl-C.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(partial(signal.signal, signal.SIGINT, before))
     workers = []
 
     def interrupt(pid):
