@@ -26,7 +26,6 @@ def write_identity(path: Path, fit: Fit) -> None:
     scales, size = standard_scales(fit.theory), len(EXPORT_X)
     cards = theory_card(fit.theory), operator_card(fit.theory, EXPORT_X, scales)
     identity = Operator(np.eye(14 * size).reshape(14, size, 14, size))
-    path.unlink(missing_ok=True)
     with EKO.create(path) as builder:
         eko = builder.load_cards(*cards).build()
         for q, nf in scales:
@@ -37,10 +36,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("fit", type=open_fit)
     parser.add_argument("--peer-activate", type=Path, required=True, help="puts NNPDF on PATH")
-    parser.add_argument("--work", type=Path, required=True, help="a scratch folder")
+    parser.add_argument("--work", type=Path, required=True, help="a new scratch folder")
     arguments = parser.parse_args()
     fit, work = arguments.fit, arguments.work.resolve()
-    work.mkdir(parents=True, exist_ok=True)
+    work.mkdir(parents=True)  # In the fit's own parent, the copy would replace the fit.
     write_identity(work / "eko.tar", fit)
 
     name, count, peer = fit.name, str(len(fit)), arguments.peer_activate.resolve()
